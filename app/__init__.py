@@ -1,0 +1,1 @@
+"""The server: accounts, challenges, submissions and leaderboards, with their routes."""

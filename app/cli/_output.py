@@ -1,0 +1,31 @@
+"""What every command prints the same way: JSON and refusals."""
+
+import json
+from dataclasses import asdict
+
+import click
+
+from segboard.problems import Refused
+
+WANTS_JSON = "segboard.json"
+
+
+def _remember_json(ctx: click.Context, _option: click.Parameter, value: bool) -> bool:
+    ctx.meta[WANTS_JSON] = value
+    return value
+
+
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_remember_json, help="Print JSON."
+)
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_refusal(ctx: click.Context, refusal: Refused) -> None:
+    if ctx.meta.get(WANTS_JSON):
+        print_json({"problems": [asdict(problem) for problem in refusal.problems]})
+    else:
+        click.echo(f"Refused:\n{refusal}", err=True)

@@ -1,0 +1,1 @@
+"""Score segmentations against reference masks by published protocols."""

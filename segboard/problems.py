@@ -1,0 +1,30 @@
+"""How bad input is reported: every problem at once, each with its file, cause and cure."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+
+@dataclass(frozen=True)
+class Problem:
+    file: str
+    code: str
+    message: str
+
+    def __str__(self) -> str:
+        return f"{self.file}: {self.message}" if self.file else self.message
+
+
+class Refused(ValueError):  # noqa: N818 - reads as the verdict that it is
+    """The input cannot be used, for the reasons in `problems`."""
+
+    def __init__(self, problems: Iterable[Problem]) -> None:
+        self.problems = list(problems)
+        super().__init__(self.problems)
+
+    @classmethod
+    def because(cls, code: str, message: str, file: str = "") -> Self:
+        return cls([Problem(file, code, message)])
+
+    def __str__(self) -> str:
+        return "\n".join(f"- {problem}" for problem in self.problems)

@@ -1,0 +1,1 @@
+"""Jinja2 templates; a package so that an installed wheel finds them."""

@@ -1,0 +1,1 @@
+"""Celery tasks: claim, score, record, sweep."""
