@@ -1,0 +1,203 @@
+"""Tables as spreadsheets save them, and CSV that is safe to open in one."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import NamedTuple
+
+from segboard.problems import Problem, Refused
+
+# On a draw the earlier one wins: commas are also decimal marks.
+SEPARATORS = "\t;|,"
+BLANKS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
+NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.IGNORECASE)
+THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+CASE_HEADING = re.compile(
+    r"(?i:(?:(?:case|subject|patient|image|scan|study|file|name|id)s?[ _-]?)+|.*[ _\d]id)|.*ID"
+)
+# A spreadsheet runs a cell that starts like this; where it splits at semicolons, a cell starts
+# after each of them too. An apostrophe in front makes it text.
+FORMULA = re.compile(r"(?:^|(?<=;))(?='*[ \"]*[=+\-@\t\r\n])")
+DEFUSED = re.compile(r"(?:^|(?<=;))'(?='*[ \"]*[=+\-@\t\r\n])")
+
+
+class Row(NamedTuple):
+    line: int
+    cells: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A header and the rows below it, each as wide as the header, with cells stripped."""
+
+    file: str
+    header: tuple[str, ...]
+    rows: tuple[Row, ...]
+    separator: str
+
+    def by_case(self) -> dict[str, Row]:
+        """The rows by their first cell, which must be filled and unique."""
+        rows: dict[str, Row] = {}
+        problems = []
+        for row in self.rows:
+            case = row.cells[0]
+            if not case:
+                problems.append(self._problem(row, "no_case", "the first column names no case."))
+            elif rows.setdefault(case, row) is not row:
+                message = f"{case} is also on line {rows[case].line}. Keep one row for each case."
+                problems.append(self._problem(row, "duplicate_case", message))
+        if problems:
+            raise Refused(problems)
+        return rows
+
+    def numbers(self) -> dict[str, list[float]]:
+        """Each case's values in the columns after the first, with NaN for a blank."""
+        values: dict[str, list[float]] = {}
+        marks: dict[str, list[tuple[Row, str]]] = {".": [], ",": []}
+        problems: dict[str, Problem] = {}
+        for case, row in self.by_case().items():
+            values[case] = []
+            for column, cell in zip(self.header[1:], row.cells[1:], strict=True):
+                if (number := _number(cell)) is None:
+                    message = (
+                        f"{cell!r} in column {column!r} is not a finite number. The first column "
+                        "names the case; the others hold plain numbers, or are blank."
+                    )
+                    problems.setdefault(column, self._problem(row, "not_a_number", message))
+                    continue
+                values[case].append(number)
+                if "." in cell or "," in cell:
+                    marks["." if "." in cell else ","].append((row, cell))
+        if found := [*problems.values(), *self._doubtful_marks(marks["."], marks[","])]:
+            raise Refused(found)
+        return values
+
+    def _doubtful_marks(
+        self, points: list[tuple[Row, str]], commas: list[tuple[Row, str]]
+    ) -> Iterator[Problem]:
+        if points and commas:
+            (row, comma), (other, point) = commas[0], points[0]
+            doubt = f"{comma!r} has a comma, but {point!r} on line {other.line} has a point"
+        elif (
+            commas
+            and self.separator != ";"
+            and all(THOUSANDS_OR_DECIMALS.fullmatch(cell) for _, cell in commas)
+        ):
+            row, comma = commas[0]
+            doubt = f"the comma in {comma!r} could mark decimals or thousands"
+        else:
+            return
+        cure = "Save the table with decimal points and no thousands separator."
+        yield self._problem(row, "decimal_mark", f"{doubt}. {cure}")
+
+    def _problem(self, row: Row, code: str, message: str) -> Problem:
+        return Problem(self.file, code, f"line {row.line}: {message}")
+
+
+def read_table(data: bytes, file: str = "") -> Table:
+    """Read a table with a header, passing over title rows, empty rows and empty columns."""
+    rows, separator = _read_rows(data, file)
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    if not widths:
+        message = "has only one column. Separate the columns with commas, semicolons or tabs."
+        raise Refused.because("one_column", message, file)
+    usual_width = widths.most_common(1)[0][0]
+    start = next(index for index, row in enumerate(rows) if len(row.cells) >= usual_width)
+    line, header = rows[start]
+    body = [row for row in rows[start + 1 :] if row.cells != header]
+    if not body:
+        raise Refused.because("empty_table", "has no rows below its header.", file)
+
+    used = {index for row in body for index, cell in enumerate(row.cells) if cell}
+    kept = sorted(used | {index for index, name in enumerate(header) if name})
+    for index in kept[1:]:
+        if index >= len(header) or not header[index]:
+            row = next(row for row in body if any(row.cells[index : index + 1]))
+            message = (
+                f"line {row.line}: {row.cells[index]!r} stands in a column that has no name in "
+                f"the header on line {line}. Name it, or quote values that hold {separator!r}."
+            )
+            raise Refused.because("unnamed_column", message, file)
+    names = tuple(header[index] for index in kept)
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        message = f"line {line}: the header names {twice[0]!r} twice. Is the header row missing?"
+        raise Refused.because("duplicate_column", message, file)
+
+    def fitted(cells: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(cells[index] if index < len(cells) else "" for index in kept)
+
+    return Table(file, names, tuple(Row(row.line, fitted(row.cells)) for row in body), separator)
+
+
+def read_case_ids(data: bytes, file: str = "") -> list[str]:
+    """The ids in a list or a table's first column, once each, below a heading such as `case`."""
+    rows, _ = _read_rows(data, file)
+    first = min(next(index for index, cell in enumerate(row.cells) if cell) for row in rows)
+    ids = [row.cells[first] for row in rows if row.cells[first]]
+    start = next((at + 1 for at, cell in enumerate(ids[:5]) if CASE_HEADING.fullmatch(cell)), 0)
+    if not ids[start:]:
+        raise Refused.because("empty_table", "lists no case.", file)
+    return list(dict.fromkeys(ids[start:]))
+
+
+def write_csv(rows: Iterable[Sequence[object]]) -> bytes:
+    """Numbers keep every digit, None is blank, and text never becomes a formula."""
+    buffer = io.StringIO()
+    csv.writer(buffer).writerows(
+        [FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
+    )
+    text = buffer.getvalue()
+    # Excel needs the byte-order mark to read accents; plain files go without, for scripts.
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def _read_rows(data: bytes, file: str) -> tuple[list[Row], str]:
+    """The rows that are not empty, without trailing empty cells, and their separator."""
+    cure = 'In a spreadsheet, save it as "CSV UTF-8".'
+    if b"\0" in data:
+        message = f"is not UTF-8 text, but perhaps a workbook or UTF-16. {cure}"
+        raise Refused.because("encoding", message, file)
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Refused.because("encoding", f"line {line} is not UTF-8. {cure}", file) from None
+    text = re.sub(r"\Asep=.", "", text).rstrip("\x1a")
+    separator = max(SEPARATORS, key=lambda candidate: _rows_split_alike(text, candidate))
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    rows = []
+    try:
+        for record in reader:
+            cells = [DEFUSED.sub("", cell.strip()) for cell in record]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows.append(Row(reader.line_num, tuple(cells)))
+    except csv.Error as error:
+        message = f"line {reader.line_num}: {error}. Is a quotation mark left open?"
+        raise Refused.because("bad_table", message, file) from None
+    if not rows:
+        raise Refused.because("empty_table", "is empty.", file)
+    return rows, separator
+
+
+def _rows_split_alike(text: str, separator: str) -> int:
+    unquoted = re.sub(r'"[^"]*"', "", text[:100_000])
+    counts = Counter(line.count(separator) for line in unquoted.splitlines())
+    return max((lines for count, lines in counts.items() if count), default=0)
+
+
+def _number(cell: str) -> float | None:
+    """A cell's value, NaN where it is blank, and None where it is no finite number."""
+    if cell.lower() in BLANKS:
+        return math.nan
+    if not (match := NUMBER.fullmatch(cell.replace("−", "-"))):
+        return None
+    digits = match[1].replace(",", ".")
+    number = float(Decimal(digits).scaleb(-2) if match[2] else digits)
+    return number if math.isfinite(number) else None

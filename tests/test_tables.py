@@ -1,0 +1,72 @@
+import math
+
+import pytest
+
+from segboard.problems import Refused
+from segboard.tables import read_case_ids, read_table, write_csv
+
+SAVED_FORMS = {
+    "clean": "case,liver,spleen\na,0.5,0.25\nb,,1\n",
+    "byte-order mark and CRLF": "\ufeffcase,liver,spleen\r\na,0.5,0.25\r\nb,,1\r\n",
+    "decimal commas": "case;liver;spleen\na;0,5;0,25\nb;;1\n",
+    "quoted decimal commas": 'case,liver,spleen\na,"0,5","0,25"\nb,,1\n',
+    "tabs": "case\tliver\tspleen\na\t0,5\t0,25\nb\tNA\t1\n",
+    "separator hint": "sep=;\ncase;liver;spleen\na;0.5;0.25\nb;;1\n",
+    "title rows": "Dice, final;;\nExported;today;\n;;\ncase;liver;spleen\na;0,5;0,25\nb;;1\n",
+    "empty rows and columns": ",case,liver,,spleen,\n\n,a,0.5,,0.25,\n,,,,,\n,b,,,1,\n",
+    "percentages and spaces": "case, liver, spleen\na , 50%, 25 %\nb, #N/A, 1E+00\n",
+    "unnamed case column": ",liver,spleen\na,0.5,0.25\nb,nan,1\n",
+}
+
+
+@pytest.mark.parametrize("text", SAVED_FORMS.values(), ids=SAVED_FORMS)
+def test_saved_forms_read_alike(text):
+    table = read_table(text.encode())
+    assert table.header[1:] == ("liver", "spleen")
+    assert table.numbers() == {"a": [0.5, 0.25], "b": [math.nan, 1.0]}
+
+
+@pytest.mark.parametrize(
+    ("data", "code", "named"),
+    [
+        (b"", "empty_table", "empty"),
+        (b"case,dice\n", "empty_table", "no rows"),
+        (b"a\nb\n", "one_column", "one column"),
+        ("case,dice\né,1\n".encode("cp1252"), "encoding", "line 2"),
+        ("case,dice\na,1\n".encode("utf-16"), "encoding", "UTF-16"),
+        (b"case,dice\na,1\nb,1\nc,0,5\n", "unnamed_column", "line 4"),
+        (b"case,dice,dice\na,1,1\n", "duplicate_column", "'dice'"),
+        (b"case,dice\na,1\na,1\n", "duplicate_case", "line 3"),
+        (b"case,dice\na,1\n,1\n", "no_case", "line 3"),
+        (b"case,dice\na,inf\n", "not_a_number", "'inf'"),
+        (b"case;hd\na;1.234\nb;0,5\n", "decimal_mark", "'1.234'"),
+        (b'case,hd\na,"1,234"\n', "decimal_mark", "thousands"),
+    ],
+)
+def test_refusals_name_the_cause(data, code, named):
+    with pytest.raises(Refused) as refusal:
+        read_table(data, "scores.csv").numbers()
+    [problem] = refusal.value.problems
+    assert (problem.file, problem.code) == ("scores.csv", code)
+    assert named in problem.message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "case_1\ncase_2",
+        "\ufeffCase ID\r\ncase_1\r\n\r\ncase_2\r\ncase_1\r\n",
+        "Test split;\nBrats20ID;site\ncase_1;a\ncase_2;b\n",
+        "case_1,a\ncase_2,b\n",
+    ],
+)
+def test_case_ids(text):
+    assert read_case_ids(text.encode()) == ["case_1", "case_2"]
+
+
+def test_written_text_is_no_formula_and_reads_back():
+    names = ["=1+1", "+a", "-a", "@a", "'=a", "a;=1", "é"]
+    data = write_csv([["case", "x", "y"], *([name, -0.1 - 0.2, None] for name in names)])
+    assert data.startswith(b"\xef\xbb\xbfcase,x,y\r\n'=1+1,-0.30000000000000004,\r\n'+a,")
+    assert b"a;'=1" in data
+    assert read_table(data).numbers() == {name: [-0.1 - 0.2, math.nan] for name in names}
