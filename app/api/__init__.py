@@ -1,0 +1,1 @@
+"""REST routes. Each module's `router` is served under /api/v1."""

@@ -1,0 +1,27 @@
+from pydantic_core import to_jsonable_python
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.accounts.models import User
+from app.audit.models import AuditEvent
+from app.challenges.models import Challenge
+from app.paging import Page, PageRequest, paginate
+
+
+def record(
+    db: Session, challenge: Challenge, user: User | None, action: str, /, **details: object
+) -> None:
+    """Add an event to the caller's transaction, so that it commits with the change itself."""
+    db.add(
+        AuditEvent(
+            challenge_id=challenge.id,
+            user_id=user.id if user else None,
+            action=action,
+            details=to_jsonable_python(details),
+        )
+    )
+
+
+def list_events(db: Session, challenge: Challenge, paging: PageRequest) -> Page[AuditEvent]:
+    events = select(AuditEvent).where(AuditEvent.challenge_id == challenge.id)
+    return paginate(db, events.order_by(AuditEvent.id.desc()), paging)

@@ -1,0 +1,1 @@
+"""Challenges, their phases, and the versions of what each phase is scored against."""

@@ -1,0 +1,229 @@
+import functools
+import secrets
+from collections import defaultdict
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint, text, update
+from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
+
+from app.accounts.models import User
+from app.db import Base, now
+from app.settings import settings
+from segboard.manifest import Manifest
+from segboard.protocols import Protocol
+from segboard.references import reference_file_name
+
+Registration = Literal["open", "approval", "invitation"]
+FeedbackLevel = Literal["none", "summary", "per_case"]
+Part = Literal["public", "private"]
+VersionStatus = Literal["preparing", "refused", "rescoring", "live", "retired"]
+
+
+class Challenge(Base):
+    __tablename__ = "challenges"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    slug: Mapped[str] = mapped_column(unique=True)
+    title: Mapped[str]
+    summary: Mapped[str] = mapped_column(default="")
+    description: Mapped[str] = mapped_column(default="")
+    is_draft: Mapped[bool] = mapped_column(default=False)
+    members_only: Mapped[bool] = mapped_column(default=False)
+    registration: Mapped[Registration] = mapped_column(String, default="open")
+    terms: Mapped[str] = mapped_column(default="")
+    max_team_size: Mapped[int | None]
+    retention_days: Mapped[int | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    phases: Mapped[list["Phase"]] = relationship(back_populates="challenge", order_by="Phase.id")
+    pages: Mapped[list["TextPage"]] = relationship(
+        order_by="TextPage.id", cascade="all, delete-orphan"
+    )
+    organizers: Mapped[list["Organizer"]] = relationship(
+        order_by="Organizer.user_id", cascade="all, delete-orphan"
+    )
+
+    @property
+    def url(self) -> str:
+        return f"/challenges/{self.slug}"
+
+    def stages(self) -> dict[str, list["Phase"]]:
+        """The groups of phases, one for each task, that have an overall ranking."""
+        grouped = defaultdict(list)
+        for phase in self.phases:
+            if phase.task:
+                grouped[phase.stage].append(phase)
+        return {stage: phases for stage, phases in grouped.items() if len(phases) > 1}
+
+
+class Organizer(Base):
+    __tablename__ = "organizers"
+
+    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id"), primary_key=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True, index=True)
+
+    user: Mapped[User] = relationship()
+
+
+class TextPage(Base):
+    __tablename__ = "text_pages"
+    __table_args__ = (UniqueConstraint("challenge_id", "slug"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id"))
+    slug: Mapped[str]
+    title: Mapped[str]
+    body: Mapped[str]
+
+
+class Phase(Base):
+    __tablename__ = "phases"
+    __table_args__ = (UniqueConstraint("challenge_id", "slug"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id"))
+    slug: Mapped[str]
+    title: Mapped[str]
+    task: Mapped[str] = mapped_column(default="")
+    stage: Mapped[str] = mapped_column(default="main")
+    opens_at: Mapped[datetime | None]
+    closes_at: Mapped[datetime | None]
+    grace_minutes: Mapped[int]
+    daily_quota: Mapped[int | None]
+    total_quota: Mapped[int | None]
+    feedback: Mapped[FeedbackLevel] = mapped_column(String)
+    decimals: Mapped[int]
+    reference_public: Mapped[bool] = mapped_column(default=False)
+    revealed_at: Mapped[datetime | None]
+    row_per_method: Mapped[bool] = mapped_column(default=False)
+    questions: Mapped[list[str]] = mapped_column(default=list)
+    asks_paper: Mapped[bool] = mapped_column(default=False)
+    revision: Mapped[int] = mapped_column(default=0)
+
+    challenge: Mapped[Challenge] = relationship(back_populates="phases")
+    versions: Mapped[list["Version"]] = relationship(
+        back_populates="phase", order_by="Version.number"
+    )
+    version: Mapped["Version | None"] = relationship(
+        primaryjoin="and_(Version.phase_id == Phase.id, Version.status == 'live')", viewonly=True
+    )
+    downloads: Mapped[list["Download"]] = relationship(order_by="Download.id")
+
+    @property
+    def url(self) -> str:
+        return f"{self.challenge.url}/phases/{self.slug}"
+
+    def state_at(self, moment: datetime) -> Literal["upcoming", "open", "closed"]:
+        if self.closes_at and moment >= self.closes_at:
+            return "closed"
+        if self.version is None or (self.opens_at and moment < self.opens_at):
+            return "upcoming"
+        return "open"
+
+    @property
+    def state(self) -> Literal["upcoming", "open", "closed"]:
+        return self.state_at(now())
+
+
+def lock_phase(db: Session, phase_id: int) -> None:
+    """Hold the phase until the commit, and tell the leaderboard that it has changed.
+
+    An UPDATE is the one lock that SQLite and PostgreSQL share. Read what it protects after it.
+    """
+    db.execute(update(Phase).where(Phase.id == phase_id).values(revision=Phase.revision + 1))
+
+
+_parse_protocol = functools.lru_cache(maxsize=256)(Protocol.model_validate_json)
+
+
+class Version(Base):
+    """All that decides a phase's scores. It never changes: a correction is the next version."""
+
+    __tablename__ = "versions"
+    __table_args__ = (
+        UniqueConstraint("phase_id", "number"),
+        Index(
+            "ix_versions_one_live",
+            "phase_id",
+            unique=True,
+            sqlite_where=text("status = 'live'"),
+            postgresql_where=text("status = 'live'"),
+        ),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"))
+    number: Mapped[int]
+    status: Mapped[VersionStatus] = mapped_column(String, default="preparing")
+    reason: Mapped[str] = mapped_column(default="")
+    protocol_json: Mapped[str]
+    scoring_version: Mapped[str]
+    missing: Mapped[Literal["refuse", "worst"]] = mapped_column(String, default="refuse")
+    accepts: Mapped[Literal["any", "labels", "probabilities"]] = mapped_column(
+        String, default="any"
+    )
+    crop_confirmed: Mapped[bool] = mapped_column(default=False)
+    source_key: Mapped[str]
+    source_name: Mapped[str]
+    source_sha256: Mapped[str]
+    folder: Mapped[str] = mapped_column(default=lambda: f"references/{secrets.token_hex(16)}")
+    public_count: Mapped[int] = mapped_column(default=0)
+    private_count: Mapped[int] = mapped_column(default=0)
+    created_at: Mapped[datetime] = mapped_column(default=now)
+    live_at: Mapped[datetime | None]
+    case_list: Mapped[list[str] | None] = mapped_column(deferred=True)
+    private_cases: Mapped[list[str]] = mapped_column(default=list, deferred=True)
+    grids: Mapped[dict[str, Any]] = mapped_column(default=dict, deferred=True)
+    # These two describe the masks: they are for organizers alone.
+    report: Mapped[dict[str, Any]] = mapped_column(default=dict, deferred=True)
+    problems: Mapped[list[Any]] = mapped_column(default=list, deferred=True)
+
+    phase: Mapped[Phase] = relationship(back_populates="versions")
+
+    @property
+    def protocol(self) -> Protocol:
+        return _parse_protocol(self.protocol_json)
+
+    @property
+    def manifest(self) -> Manifest:
+        kinds = ("labels", "probabilities") if self.accepts == "any" else (self.accepts,)
+        return Manifest(
+            protocol=self.protocol,
+            grids=self.grids,
+            missing=self.missing,
+            kinds=kinds,
+            limits=settings().limits,
+        )
+
+    @property
+    def parts(self) -> list[Part]:
+        """The parts that have cases. There is always a public one."""
+        return ["public", "private"] if self.private_count else ["public"]
+
+    def cases(self, part: Part) -> list[str]:
+        private = set(self.private_cases)
+        return [case for case in self.grids if (case in private) == (part == "private")]
+
+    def reference_key(self, case: str) -> str:
+        return f"{self.folder}/{reference_file_name(case)}"
+
+
+class Download(Base):
+    """A file or a link that approved teams get from a set time on."""
+
+    __tablename__ = "downloads"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"), index=True)
+    title: Mapped[str]
+    released_at: Mapped[datetime | None]
+    link: Mapped[str | None]
+    file_key: Mapped[str | None]
+    file_name: Mapped[str | None]
+    size: Mapped[int | None] = mapped_column(BigInteger)
+    sha256: Mapped[str | None]
+
+    @property
+    def is_released(self) -> bool:
+        return self.released_at is None or self.released_at <= now()

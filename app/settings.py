@@ -1,0 +1,47 @@
+"""Settings shared by the whole server, read from SEGBOARD_* environment variables."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import Field, PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from segboard.limits import Limits
+
+T = TypeVar("T")
+
+_cache_clearers: list[Callable[[], None]] = []
+
+
+def cached(build: Callable[[], T]) -> Callable[[], T]:
+    """Build something that depends on the settings once in each process."""
+    remembered = functools.cache(build)
+    _cache_clearers.append(remembered.cache_clear)
+    return remembered
+
+
+def forget_cached() -> None:
+    """Make everything `cached` follow the environment as it is now."""
+    for clear in _cache_clearers:
+        clear()
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="SEGBOARD_", env_nested_delimiter="__", env_ignore_empty=True
+    )
+
+    data_dir: Path = Path("segboard-data")
+    database_url: str = Field(
+        default_factory=lambda given: f"sqlite:///{given['data_dir'].resolve() / 'segboard.db'}"
+    )
+    public_url: str = ""
+    max_upload_bytes: PositiveInt = 64 * 2**30
+    limits: Limits = Limits()
+
+
+@cached
+def settings() -> Settings:
+    return Settings()

@@ -1,0 +1,1 @@
+"""Submissions: taking them in, recording their scores, and what their teams may see."""

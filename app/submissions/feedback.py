@@ -1,0 +1,47 @@
+"""The feedback policy. Scores leak the masks, so every view of a score asks here first."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from app.challenges.models import Part, Phase
+
+
+@dataclass(frozen=True)
+class Feedback:
+    """What one reader may see of one part of a phase's cases."""
+
+    summary: bool
+    """Summaries, ranks, intervals and p-values, and any order or choice that follows them."""
+    per_case: bool
+    """Per-case values, distributions, scatter plots, hardest cases and subgroups."""
+    masks: bool
+    """Anything else that describes the masks: the viewer, volumes, the empty baseline."""
+    decimals: int | None
+    """None is full precision."""
+
+    def round(self, value: Any) -> Any:
+        """Round a number, or every number in nested dicts, lists and tuples."""
+        if self.decimals is None:
+            return value
+        if isinstance(value, float):
+            # Adding zero turns -0.0, whose sign is a digit more than allowed, into 0.0.
+            return round(float(value), self.decimals) + 0.0
+        if isinstance(value, dict):
+            return {key: self.round(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.round(item) for item in value]
+        return value
+
+
+def feedback_for(phase: Phase, is_organizer: bool, part: Part = "public") -> Feedback:
+    if is_organizer:
+        return Feedback(summary=True, per_case=True, masks=True, decimals=None)
+    revealed = phase.revealed_at is not None
+    if part == "private" and not revealed:
+        return Feedback(summary=False, per_case=False, masks=False, decimals=phase.decimals)
+    return Feedback(
+        summary=revealed or phase.feedback != "none",
+        per_case=phase.feedback == "per_case",
+        masks=phase.reference_public,
+        decimals=phase.decimals,
+    )

@@ -1,0 +1,109 @@
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship
+
+from app.accounts.models import User
+from app.challenges.models import Part, Phase, Version
+from app.db import Base, now
+from app.teams.models import Team
+
+Status = Literal["queued", "scoring", "scored", "rejected", "failed"]
+PENDING = ("queued", "scoring")
+
+
+class Submission(Base):
+    __tablename__ = "submissions"
+    __table_args__ = (
+        UniqueConstraint("phase_id", "user_id", "idempotency_key"),
+        Index(None, "phase_id", "team_id", "created_at"),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"))
+    # A baseline belongs to no team.
+    team_id: Mapped[int | None] = mapped_column(ForeignKey("teams.id"), index=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    by_organizer: Mapped[bool] = mapped_column(default=False)
+    idempotency_key: Mapped[str | None]
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    # The status of its score in the live version.
+    status: Mapped[Status] = mapped_column(String, default="queued")
+    # Set at first, and cleared only if it is rejected or fails without ever having been scored.
+    uses_quota: Mapped[bool] = mapped_column(default=True)
+
+    # None once retention has deleted the archive.
+    archive_key: Mapped[str | None]
+    file_name: Mapped[str]
+    size: Mapped[int] = mapped_column(BigInteger)
+    sha256: Mapped[str]
+    declarations: Mapped[dict[str, Any]] = mapped_column(default=dict)
+
+    method: Mapped[str] = mapped_column(default="")
+    description: Mapped[str] = mapped_column(default="")
+    answers: Mapped[dict[str, str]] = mapped_column(default=dict)
+    paper_key: Mapped[str | None]
+
+    is_final: Mapped[bool] = mapped_column(default=False)
+    withdrawn_at: Mapped[datetime | None]
+    disqualified_reason: Mapped[str | None]
+
+    phase: Mapped[Phase] = relationship()
+    team: Mapped[Team | None] = relationship()
+    user: Mapped[User] = relationship()
+    scores: Mapped[list["Score"]] = relationship(back_populates="submission", order_by="Score.id")
+
+    @property
+    def url(self) -> str:
+        return f"/submissions/{self.id}"
+
+    @property
+    def is_baseline(self) -> bool:
+        return self.team_id is None
+
+    @property
+    def unranked_reason(self) -> str | None:
+        """Why a score of this submission does not count, in words that anyone may read."""
+        if self.withdrawn_at:
+            return "withdrawn"
+        if self.disqualified_reason is not None:
+            return "disqualified"
+        if not self.uses_quota:
+            return self.status
+        if self.phase.asks_paper and not self.paper_key and not self.is_baseline:
+            return "PDF missing"
+        return None
+
+
+class Score(Base):
+    """One submission under one version, at full precision. Show it only through `Feedback`."""
+
+    __tablename__ = "scores"
+    __table_args__ = (
+        UniqueConstraint("submission_id", "version_id"),
+        Index(None, "version_id", "status"),
+    )
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    submission_id: Mapped[int] = mapped_column(ForeignKey("submissions.id"))
+    version_id: Mapped[int] = mapped_column(ForeignKey("versions.id"))
+    status: Mapped[Status] = mapped_column(String, default="queued")
+    finished_at: Mapped[datetime | None]
+    kind: Mapped[str | None]
+    # A hash of all the decoded masks, whatever files they came in.
+    fingerprint: Mapped[str | None]
+    public_summary: Mapped[dict[str, Any] | None]
+    private_summary: Mapped[dict[str, Any] | None]
+    problems: Mapped[list[Any]] = mapped_column(default=list, deferred=True, deferred_group="words")
+    notes: Mapped[list[str]] = mapped_column(default=list, deferred=True, deferred_group="words")
+    hints: Mapped[list[str]] = mapped_column(default=list, deferred=True, deferred_group="words")
+    # Each case's `CaseScore`, public and private alike.
+    cases: Mapped[dict[str, Any]] = mapped_column(default=dict, deferred=True)
+
+    submission: Mapped[Submission] = relationship(back_populates="scores")
+    version: Mapped[Version] = relationship()
+
+    def summary(self, part: Part) -> dict[str, Any] | None:
+        return self.public_summary if part == "public" else self.private_summary

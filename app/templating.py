@@ -1,0 +1,52 @@
+"""Rendering pages."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+import nh3
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+_MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+
+
+def markdown(text: str) -> Markup:
+    return Markup(nh3.clean(_MARKDOWN.render(text)))
+
+
+def utc_text(moment: datetime) -> str:
+    return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def when(moment: datetime, countdown: bool = False) -> Markup:
+    """A time with its zone; the site's script adds the reader's own time and the countdown."""
+    return Markup('<time datetime="{}"{}>{}</time>').format(
+        moment.isoformat(timespec="seconds"),
+        " data-countdown" if countdown else "",
+        utc_text(moment),
+    )
+
+
+environment = Environment(
+    loader=PackageLoader("templates", ""),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+environment.filters.update(markdown=markdown, when=when)
+
+
+def render(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:
+    """`values` refills a page's form fields, and `problems` are listed above it."""
+    user = getattr(request.state, "user", None)
+    defaults = {"request": request, "user": user, "values": {}, "problems": ()}
+    return HTMLResponse(environment.get_template(template).render(defaults | context), status)
+
+
+def redirect(url: str) -> RedirectResponse:
+    return RedirectResponse(url, 303)

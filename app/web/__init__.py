@@ -1,0 +1,1 @@
+"""Pages. Each module's `router` is served from the root."""

@@ -1,0 +1,19 @@
+from typing import Literal
+
+from alembic import context
+
+from app.db import UtcDateTime, load_models
+
+
+def render_item(kind: str, item: object, _context: object) -> str | Literal[False]:
+    """Keep the application's own types out of migrations, which must outlive them."""
+    return "sa.DateTime()" if kind == "type" and isinstance(item, UtcDateTime) else False
+
+
+context.configure(
+    connection=context.config.attributes["connection"],
+    target_metadata=load_models(),
+    render_item=render_item,
+)
+with context.begin_transaction():
+    context.run_migrations()
