@@ -1,0 +1,37 @@
+"""Where archives, references and other files live: a folder or an S3 bucket."""
+
+from pydantic import ByteSize
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.settings import cached, settings
+from app.storage.base import Storage, StorageFull, StorageUnavailable, Stored, StoredFile
+from app.storage.folder import FolderStorage
+from app.storage.scratch import scratch_folder
+
+__all__ = [
+    "Storage",
+    "StorageFull",
+    "StorageUnavailable",
+    "Stored",
+    "StoredFile",
+    "scratch_folder",
+    "storage",
+]
+
+
+class StorageSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
+
+    storage_url: str | None = None
+    disk_reserve: ByteSize = ByteSize(2**30)
+
+
+@cached
+def storage() -> Storage:
+    chosen = StorageSettings()
+    location = chosen.storage_url or str(settings().data_dir / "files")
+    if location.startswith("s3://"):
+        from app.storage.s3 import S3Storage
+
+        return S3Storage(location)
+    return FolderStorage.at(location, chosen.disk_reserve)

@@ -1,0 +1,160 @@
+"""What every kind of storage offers. Keys look like "a/b/c" and never hold users' text."""
+
+import hashlib
+import shutil
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path, PurePosixPath
+from typing import BinaryIO, Protocol
+
+from anyio import CancelScope, to_thread
+
+from app.storage.scratch import scratch_folder
+
+CHUNK_BYTES = 2**20
+
+
+class StorageUnavailable(OSError):  # noqa: N818 - a state, like the HTTP status it becomes
+    """The storage cannot be used for now, through no fault of the caller or the file."""
+
+
+class StorageFull(StorageUnavailable):
+    """The write would reach into the disk's reserve."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    size: int
+    sha256: str
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    key: str
+    size: int
+    modified: datetime
+
+
+class Draft(Protocol):
+    """A file being written, which nobody can see before `publish`."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def publish(self) -> None: ...
+
+    def close(self) -> None:
+        """Drop whatever was not published."""
+
+
+class _Recorder:
+    """Measures what goes into a draft."""
+
+    def __init__(self, draft: Draft) -> None:
+        self.draft = draft
+        self.size = 0
+        self.digest = hashlib.sha256()
+
+    def write(self, data: bytes) -> None:
+        self.draft.write(data)
+        self.size += len(data)
+        self.digest.update(data)
+
+    def publish(self) -> Stored:
+        self.draft.publish()
+        return Stored(self.size, self.digest.hexdigest())
+
+
+class Storage(ABC):
+    """Writes are atomic and durable. Reading a missing key raises FileNotFoundError."""
+
+    @abstractmethod
+    def draft(self, key: str) -> Draft: ...
+
+    @abstractmethod
+    def open(self, key: str) -> BinaryIO:
+        """A seekable file."""
+
+    @abstractmethod
+    def exists(self, key: str) -> bool: ...
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Delete the file, if it is there."""
+
+    @abstractmethod
+    def files(self, folder: str = "") -> Iterator[StoredFile]:
+        """Every file under a folder, at any depth, in no particular order."""
+
+    @abstractmethod
+    def require_room(self, size: int) -> None:
+        """Raise StorageFull unless `size` more bytes fit."""
+
+    @abstractmethod
+    def sweep_drafts(self, before: datetime) -> None:
+        """Delete what writers that died before that time left behind."""
+
+    def path(self, key: str) -> Path | None:
+        """Where the file is, if it lies on this machine."""
+        return None
+
+    def save(self, key: str, chunks: Iterable[bytes]) -> Stored:
+        with closing(self.draft(key)) as draft:
+            recorder = _Recorder(draft)
+            for chunk in chunks:
+                recorder.write(chunk)
+            return recorder.publish()
+
+    async def receive(self, key: str, chunks: AsyncIterable[bytes]) -> Stored:
+        """`save` for a request's body: a slow sender holds no thread while it is waited for."""
+        recorder = _Recorder(await to_thread.run_sync(self.draft, key))
+        try:
+            pending = bytearray()
+            async for chunk in chunks:
+                pending += chunk
+                if len(pending) >= CHUNK_BYTES:
+                    await to_thread.run_sync(recorder.write, bytes(pending))
+                    pending.clear()
+            await to_thread.run_sync(recorder.write, bytes(pending))
+            return await to_thread.run_sync(recorder.publish)
+        finally:
+            with CancelScope(shield=True):
+                await to_thread.run_sync(recorder.draft.close)
+
+    def write(self, key: str, data: bytes) -> Stored:
+        return self.save(key, [data])
+
+    def put_file(self, key: str, path: Path) -> Stored:
+        with path.open("rb") as file:
+            return self.save(key, chunks_of(file))
+
+    def read(self, key: str) -> bytes:
+        return b"".join(self.chunks(key))
+
+    def chunks(self, key: str) -> Iterator[bytes]:
+        with self.open(key) as file:
+            yield from chunks_of(file)
+
+    def delete_folder(self, folder: str) -> None:
+        for file in list(self.files(folder)):
+            self.delete(file.key)
+
+    @contextmanager
+    def local_file(self, key: str) -> Iterator[Path]:
+        """The file on this machine's disk, to read and not to change."""
+        if path := self.path(key):
+            path.stat()
+            yield path
+            return
+        with scratch_folder() as folder:
+            path = folder / PurePosixPath(key).name
+            with self.open(key) as source, path.open("wb") as copy:
+                shutil.copyfileobj(source, copy, CHUNK_BYTES)
+            yield path
+
+
+def chunks_of(file: BinaryIO) -> Iterator[bytes]:
+    while chunk := file.read(CHUNK_BYTES):
+        yield chunk

@@ -1,0 +1,126 @@
+"""Storage in a folder, which several processes or machines may share."""
+
+import errno
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import BinaryIO, Self
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from app.storage.base import Storage, StorageFull, StoredFile
+
+DRAFTS = ".drafts"
+FULL = "The server's disk is full. Try again later."
+
+
+class FolderStorage(Storage):
+    def __init__(self, root: Path, reserve: int) -> None:
+        self.root = root.resolve()
+        self.reserve = reserve
+        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+
+    @classmethod
+    def at(cls, location: str, reserve: int) -> Self:
+        """From a path or a file:// address."""
+        if location.startswith("file://"):
+            location = url2pathname(urlsplit(location).path)
+        elif "://" in location:
+            raise ValueError("SEGBOARD_STORAGE_URL must be a folder, file://... or s3://...")
+        return cls(Path(location), reserve)
+
+    def path(self, key: str) -> Path:
+        if key.startswith("/") or ".." in key.split("/"):
+            raise ValueError(f"{key!r} is not a storage key")
+        return self.root / key
+
+    def draft(self, key: str) -> "_Draft":
+        return _Draft(self, self.path(key))
+
+    def open(self, key: str) -> BinaryIO:
+        return self.path(key).open("rb")
+
+    def exists(self, key: str) -> bool:
+        return self.path(key).is_file()
+
+    def delete(self, key: str) -> None:
+        self.path(key).unlink(missing_ok=True)
+
+    def delete_folder(self, folder: str) -> None:
+        with suppress(FileNotFoundError):
+            shutil.rmtree(self.path(folder))
+
+    def files(self, folder: str = "") -> Iterator[StoredFile]:
+        for parent, folders, names in os.walk(self.path(folder)):
+            if DRAFTS in folders:
+                folders.remove(DRAFTS)
+            for path in (Path(parent, name) for name in names):
+                with suppress(FileNotFoundError):
+                    status = path.stat()
+                    modified = datetime.fromtimestamp(status.st_mtime, UTC)
+                    key = path.relative_to(self.root).as_posix()
+                    yield StoredFile(key, status.st_size, modified)
+
+    def require_room(self, size: int) -> None:
+        if shutil.disk_usage(self.root).free - size < self.reserve:
+            raise StorageFull(FULL)
+
+    def sweep_drafts(self, before: datetime) -> None:
+        for draft in self.files(DRAFTS):
+            if draft.modified < before:
+                self.delete(draft.key)
+
+
+class _Draft:
+    """Written beside its destination, flushed to the disk, then renamed into place."""
+
+    def __init__(self, storage: FolderStorage, destination: Path) -> None:
+        self.storage = storage
+        self.destination = destination
+        self.temporary = storage.root / DRAFTS / uuid.uuid4().hex
+        with _reporting_full_disk():
+            self.temporary.parent.mkdir(exist_ok=True)
+            self.file = self.temporary.open("xb")
+
+    def write(self, data: bytes) -> None:
+        self.storage.require_room(len(data))
+        with _reporting_full_disk():
+            self.file.write(data)
+
+    def publish(self) -> None:
+        with _reporting_full_disk():
+            self.file.flush()
+            os.fsync(self.file.fileno())
+            self.file.close()
+            self.destination.parent.mkdir(parents=True, exist_ok=True)
+            self.temporary.replace(self.destination)
+            _sync_folder(self.destination.parent)
+
+    def close(self) -> None:
+        with suppress(OSError):  # closing flushes, which fails again on a full disk
+            self.file.close()
+        self.temporary.unlink(missing_ok=True)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Make a rename survive a power cut. Windows cannot open a folder, and does not need to."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+@contextmanager
+def _reporting_full_disk() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StorageFull(FULL) from error
+        raise

@@ -1,0 +1,42 @@
+"""Temporary files, kept in the data folder so that they can be swept after a crash."""
+
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from app.settings import settings
+
+
+def _root() -> Path:
+    root = settings().data_dir / "scratch"
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    return root
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """An empty folder. Its lock, which ends with this process, tells the sweeper it is in use."""
+    folder = _root() / uuid.uuid4().hex
+    with FileLock(folder.with_suffix(".lock"), thread_local=False):
+        try:
+            folder.mkdir()
+            yield folder
+        finally:
+            _remove(folder)
+
+
+def sweep_scratch() -> None:
+    """Delete the folders of processes that died."""
+    for folder in {entry.with_suffix("") for entry in _root().iterdir()}:
+        with suppress(Timeout), FileLock(folder.with_suffix(".lock"), timeout=0):
+            _remove(folder)
+
+
+def _remove(folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    with suppress(OSError):  # Windows keeps a locked file; the next sweep takes it
+        folder.with_suffix(".lock").unlink()
