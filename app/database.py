@@ -4,11 +4,40 @@ from collections.abc import Iterator
 from typing import Annotated, Any
 
 from fastapi import Depends
-from sqlalchemy import Engine, create_engine, event
+from filelock import FileLock
+from pydantic import PositiveInt
+from pydantic_settings import BaseSettings, SettingsConfigDict
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
 from sqlalchemy.orm import Session
 
 from app.db import load_models
 from app.settings import cached, settings
+
+MIGRATION_LOCK = 0x5E6B0A2D
+
+
+class DatabaseSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
+
+    database_connections: PositiveInt = 16
+
+
+@cached
+def engine() -> Engine:
+    load_models()
+    settings().data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    url = make_url(settings().database_url)
+    options = {
+        "pool_size": DatabaseSettings().database_connections,
+        "max_overflow": 0,
+        "pool_use_lifo": True,
+        "hide_parameters": True,  # errors are logged, and parameters hold scores and secrets
+    }
+    if url.get_backend_name() == "sqlite":
+        created = create_engine(url, **options)
+        event.listen(created, "connect", _configure_sqlite)
+        return created
+    return _postgresql_engine(url, options)
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:
@@ -16,14 +45,26 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
         connection.execute(f"PRAGMA {pragma}")
 
 
-@cached
-def engine() -> Engine:
-    load_models()
-    settings().data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-    created = create_engine(settings().database_url)
-    if created.dialect.name == "sqlite":
-        event.listen(created, "connect", _configure_sqlite)
+def _postgresql_engine(url: URL, options: dict[str, Any]) -> Engine:
+    if url.get_backend_name() not in ("postgres", "postgresql"):
+        raise ValueError("SEGBOARD_DATABASE_URL must start with sqlite:// or postgresql://")
+    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "5", **url.query})
+    created = create_engine(url, pool_pre_ping=True, **options)
+    event.listen(created, "before_execute", _bound_lock_time)
     return created
+
+
+def _bound_lock_time(connection: Connection, statement: Any, *_: object) -> None:
+    """Have the database end a writer that froze or lost its machine, which frees its locks.
+
+    Readers hold no lock that matters, and may compute for as long as they like.
+    """
+    if getattr(statement, "is_dml", False) and (
+        not connection.in_transaction()
+        or connection.info.get("bounded") is not connection.get_transaction()
+    ):
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+        connection.info["bounded"] = connection.get_transaction()
 
 
 def session() -> Session:
@@ -39,9 +80,16 @@ Db = Annotated[Session, Depends(_request_session)]
 
 
 def migrate() -> None:
+    """Bring the tables up to date. Processes that start together take turns."""
     from alembic import command
 
     from migrations import configuration
 
-    with engine().begin() as connection:
+    database = engine()
+    with FileLock(settings().data_dir / "migration.lock"), database.begin() as connection:
+        if database.dialect.name == "postgresql":
+            connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
+        else:
+            # The driver would commit each CREATE TABLE alone, and a crash leave half the tables.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
         command.upgrade(configuration(connection), "head")

@@ -1,0 +1,58 @@
+"""The Celery object, and the one message it carries: "there is work", to every worker.
+
+A message that is lost costs a moment, because idle workers also look by themselves.
+"""
+
+import logging
+from typing import TYPE_CHECKING
+
+from sqlalchemy import event
+from sqlalchemy.orm import Session
+
+from app.jobs.settings import job_settings
+from app.settings import cached
+
+if TYPE_CHECKING:
+    from celery import Celery
+
+WAKE = "segboard.wake"
+WANTS_RING = "ring"
+
+log = logging.getLogger(__name__)
+
+
+@cached
+def celery() -> "Celery":
+    from celery import Celery
+    from kombu import Exchange
+
+    application = Celery("segboard", broker=job_settings().broker_url, set_as_current=False)
+    application.conf.update(
+        task_routes={WAKE: {"exchange": Exchange(WAKE, type="fanout"), "routing_key": ""}},
+        task_ignore_result=True,
+        worker_enable_remote_control=False,
+        worker_prefetch_multiplier=0,
+        broker_connection_max_retries=None,
+        # With Redis away, a publish must fail at once and not hold up the request.
+        task_publish_retry=False,
+        broker_transport_options={
+            "max_retries": 0,
+            "socket_connect_timeout": 1,
+            "socket_timeout": 1,
+            "polling_interval": 0.02 if job_settings().is_embedded else 1,
+        },
+    )
+    return application
+
+
+def ring_after_commit(db: Session) -> None:
+    db.info[WANTS_RING] = True
+
+
+@event.listens_for(Session, "after_commit")
+def _ring(db: Session) -> None:
+    if db.info.pop(WANTS_RING, False):
+        try:
+            celery().send_task(WAKE)
+        except Exception as error:  # the work is committed, whatever the broker says
+            log.warning("The broker cannot be reached: %s", error)

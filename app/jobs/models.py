@@ -1,0 +1,67 @@
+from datetime import datetime
+from typing import Any, Literal
+
+from sqlalchemy import BigInteger, ForeignKey, Index, String
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.db import Base, now
+
+Lane = Literal["scoring", "background"]
+JobStatus = Literal["queued", "running", "failed"]
+
+
+class Job(Base):
+    """One call of a task. It is deleted in the transaction that records its result."""
+
+    __tablename__ = "jobs"
+    __table_args__ = (Index(None, "status", "lane", "priority", "turn"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    lane: Mapped[Lane] = mapped_column(String)
+    task: Mapped[str]
+    arguments: Mapped[dict[str, Any]]
+    # A digest of the task and its arguments. Jobs with one key never run at the same time.
+    key: Mapped[str] = mapped_column(index=True)
+    status: Mapped[JobStatus] = mapped_column(String, default="queued")
+    run_after: Mapped[datetime] = mapped_column(default=now)
+
+    # Jobs run in the order of priority, then turn. Each owner has one job in a turn.
+    priority: Mapped[int] = mapped_column(default=0)
+    turn: Mapped[int] = mapped_column(BigInteger, default=0)
+    owner: Mapped[str] = mapped_column(default="")
+
+    score_id: Mapped[int | None] = mapped_column(
+        ForeignKey("scores.id", ondelete="CASCADE"), index=True
+    )
+    case_count: Mapped[int] = mapped_column(default=0)
+
+    worker: Mapped[str | None]
+    lease: Mapped[str | None]
+    lease_ends_at: Mapped[datetime | None]
+    failures: Mapped[int] = mapped_column(default=0)
+    # For operators alone: a traceback may describe the reference.
+    error: Mapped[str] = mapped_column(default="")
+
+
+class Batch(Base):
+    """The outcome of some cases of a score, kept until the others are done."""
+
+    __tablename__ = "batches"
+
+    score_id: Mapped[int] = mapped_column(
+        ForeignKey("scores.id", ondelete="CASCADE"), primary_key=True
+    )
+    start: Mapped[int] = mapped_column(primary_key=True)
+    outcome_json: Mapped[str]
+
+
+class WorkerRecord(Base):
+    """A worker's last sign of life."""
+
+    __tablename__ = "workers"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    release: Mapped[str]
+    processes: Mapped[int]
+    started_at: Mapped[datetime]
+    alive_until: Mapped[datetime]
