@@ -1,0 +1,78 @@
+"""Who is calling. `guard_request` runs before every route, and the rest read its answer."""
+
+from typing import Annotated
+
+from fastapi import Depends, Request
+from sqlalchemy.orm import Session
+
+from app.accounts.csrf import refuse_cross_site
+from app.accounts.models import User
+from app.accounts.scopes import enforce_scope
+from app.accounts.sessions import SESSION_COOKIE, session_user
+from app.accounts.settings import account_settings
+from app.accounts.tokens import use_token
+from app.database import Db
+from app.errors import Forbidden, Unauthorized
+
+# What answers strangers on a site that requires sign-in, in pages and under /api/v1.
+OPEN_ROUTES = {
+    "/healthz",
+    "/readyz",
+    "/metrics",
+    "/sign-in",
+    "/sign-in/oidc",
+    "/sign-in/oidc/callback",
+    "/sign-up",
+    "/forgot-password",
+    "/reset-password",
+    "/verify-email",
+}
+
+
+def guard_request(request: Request, db: Db) -> User | None:
+    user = request.state.user = _identify(db, request)
+    # Hand the connection back: the route may now spend hours on an upload.
+    db.commit()
+    refuse_cross_site(request)
+    is_closed = (
+        account_settings().require_sign_in and request.scope["route"].path not in OPEN_ROUTES
+    )
+    if is_closed and user is None:
+        raise _sign_in_first()
+    return user
+
+
+def _identify(db: Session, request: Request) -> User | None:
+    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        token = use_token(db, secret.strip())
+        enforce_scope(db, token, request)
+        return token.user
+    if SESSION_COOKIE in request.cookies:
+        return session_user(db, request.cookies[SESSION_COOKIE])
+    return None
+
+
+def _sign_in_first() -> Unauthorized:
+    return Unauthorized("Sign in, or send an API token as `Authorization: Bearer TOKEN`.")
+
+
+OptionalCaller = Annotated[User | None, Depends(guard_request)]
+
+
+async def _required_caller(user: OptionalCaller) -> User:
+    if user is None:
+        raise _sign_in_first()
+    return user
+
+
+Caller = Annotated[User, Depends(_required_caller)]
+
+
+async def _operator(user: Caller) -> User:
+    if not user.is_operator:
+        raise Forbidden("Only this server's operators may do that.")
+    return user
+
+
+Operator = Annotated[User, Depends(_operator)]

@@ -1,0 +1,1 @@
+"""Teams, and how people come to be in one."""

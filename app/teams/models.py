@@ -1,0 +1,75 @@
+"""Teams, their members and open invitations."""
+
+from datetime import datetime
+from typing import Literal
+
+from sqlalchemy import ForeignKey, String, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
+
+from app.accounts.models import User
+from app.accounts.names import name_key
+from app.db import Base, now
+
+TeamStatus = Literal["pending", "approved", "declined"]
+
+
+class Team(Base):
+    __tablename__ = "teams"
+    __table_args__ = (UniqueConstraint("challenge_id", "name_key"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id", ondelete="CASCADE"))
+    name: Mapped[str]
+    name_key: Mapped[str]
+    affiliation: Mapped[str] = mapped_column(default="")
+    status: Mapped[TeamStatus] = mapped_column(String, default="approved")
+    status_reason: Mapped[str] = mapped_column(default="")
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    memberships: Mapped[list["Membership"]] = relationship(
+        back_populates="team", cascade="all, delete-orphan", order_by="Membership.joined_at"
+    )
+    invitations: Mapped[list["Invitation"]] = relationship(
+        back_populates="team", cascade="all, delete", order_by="Invitation.id"
+    )
+
+    @validates("name")
+    def _keep_name_key(self, _column: str, name: str) -> str:
+        self.name_key = name_key(name)
+        return name
+
+
+class Membership(Base):
+    """Its primary key holds each person to one team in a challenge."""
+
+    __tablename__ = "memberships"
+
+    challenge_id: Mapped[int] = mapped_column(
+        ForeignKey("challenges.id", ondelete="CASCADE"), primary_key=True
+    )
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True, index=True)
+    team_id: Mapped[int] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"), index=True)
+    joined_at: Mapped[datetime] = mapped_column(default=now)
+    # The very words that were accepted, since organizers can edit the terms later.
+    accepted_terms: Mapped[str] = mapped_column(default="")
+    terms_accepted_at: Mapped[datetime | None]
+
+    user: Mapped[User] = relationship(lazy="joined")
+    team: Mapped[Team] = relationship(back_populates="memberships", lazy="joined")
+
+
+class Invitation(Base):
+    """To join a team or, without one, from the organizers to register a team of one's own."""
+
+    __tablename__ = "invitations"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    challenge_id: Mapped[int] = mapped_column(
+        ForeignKey("challenges.id", ondelete="CASCADE"), index=True
+    )
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    team_id: Mapped[int | None] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"))
+    created_at: Mapped[datetime] = mapped_column(default=now)
+
+    user: Mapped[User] = relationship(lazy="joined")
+    team: Mapped[Team | None] = relationship(back_populates="invitations")

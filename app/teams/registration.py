@@ -1,0 +1,145 @@
+"""Who belongs to which team, and how a team comes to be."""
+
+from collections.abc import Iterable
+from itertools import count
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from app.accounts.models import User
+from app.accounts.names import LONGEST_NAME, checked_name, name_key
+from app.accounts.uniqueness import flush_or_conflict
+from app.audit.log import record
+from app.challenges.models import Challenge
+from app.db import now
+from app.errors import Conflict, Forbidden, Invalid
+from app.settings import settings
+from app.teams.models import Invitation, Membership, Team, TeamStatus
+
+
+def membership_of(db: Session, user: User, challenge_id: int) -> Membership | None:
+    return db.get(Membership, (challenge_id, user.id))
+
+
+def team_of(db: Session, user: User, challenge_id: int) -> Team | None:
+    """The user's team, whatever its status."""
+    membership = membership_of(db, user, challenge_id)
+    return membership.team if membership else None
+
+
+def invitations_of(db: Session, user: User, challenge_id: int) -> list[Invitation]:
+    invited = select(Invitation).filter_by(challenge_id=challenge_id, user_id=user.id)
+    return list(db.scalars(invited.order_by(Invitation.id)))
+
+
+def is_invited(db: Session, user: User, challenge_id: int) -> bool:
+    return bool(invitations_of(db, user, challenge_id))
+
+
+def create_team(
+    db: Session,
+    challenge: Challenge,
+    name: str,
+    members: Iterable[User] = (),
+    status: TeamStatus = "approved",
+) -> Team:
+    """Add a team, without committing and without asking the challenge's rules."""
+    team = Team(challenge_id=challenge.id, status=status)
+    db.add(team)
+    name_team(db, team, name)
+    for user in members:
+        add_member(db, team, user)
+    return team
+
+
+def name_team(db: Session, team: Team, name: str) -> None:
+    team.name = checked_name(name)
+    flush_or_conflict(db, f"Another team is called {team.name}. Choose another name.", "name_taken")
+
+
+def add_member(db: Session, team: Team, user: User) -> Membership:
+    membership = Membership(challenge_id=team.challenge_id, user=user)
+    team.memberships.append(membership)
+    flush_or_conflict(db, "A person can be in only one team in a challenge.", "already_in_team")
+    db.execute(delete(Invitation).filter_by(challenge_id=team.challenge_id, user_id=user.id))
+    return membership
+
+
+def register(
+    db: Session,
+    user: User,
+    challenge: Challenge,
+    name: str = "",
+    affiliation: str = "",
+    accepts_terms: bool = False,
+) -> Team:
+    """Start a team with this user in it; without a name, under the user's own."""
+    check_may_enter(db, user, challenge, accepts_terms)
+    invited = any(found.team_id is None for found in invitations_of(db, user, challenge.id))
+    if challenge.registration == "invitation" and not invited:
+        raise Forbidden(
+            "This challenge is by invitation: ask its organizers for one.", code="not_invited"
+        )
+    status: TeamStatus = "approved" if invited or challenge.registration == "open" else "pending"
+    team = create_team(db, challenge, name or _free_name(db, challenge, user.name), status=status)
+    team.affiliation = affiliation
+    record(db, challenge, user, "team.registered", team=team.name, status=status)
+    record_terms(db, challenge, add_member(db, team, user))
+    db.commit()
+    return team
+
+
+def check_may_enter(db: Session, user: User, challenge: Challenge, accepts_terms: bool) -> None:
+    if user.must_verify_email:
+        raise Forbidden(
+            "Verify your email address first: open the link that was sent to you, "
+            f"or ask for another at {settings().public_url}/account.",
+            code="email_unverified",
+        )
+    if team := team_of(db, user, challenge.id):
+        raise Conflict(f"You are already in the team {team.name}.", code="already_in_team")
+    if challenge.terms and not accepts_terms:
+        raise Invalid("Accept the challenge's terms to take part.", code="terms_not_accepted")
+
+
+def record_terms(db: Session, challenge: Challenge, membership: Membership) -> None:
+    if challenge.terms:
+        membership.accepted_terms, membership.terms_accepted_at = challenge.terms, now()
+        record(db, challenge, membership.user, "terms.accepted", team=membership.team.name)
+
+
+def obstacle_to_submitting(db: Session, user: User, challenge: Challenge) -> Forbidden | None:
+    """What the user must settle on the team page before submitting, if anything."""
+    page = f"{settings().public_url}{challenge.url}/team"
+    membership = membership_of(db, user, challenge.id)
+    if membership is None:
+        if challenge.registration != "open" or challenge.terms:
+            return Forbidden(f"Register first, at {page}", code="not_registered")
+    elif membership.team.status == "pending":
+        return Forbidden("Your team is waiting for the organizers' approval.", code="team_pending")
+    elif membership.team.status == "declined":
+        return Forbidden(f"The organizers declined your team: see {page}", code="team_declined")
+    elif challenge.terms and membership.terms_accepted_at is None:
+        return Forbidden(f"Accept the terms first, at {page}", code="terms_not_accepted")
+    return None
+
+
+def team_for_submission(db: Session, user: User, challenge: Challenge) -> Team:
+    """The user's approved team. Where anyone may take part, it makes and commits a team of one."""
+    if obstacle := obstacle_to_submitting(db, user, challenge):
+        raise obstacle
+    try:
+        return team_of(db, user, challenge.id) or register(db, user, challenge)
+    except Conflict:
+        # Another of this user's first submissions, sent at the same moment, made the team.
+        if team := team_of(db, user, challenge.id):
+            return team
+        raise
+
+
+def _free_name(db: Session, challenge: Challenge, wanted: str) -> str:
+    taken = set(db.scalars(select(Team.name_key).filter_by(challenge_id=challenge.id)))
+    if name_key(wanted) not in taken:
+        return wanted
+    numbered = (f"{wanted[: LONGEST_NAME - 6]} {number}" for number in count(2))
+    return next(name for name in numbered if name_key(name) not in taken)
