@@ -1,0 +1,1 @@
+"""Rankings, tests and bootstrap intervals, on plain numbers."""

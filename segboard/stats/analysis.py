@@ -1,0 +1,164 @@
+"""A ranking with all that says how far to trust it: intervals, paired tests, other schemes."""
+
+from itertools import combinations
+
+import numpy as np
+from pydantic import BaseModel
+
+from segboard.stats.ranking import SCHEMES, PairTests, Rules, case_ranks, compare_pairs, rank
+from segboard.stats.scores import MEAN, Floats, Scores, defined, whole
+from segboard.stats.significance import ALPHA, paired_medians, permutation_test
+
+SAMPLES = 1000
+SEED = 0
+# The permutation test costs 100,000 draws a pair, and only the head of a ranking is at stake.
+PERMUTED_ENTRIES = 100
+
+
+class Standing(BaseModel):
+    name: str
+    rank: int | None
+    score: float | None
+    score_ci: tuple[float, float] | None
+    rank_ci: tuple[int, int] | None
+    level_with_leader: bool
+    """No leader beats it significantly, on any ranked metric."""
+    scheme_ranks: dict[str, int | None]
+    bootstrap_ranks: dict[int, int]
+    """How many samples gave each rank."""
+
+
+class Pair(BaseModel):
+    """`a` stands above `b` in the ranking."""
+
+    a: str
+    b: str
+    metric: str
+    n: int
+    p: float
+    p_holm: float
+    median_difference: float | None
+    """Of a − b."""
+    winner: str | None
+    """The significantly better one."""
+
+
+class Permutation(BaseModel):
+    a: str
+    b: str
+    p: float
+
+
+class Analysis(BaseModel):
+    cases: int
+    patients: int
+    ranking: list[Standing]
+    pairs: list[Pair]
+    permutation: list[Permutation]
+    kendall_tau: float | None
+
+
+def analyse(scores: Scores, rules: Rules, listed: int | None = None) -> Analysis:
+    """All pairs are tested and corrected for; `listed` keeps those among that many leaders."""
+    order = np.argsort(rank(scores, rules).ranks[0], kind="stable")
+    scores = scores.only_entries(order.tolist())
+    tests = compare_pairs(scores, rules)
+    by_scheme = {scheme: rank(scores, rules.under(scheme), tests=tests) for scheme in SCHEMES}
+    [totals], [ranks] = by_scheme[rules.scheme]
+    sampled = rank(scores, rules, bootstrap_draws(scores.patient_count))
+    level = _level_with_leader(ranks, tests)
+    score_cis, rank_cis = _intervals(sampled.scores), _intervals(sampled.ranks, outwards=True)
+    ranking = [
+        Standing(
+            name=name,
+            rank=whole(ranks[entry]),
+            score=defined(totals[entry]),
+            score_ci=score_cis[entry],
+            rank_ci=rank_cis[entry],
+            level_with_leader=level[entry],
+            scheme_ranks={key: whole(found.ranks[0, entry]) for key, found in by_scheme.items()},
+            bootstrap_ranks=_tally(sampled.ranks[:, entry]),
+        )
+        for entry, name in enumerate(scores.names)
+    ]
+    return Analysis(
+        cases=len(scores.cases),
+        patients=scores.patient_count,
+        ranking=ranking,
+        pairs=_pairs(scores, rules, tests, listed or len(ranking)),
+        permutation=_permutations(scores, rules) if rules.permutation_test else [],
+        kendall_tau=_median_kendall_tau(ranks, sampled.ranks),
+    )
+
+
+def bootstrap_draws(patients: int) -> Floats:
+    """How often each sample holds each patient, as (samples, patients)."""
+    drawn = np.random.default_rng(SEED).integers(0, patients, (SAMPLES, patients))
+    drawn += patients * np.arange(SAMPLES)[:, None]
+    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
+
+
+def _intervals(samples: Floats, outwards: bool = False) -> list[tuple[float, float] | None]:
+    """Each column's central 95%. `outwards` widens it to values that occur, as ranks need."""
+    known = np.count_nonzero(~np.isnan(samples), axis=0) > 0
+    found = samples[:, known]
+    percentile = np.nanpercentile if np.isnan(found).any() else np.percentile
+    ends = np.zeros((2, len(known)))
+    ends[0, known] = percentile(found, 2.5, axis=0, method="lower" if outwards else "linear")
+    ends[1, known] = percentile(found, 97.5, axis=0, method="higher" if outwards else "linear")
+    return [(low, high) if has else None for low, high, has in zip(*ends, known, strict=True)]
+
+
+def _level_with_leader(ranks: Floats, tests: PairTests) -> list[bool]:
+    first, second = np.triu_indices(len(ranks), 1)
+    first_wins = ((tests.p_holm[0] < ALPHA) & (tests.lead[0] > 0)).any(axis=0)
+    level = ~np.isnan(ranks)
+    level[second[first_wins & (ranks[first] == 1) & (ranks[second] > 1)]] = False
+    return [bool(entry) for entry in level]
+
+
+def _pairs(scores: Scores, rules: Rules, tests: PairTests, listed: int) -> list[Pair]:
+    first, second = np.triu_indices(len(scores.names), 1)
+    kept = second < listed
+    pairs = []
+    for index, metric in enumerate(rules.signs):
+        medians, sizes = paired_medians(scores.by_patient(scores.values[metric, MEAN][:listed]))
+        columns = first[kept], second[kept], sizes, medians, *(of[0, index, kept] for of in tests)
+        for a, b, n, median, p, p_holm, lead in zip(*(of.tolist() for of in columns), strict=True):
+            pairs.append(
+                Pair(
+                    a=scores.names[a],
+                    b=scores.names[b],
+                    metric=metric,
+                    n=n,
+                    p=p,
+                    p_holm=p_holm,
+                    median_difference=median if n else None,
+                    winner=scores.names[a if lead > 0 else b] if p_holm < ALPHA else None,
+                )
+            )
+    return pairs
+
+
+def _permutations(scores: Scores, rules: Rules) -> list[Permutation]:
+    ranks = scores.by_patient(case_ranks(scores, rules))[:PERMUTED_ENTRIES]
+    pairs = combinations(scores.names[:PERMUTED_ENTRIES], 2)
+    tested = zip(pairs, permutation_test(ranks, SEED), strict=True)
+    return [Permutation(a=a, b=b, p=p) for (a, b), p in tested]
+
+
+def _median_kendall_tau(ranks: Floats, sampled: Floats) -> float | None:
+    """Kendall's tau-b of each sample against the full ranking. An entry without a rank is last."""
+    everyone = np.nan_to_num(np.vstack([ranks, sampled]), nan=len(ranks)).astype(np.int32).T.copy()
+    agreement, untied = np.zeros((2, everyone.shape[1]))
+    for entry in range(len(ranks) - 1):
+        order = np.sign(everyone[entry] - everyone[entry + 1 :])
+        agreement += np.sum(order * order[:, :1], axis=0)
+        untied += np.count_nonzero(order, axis=0)
+    scale = np.sqrt(untied[0] * untied[1:])
+    return float(np.median(agreement[1:][scale > 0] / scale[scale > 0])) if scale.any() else None
+
+
+def _tally(ranks: Floats) -> dict[int, int]:
+    found, counts = np.unique(ranks[~np.isnan(ranks)].astype(int), return_counts=True)
+    return dict(zip(found.tolist(), counts.tolist(), strict=True))

@@ -1,0 +1,64 @@
+"""An organizer's table of cases: their subgroups, and which of them are one patient."""
+
+import re
+from collections.abc import Callable, Sequence
+
+from pydantic import BaseModel
+
+from segboard.problems import Refused
+from segboard.tables import read_table
+
+PATIENT_HEADING = re.compile(r"(patient|subject)[ _-]?(id)?", re.IGNORECASE)
+MOST_GROUPS = 20
+NOT_GIVEN = "not given"
+
+
+class CaseTable(BaseModel):
+    patients: dict[str, str] = {}
+    """The patient of each case that names one."""
+    factors: dict[str, dict[str, str]] = {}
+    """For each column, such as site, each case's group."""
+
+    def patients_of(self, cases: Sequence[str], otherwise: Callable[[str], str]) -> list[str]:
+        # The prefixes keep the table's patient "1" apart from a case named "1".
+        return [
+            f"table {self.patients[case]}" if case in self.patients else f"case {otherwise(case)}"
+            for case in cases
+        ]
+
+    def groups(self, cases: Sequence[str]) -> dict[str, dict[str, list[int]]]:
+        """For each factor that divides these cases into a few groups, the positions in each."""
+        found: dict[str, dict[str, list[int]]] = {factor: {} for factor in self.factors}
+        for factor, groups in found.items():
+            for position, case in enumerate(cases):
+                groups.setdefault(self.factors[factor].get(case, NOT_GIVEN), []).append(position)
+        return {
+            factor: dict(sorted(groups.items()))
+            for factor, groups in found.items()
+            if 1 < len(groups) <= MOST_GROUPS
+        }
+
+
+def read_case_table(
+    data: bytes, file: str, cases: Sequence[str], patient_of: Callable[[str], str]
+) -> CaseTable:
+    """A row describes the case, or all cases of the patient, that its first cell names."""
+    table = read_table(data, file)
+    rows = {name.casefold(): row for name, row in table.by_case().items()}
+    found = {
+        case: rows.get(case.casefold()) or rows.get(patient_of(case).casefold()) for case in cases
+    }
+    if absent := [case for case, row in found.items() if row is None]:
+        message = (
+            f"has no row for {len(absent)} of the {len(cases)} cases, such as {absent[0]}. The "
+            "first column names the case; leave the other cells blank where nothing is known."
+        )
+        raise Refused.because("missing_case", message, file)
+    result = CaseTable()
+    for index, heading in enumerate(table.header[1:], 1):
+        column = {case: row.cells[index] for case, row in found.items() if row and row.cells[index]}
+        if PATIENT_HEADING.fullmatch(heading):
+            result.patients = column
+        else:
+            result.factors[heading] = column
+    return result

@@ -1,0 +1,135 @@
+"""Paired tests for many pairs of entries at once."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import ndtr
+
+from segboard.stats.scores import Floats, Ints
+
+ALPHA = 0.05
+PERMUTATION_DRAWS = 100_000
+# Where scipy.stats.wilcoxon counts sign patterns, instead of taking the normal approximation.
+EXACT_WITHOUT_TIES = 50
+EXACT_WITH_TIES = 13
+# Work on this many values at a time: it stays in cache, and memory is flat for any field.
+BLOCK = 1 << 16
+
+
+def wilcoxon(values: Floats, draws: Floats | None = None) -> tuple[Floats, NDArray[np.int8]]:
+    """The two-sided signed-rank test of each pair of rows, as `scipy.stats.wilcoxon` gives it.
+
+    `values` is (entries, patients), and a patient counts where both entries have a value.
+    `draws` is (samples, patients): how often each sample holds each patient, by default once.
+    Returns p and the lead (1 where the first of the pair has the higher values, -1 or 0), both
+    as (samples, pairs), with the pairs in the order of `numpy.triu_indices`.
+
+    >>> p, lead = wilcoxon(np.array([[5.0, 6, 7, 8, 9], [4, 4, 4, 4, 4]]))
+    >>> p.tolist(), lead.tolist()
+    ([[0.0625]], [[1]])
+    """
+    patients = values.shape[1]
+    counts = np.ones((patients, 1)) if draws is None else np.ascontiguousarray(draws.T)
+    first, second = np.triu_indices(len(values), 1)
+    p = np.empty((len(first), counts.shape[1]))
+    lead = np.empty(p.shape, np.int8)
+    step = max(1, BLOCK // counts.size)
+    for start in range(0, len(first), step):
+        block = slice(start, start + step)
+        p[block], lead[block] = _signed_rank(values[first[block]] - values[second[block]], counts)
+    return p.T, lead.T
+
+
+def _signed_rank(differences: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """(pairs, patients) differences and (patients, samples) counts give (pairs, samples)."""
+    sizes = ~np.isnan(differences) @ counts
+    differences = np.nan_to_num(differences)
+    order = np.argsort(np.abs(differences), axis=1)
+    rows = np.arange(len(differences))[:, None]
+    differences = differences[rows, order]
+
+    # Zeros are dropped by giving them no weight. Tied differences share their mean rank.
+    weights = counts[order]
+    weights[differences == 0] = 0
+    ranked = np.zeros((len(weights), weights.shape[1] + 1, weights.shape[2]))
+    np.cumsum(weights, axis=1, out=ranked[:, 1:])
+    starts, ends = _runs_of_equals(np.abs(differences))
+    doubled_ranks = ranked[rows, starts] + ranked[rows, ends] + 1
+
+    # Each rank is as likely to count for as against, so the sum's variance is Σ rank².
+    signed_sum = np.einsum("pn,pns,pns->ps", np.sign(differences), weights, doubled_ranks)
+    variance = np.einsum("pns,pns,pns->ps", weights, doubled_ranks, doubled_ranks)
+    p: Floats = 2 * ndtr(-np.abs(signed_sum) / np.sqrt(np.maximum(variance, 1)))
+
+    # Zeros and ties both lower the variance below that of the ranks 1 to n.
+    untied = variance == 2 * sizes * (sizes + 1) * (2 * sizes + 1) / 3
+    exact = sizes <= np.where(untied, EXACT_WITHOUT_TIES, EXACT_WITH_TIES)
+    for pair, sample in np.argwhere(exact).tolist():
+        ranks = doubled_ranks[pair, :, sample].repeat(weights[pair, :, sample].astype(int))
+        smaller_side = (ranks.sum() - abs(signed_sum[pair, sample])) / 2
+        p[pair, sample] = min(1, 2 * _null_cdf(tuple(ranks.tolist()))[int(smaller_side)])
+    return p, np.sign(signed_sum)
+
+
+def _runs_of_equals(ordered: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """For each value of sorted rows, where its run of equal values starts and where it ends."""
+    length = ordered.shape[1]
+    is_edge = np.ones((len(ordered), length + 1), bool)
+    is_edge[:, 1:-1] = ordered[:, 1:] != ordered[:, :-1]
+    places = np.arange(length + 1)
+    starts = np.maximum.accumulate(np.where(is_edge, places, 0), axis=1)
+    ends = np.minimum.accumulate(np.where(is_edge, places, length)[:, ::-1], axis=1)[:, ::-1]
+    return starts[:, :-1], ends[:, 1:]
+
+
+@lru_cache(maxsize=8192)
+def _null_cdf(ranks: tuple[float, ...]) -> Floats:
+    """The distribution of a sum that takes each of these whole numbers on the toss of a coin."""
+    ways = np.zeros(int(sum(ranks)) + 1)
+    ways[0] = 1
+    for rank in map(int, ranks):
+        ways[rank:] += ways[:-rank].copy()
+    return np.cumsum(ways) / 2.0 ** len(ranks)
+
+
+def holm(p: Floats) -> Floats:
+    """Holm's correction, with each row of (samples, tests) as one family."""
+    order = np.argsort(p, axis=1)
+    scaled = np.take_along_axis(p, order, axis=1) * np.arange(p.shape[1], 0, -1)
+    corrected = np.empty_like(p)
+    np.put_along_axis(corrected, order, np.maximum.accumulate(scaled, axis=1).clip(max=1), axis=1)
+    return corrected
+
+
+def paired_medians(values: Floats) -> tuple[Floats, Ints]:
+    """The median difference and the number of patients of each pair, ordered as in `wilcoxon`."""
+    medians, sizes = [np.empty(0)], [np.empty(0, np.int64)]
+    for index in range(len(values) - 1):
+        ordered = np.sort(values[index] - values[index + 1 :], axis=1)
+        size = np.count_nonzero(~np.isnan(ordered), axis=1)
+        rows = np.arange(len(ordered))
+        medians.append((ordered[rows, (size - 1) // 2] + ordered[rows, size // 2]) / 2)
+        sizes.append(size)
+    return np.concatenate(medians), np.concatenate(sizes)
+
+
+def permutation_test(ranks: Floats, seed: int) -> Floats:
+    """The BraTS test, on (entries, patients) mean ranks with the best entry first.
+
+    Each draw swaps a pair's ranks on a random half of the patients. A pair's p, in the order of
+    `wilcoxon`, is the share of draws in which its first entry leads by as much as it really does.
+    """
+    ranks = np.where(np.isnan(ranks).any(axis=0), 0, ranks)
+    generator = np.random.default_rng(seed)
+    as_extreme = np.zeros((len(ranks), len(ranks)))
+    batch = 2000
+    for _ in range(PERMUTATION_DRAWS // batch):
+        # The lead holds or grows exactly when the first entry did no better on those swapped.
+        swapped = ranks @ generator.integers(0, 2, (ranks.shape[1], batch), dtype=bool)
+        with_slack = swapped + 1e-9
+        for index in range(len(ranks) - 1):
+            later = slice(index + 1, None)
+            as_extreme[index, later] += np.sum(with_slack[index] >= swapped[later], axis=1)
+    p: Floats = (as_extreme[np.triu_indices(len(ranks), 1)] + 1) / (PERMUTATION_DRAWS + 1)
+    return p
