@@ -15,7 +15,7 @@ class Problem:
         return f"{self.file}: {self.message}" if self.file else self.message
 
 
-class Refused(ValueError):  # noqa: N818 - reads as the verdict that it is
+class Refused(ValueError):
     """The input cannot be used, for the reasons in `problems`."""
 
     def __init__(self, problems: Iterable[Problem]) -> None:

@@ -1,0 +1,50 @@
+"""What a participant may say about their files. None of it ever applies to a reference."""
+
+import re
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict
+
+from segboard.problems import Problem, Refused
+
+_PAIR = re.compile(r"\s*([0-9]{1,9})\s*:\s*([0-9]{1,9})\s*")
+
+
+class Declarations(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    label_map: dict[int, int] = {}  # a file's label to the protocol's; all pairs apply at once
+    channels: tuple[str, ...] = ()  # the region or label of each channel
+    layout: tuple[str, ...] = ()  # the array's axes: c, and i, j, k, each with "-" if flipped
+
+    @classmethod
+    def parse(
+        cls, label_map: str | None = None, channels: str | None = None, layout: str | None = None
+    ) -> Self:
+        """From what users type: "3:4", "WT,TC,ET" and "ckji"."""
+        problems = []
+        pairs = [_PAIR.fullmatch(pair) for pair in _split(label_map)]
+        mapping = {int(pair[1]): int(pair[2]) for pair in pairs if pair}
+        if len(mapping) < len(pairs):
+            problems.append(
+                f"the label map {label_map!r} must be pairs such as 3:4 or 1:2,2:1 "
+                "(your label, then the protocol's), with each of your labels once"
+            )
+        letters = "".join((layout or "").lower().replace(",", " ").split())
+        axes = re.findall(r"c|-?[ijk]", letters)
+        is_whole = sorted(letters.replace("-", "")) in (list("ijk"), list("cijk"))
+        if letters and not (is_whole and "".join(axes) == letters):
+            problems.append(
+                f"the layout {layout!r} must name the array's axes in order, such as ckji: "
+                "i, j and k once each, with - before a flipped one, and c for channels"
+            )
+        if problems:
+            raise Refused(Problem("", "bad_declaration", message) for message in problems)
+        return cls(label_map=mapping, channels=tuple(_split(channels)), layout=tuple(axes))
+
+
+def _split(text: str | None) -> list[str]:
+    return [part.strip() for part in (text or "").split(",") if part.strip()]
+
+
+NO_DECLARATIONS = Declarations()

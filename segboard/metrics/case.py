@@ -1,0 +1,83 @@
+"""What a metric is given: one case, or one region of it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segboard.grid import Grid, Spacing
+from segboard.metrics.tally import Overlap, Tally
+
+if TYPE_CHECKING:  # reading a protocol must not load the compiler
+    from segboard.runs import Runs
+
+Arrays = dict[str, NDArray[Any]]
+Value = TypeVar("Value")
+
+
+@dataclass
+class Case(Tally):
+    """Both masks, cropped to the protocol's window and with ignored voxels as background."""
+
+    reference: Runs
+    prediction: Runs
+    grid: Grid  # of the whole reference volume
+    members: NDArray[np.bool_]  # (regions, classes): which classes make up each region
+    store: dict[str, Arrays]
+    cache: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def spacing(self) -> Spacing:
+        return self.grid.spacing
+
+    @property
+    def diagonal(self) -> float:
+        """Of the whole reference volume, in mm."""
+        return math.hypot(*(n * mm for n, mm in zip(self.grid.shape, self.spacing, strict=True)))
+
+    @property
+    def voxel_ml(self) -> float:
+        return math.prod(self.spacing) / 1000
+
+    def once(self, key: Hashable, build: Callable[[], Value]) -> Value:
+        """Work that several metrics of this case share."""
+        if key not in self.cache:
+            self.cache[key] = build()
+        value: Value = self.cache[key]
+        return value
+
+    def prepared(self, key: str, build: Callable[[], Arrays]) -> Arrays:
+        """Work on the reference alone, which the server does once and keeps.
+
+        Stored arrays outlive releases, so a change in their meaning needs a new key.
+        """
+        if key not in self.store:
+            self.store[key] = build()
+        return self.store[key]
+
+
+@dataclass
+class Region(Overlap):
+    """One region of a case: its counts, and its two masks with the classes 0 and 1."""
+
+    name: str
+    index: int
+    case: Case
+
+    @cached_property
+    def reference(self) -> Runs:
+        return self.case.reference.relabelled(self.case.members[self.index])
+
+    @cached_property
+    def prediction(self) -> Runs:
+        return self.case.prediction.relabelled(self.case.members[self.index])
+
+    @property
+    def spacing(self) -> Spacing:
+        return self.case.spacing

@@ -1,0 +1,58 @@
+"""Protocols as TOML files. The presets are such files, and an organizer's own is no different."""
+
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from segboard.problems import Refused
+from segboard.protocols.metric_spec import suggestion
+from segboard.protocols.model import Protocol
+
+__all__ = [
+    "Protocol",
+    "load_protocol",
+    "parse_protocol",
+    "parse_toml",
+    "preset_names",
+    "preset_text",
+]
+
+PRESETS = Path(__file__).parent / "presets"
+
+
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.toml"))
+
+
+def preset_text(name: str) -> str:
+    if name not in preset_names():
+        message = f"there is no preset {name!r}; {suggestion(name, preset_names())}"
+        raise Refused.because("unknown_protocol", message)
+    return (PRESETS / f"{name}.toml").read_text(encoding="utf-8")
+
+
+def parse_toml(source: bytes | str, file: str = "") -> dict[str, Any]:
+    try:
+        return tomllib.loads(source if isinstance(source, str) else source.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        message = f"line {line} is not UTF-8 text; save the file with the encoding UTF-8"
+    except (ValueError, RecursionError) as error:
+        message = f"this is not valid TOML: {error}"
+    raise Refused.because("bad_toml", message, file)
+
+
+def parse_protocol(source: bytes | str, file: str = "") -> Protocol:
+    return Protocol.checked(parse_toml(source, file), file)
+
+
+def load_protocol(name_or_path: str | Path | Protocol) -> Protocol:
+    """A preset by its name, or a TOML file by its path."""
+    if isinstance(name_or_path, Protocol):
+        return name_or_path
+    path = Path(name_or_path)
+    if name_or_path not in preset_names() and path.is_file():
+        return parse_protocol(path.read_bytes(), str(path))
+    if path.suffix == ".toml":
+        raise Refused.because("unknown_protocol", "there is no such protocol file", str(path))
+    return parse_protocol(preset_text(str(name_or_path)))
