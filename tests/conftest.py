@@ -3,6 +3,8 @@ from pathlib import Path
 
 import pytest
 
+pytest_plugins = ["tests.services"]
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
