@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.errors import AppError, Invalid, Unavailable, invalid_fields, status_of
+from app.storage import StorageFull, StorageUnavailable
 from app.templating import redirect, render
 from segboard.problems import Problem, Refused
 
@@ -77,6 +78,14 @@ def install_error_handlers(app: FastAPI) -> None:
         log.warning("The database did not answer: %s", error.orig)
         message = "The database did not answer. Try again in a moment."
         return await refused(request, Unavailable(message, headers={"Retry-After": "5"}))
+
+    @app.exception_handler(StorageUnavailable)
+    async def storage_away(request: Request, error: StorageUnavailable) -> Response:
+        status, code = (507, "disk_full") if isinstance(error, StorageFull) else (503, "unavailable")
+        log.warning("The storage refused: %s", error.__cause__ or error)
+        return error_response(
+            request, status, [Problem("", code, str(error))], {"Retry-After": "30"}
+        )
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, _error: Exception) -> Response:

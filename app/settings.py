@@ -5,7 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
-from pydantic import Field, PositiveInt
+from pydantic import ByteSize, Field, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from segboard.limits import Limits
@@ -38,7 +38,8 @@ class Settings(BaseSettings):
         default_factory=lambda given: f"sqlite:///{given['data_dir'].resolve() / 'segboard.db'}"
     )
     public_url: str = ""
-    max_upload_bytes: PositiveInt = 64 * 2**30
+    max_upload_bytes: ByteSize = ByteSize(64 * 2**30)
+    rejections_per_hour: PositiveInt = 20
     limits: Limits = Limits()
 
 

@@ -1,6 +1,6 @@
 import functools
-import secrets
 from collections import defaultdict
+from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
@@ -17,7 +17,7 @@ from segboard.references import reference_file_name
 Registration = Literal["open", "approval", "invitation"]
 FeedbackLevel = Literal["none", "summary", "per_case"]
 Part = Literal["public", "private"]
-VersionStatus = Literal["preparing", "refused", "rescoring", "live", "retired"]
+VersionStatus = Literal["waiting", "preparing", "refused", "rescoring", "live", "retired"]
 
 
 class Challenge(Base):
@@ -114,16 +114,14 @@ class Phase(Base):
     def url(self) -> str:
         return f"{self.challenge.url}/phases/{self.slug}"
 
-    def state_at(self, moment: datetime) -> Literal["upcoming", "open", "closed"]:
+    @property
+    def state(self) -> Literal["upcoming", "open", "closed"]:
+        moment = now()
         if self.closes_at and moment >= self.closes_at:
             return "closed"
         if self.version is None or (self.opens_at and moment < self.opens_at):
             return "upcoming"
         return "open"
-
-    @property
-    def state(self) -> Literal["upcoming", "open", "closed"]:
-        return self.state_at(now())
 
 
 def lock_phase(db: Session, phase_id: int) -> None:
@@ -157,17 +155,20 @@ class Version(Base):
     number: Mapped[int]
     status: Mapped[VersionStatus] = mapped_column(String, default="preparing")
     reason: Mapped[str] = mapped_column(default="")
+    # A preset's name or a protocol's TOML, and the crop, as the organizer gave them.
+    protocol_source: Mapped[str] = mapped_column(deferred=True)
+    crop: Mapped[str | None]
     protocol_json: Mapped[str]
     scoring_version: Mapped[str]
     missing: Mapped[Literal["refuse", "worst"]] = mapped_column(String, default="refuse")
     accepts: Mapped[Literal["any", "labels", "probabilities"]] = mapped_column(
         String, default="any"
     )
-    crop_confirmed: Mapped[bool] = mapped_column(default=False)
-    source_key: Mapped[str]
-    source_name: Mapped[str]
-    source_sha256: Mapped[str]
-    folder: Mapped[str] = mapped_column(default=lambda: f"references/{secrets.token_hex(16)}")
+    # The reference masks as they were uploaded; None while the version is waiting for them.
+    source_key: Mapped[str | None]
+    source_name: Mapped[str | None]
+    source_sha256: Mapped[str | None]
+    folder: Mapped[str]
     public_count: Mapped[int] = mapped_column(default=0)
     private_count: Mapped[int] = mapped_column(default=0)
     created_at: Mapped[datetime] = mapped_column(default=now)
@@ -187,10 +188,13 @@ class Version(Base):
 
     @property
     def manifest(self) -> Manifest:
+        return self.manifest_for(self.grids)
+
+    def manifest_for(self, grids: Mapping[str, object]) -> Manifest:
         kinds = ("labels", "probabilities") if self.accepts == "any" else (self.accepts,)
         return Manifest(
             protocol=self.protocol,
-            grids=self.grids,
+            grids=grids,
             missing=self.missing,
             kinds=kinds,
             limits=settings().limits,
@@ -206,7 +210,11 @@ class Version(Base):
         return [case for case in self.grids if (case in private) == (part == "private")]
 
     def reference_key(self, case: str) -> str:
-        return f"{self.folder}/{reference_file_name(case)}"
+        return f"{self.folder}/cases/{reference_file_name(case)}"
+
+    @property
+    def example_key(self) -> str:
+        return f"{self.folder}/example.zip"
 
 
 class Download(Base):

@@ -63,6 +63,17 @@ class Submission(Base):
     def is_baseline(self) -> bool:
         return self.team_id is None
 
+    def take_status(self, status: Status) -> None:
+        self.status = status
+        was_scored = any(s.status == "scored" and s.version.live_at for s in self.scores)
+        self.uses_quota = was_scored or status in PENDING
+
+    @property
+    def score(self) -> "Score | None":
+        """Its score in the newest version that has been live, never in one still to come."""
+        published = [score for score in self.scores if score.version.live_at]
+        return max(published, key=lambda score: score.version.number, default=None)
+
     @property
     def unranked_reason(self) -> str | None:
         """Why a score of this submission does not count, in words that anyone may read."""

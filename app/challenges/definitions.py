@@ -1,0 +1,91 @@
+"""A whole challenge as one TOML document. It names no files, so it is safe to take over HTTP."""
+
+import tomllib
+
+import tomli_w
+from sqlalchemy.orm import Session
+
+from app.accounts.models import User
+from app.challenges import editing
+from app.challenges.access import Access
+from app.challenges.models import Challenge, Phase
+from app.challenges.schemas import (
+    ChallengeDefinition,
+    NewChallenge,
+    NewPhase,
+    NewVersion,
+    PageDefinition,
+    PhaseDefinition,
+)
+from app.challenges.versions import base_version, changed_scoring, queue_version, scoring_of
+from app.errors import Invalid
+from app.fields import NOTHING, Given, parse
+from segboard.problems import Refused
+
+
+def parse_definition(data: bytes, file: str = "") -> ChallengeDefinition:
+    try:
+        document = tomllib.loads(data.decode("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Refused.because("encoding", "Save the definition as UTF-8.", file) from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise Refused.because("toml", f"The definition is not TOML: {error}", file) from None
+    return parse(ChallengeDefinition, document, file)
+
+
+def definition_text(challenge: Challenge) -> str:
+    phases = []
+    for phase in challenge.phases:
+        table = _table(NewPhase, phase)
+        if version := base_version(phase):
+            table["scoring"] = scoring_of(version).model_dump(exclude_none=True)
+        phases.append(table)
+    pages = [_table(PageDefinition, page) for page in challenge.pages]
+    document = _table(NewChallenge, challenge) | {"pages": pages, "phases": phases}
+    return tomli_w.dumps(document, multiline_strings=True)
+
+
+def _table(fields: type[Given], row: object) -> dict[str, object]:
+    values = {name: getattr(row, name) for name in ("slug", *fields.model_fields)}
+    return {name: NOTHING if value is None else value for name, value in values.items()}
+
+
+def create_challenge(db: Session, owner: User, definition: ChallengeDefinition) -> Challenge:
+    editing.require_creator(owner)
+    access = editing.put_new_challenge(db, owner, definition)
+    apply_definition(db, access, definition)
+    return access.challenge
+
+
+def apply_definition(db: Session, access: Access, definition: ChallengeDefinition) -> None:
+    put_definition(db, access, definition)
+    db.commit()
+
+
+def put_definition(db: Session, access: Access, definition: ChallengeDefinition) -> None:
+    """Add and change what the definition names. Nothing that it leaves out is removed."""
+    if definition.slug != access.challenge.slug:
+        raise Invalid(f"slug: this challenge's is {access.challenge.slug}, and cannot change.")
+    for kind, tables in (("pages", definition.pages), ("phases", definition.phases)):
+        if len({table.slug for table in tables}) < len(tables):
+            raise Invalid(f"{kind}: two of them have the same slug.")
+    editing.put_settings(db, access, definition)
+    for page in definition.pages:
+        editing.put_page(db, access, page.slug, page)
+    for phase in definition.phases:
+        _put_phase(db, access, phase)
+
+
+def _put_phase(db: Session, access: Access, definition: PhaseDefinition) -> None:
+    existing: dict[str, Phase] = {phase.slug: phase for phase in access.challenge.phases}
+    if phase := existing.get(definition.slug):
+        editing.put_phase_settings(db, access, phase, definition)
+    else:
+        phase = editing.put_new_phase(db, access, definition)
+    if definition.scoring is None:
+        return
+    base = base_version(phase)
+    scoring = changed_scoring(base, definition.scoring)
+    if base is None or scoring.model_dump() != scoring_of(base).model_dump():
+        changes = NewVersion(**scoring.model_dump(), reason="Set by the definition.")
+        queue_version(db, access, phase, changes, None)

@@ -1,0 +1,74 @@
+"""Rescoring a phase under its next version, and the switch to it. Hold `lock_phase` throughout."""
+
+from collections import Counter
+
+from sqlalchemy import func, select
+from sqlalchemy.orm import Session
+
+from app.audit import log as audit
+from app.challenges.models import Phase, Version, VersionStatus
+from app.db import now
+from app.jobs.scoring import enqueue_score
+from app.submissions.models import Score, Submission
+
+
+def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:
+    """Read afresh, since another process may have moved them on."""
+    found = select(Version).where(Version.phase_id == phase.id, Version.status.in_(statuses))
+    return list(db.scalars(found.order_by(Version.number).execution_options(populate_existing=True)))
+
+
+def start_rescoring(db: Session, version: Version) -> None:
+    version.status = "rescoring"
+    entries = select(Submission.id).where(
+        Submission.phase_id == version.phase_id,
+        Submission.uses_quota,
+        Submission.archive_key.is_not(None),
+    )
+    scores = [Score(submission_id=entry, version=version) for entry in db.scalars(entries).all()]
+    db.add_all(scores)
+    db.flush()
+    for score in scores:
+        enqueue_score(db, score, background=True)
+    switch_if_rescored(db, version.phase)
+
+
+def switch_if_rescored(db: Session, phase: Phase) -> None:
+    """Switch once every entry of the present leaderboard has its new score.
+
+    One that the new version rejects or fails on would drop off the board, so the switch then
+    waits for an organizer.
+    """
+    for version in versions_in(db, phase, "rescoring"):
+        behind = (
+            select(Score.id)
+            .join(Score.submission)
+            .where(Score.version_id == version.id, Score.status != "scored")
+            .where(Submission.status == "scored")
+        )
+        if db.scalar(behind.limit(1)) is None:
+            switch_to(db, version)
+
+
+def switch_to(db: Session, version: Version) -> None:
+    for earlier in versions_in(db, version.phase, "live"):
+        earlier.status = "retired"
+    db.flush()
+    version.status, version.live_at = "live", now()
+    changed = (
+        select(Submission, Score.status)
+        .join(Submission.scores)
+        .where(Score.version_id == version.id, Score.status != Submission.status)
+        .where(Submission.uses_quota | (Submission.status == "failed"))
+    )
+    for submission, status in db.execute(changed).all():
+        submission.take_status(status)
+    db.flush()
+    db.expire(version.phase, ["version"])
+    details = {"phase": version.phase.slug, "version": version.number}
+    audit.record(db, version.phase.challenge, None, "version.live", **details)
+
+
+def score_counts(db: Session, version: Version) -> Counter[str]:
+    by_status = select(Score.status, func.count()).filter_by(version_id=version.id)
+    return Counter({status: count for status, count in db.execute(by_status.group_by(Score.status))})

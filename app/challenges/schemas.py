@@ -1,0 +1,101 @@
+"""What an organizer can set. Every key is optional: one that is left out keeps its value."""
+
+from typing import Annotated, Literal
+
+import tomli_w
+from pydantic import BeforeValidator, Field
+
+from app.challenges.models import FeedbackLevel, Registration
+from app.fields import BlankIsNone, Count, Given, Line, Moment, Slug, Text
+
+Title = Annotated[Line, Field(min_length=1)]
+Limit = Annotated[Count | None, BlankIsNone]
+OptionalMoment = Annotated[Moment | None, BlankIsNone]
+
+
+class ChallengeSettings(Given):
+    title: Line = ""
+    summary: Line = ""
+    description: Text = ""
+    is_draft: bool = False
+    members_only: bool = False
+    registration: Registration = "open"
+    terms: Text = ""
+    max_team_size: Limit = None
+
+
+class NewChallenge(ChallengeSettings):
+    slug: Slug
+
+
+class PageContent(Given):
+    title: Title
+    body: Text = ""
+
+
+class PageDefinition(PageContent):
+    slug: Slug
+
+
+class PhaseSettings(Given):
+    title: Line = ""
+    task: Line = ""
+    stage: Title = "main"
+    opens_at: OptionalMoment = None
+    closes_at: OptionalMoment = None
+    grace_minutes: int = Field(30, ge=0, le=1440)
+    daily_quota: Limit = 5
+    total_quota: Limit = None
+    feedback: FeedbackLevel = "summary"
+    decimals: int = Field(4, ge=0, le=12)
+    reference_public: bool = False
+    row_per_method: bool = False
+    questions: list[Title] = Field(default_factory=list, max_length=20)
+    asks_paper: bool = False
+
+
+class NewPhase(PhaseSettings):
+    slug: Slug
+
+
+def _table_as_text(value: object) -> object:
+    try:
+        return tomli_w.dumps(value) if isinstance(value, dict) else value
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+
+
+def _crop_as_text(value: object) -> object:
+    return str(value) if isinstance(value, int) else value or None
+
+
+class Scoring(Given):
+    """All that decides a phase's scores, apart from the masks themselves."""
+
+    protocol: Annotated[Text, BeforeValidator(_table_as_text)] = Field(
+        "", description="A preset's name, or a protocol's TOML."
+    )
+    crop: Annotated[
+        Annotated[str, Field(pattern=r"^(none|[1-9][0-9]{0,4})$")] | None,
+        BeforeValidator(_crop_as_text),
+    ] = Field(None, description="A window size or `none`, in place of the protocol's crop.")
+    missing: Literal["refuse", "worst"] = "refuse"
+    accepts: Literal["any", "labels", "probabilities"] = "any"
+    cases: list[Title] = Field(default_factory=list, description="Empty for all of the masks.")
+    private_cases: list[Title] = Field(default_factory=list)
+
+
+class NewVersion(Scoring):
+    reason: Line = ""
+    drop_deleted: bool = Field(
+        False, description="Go on although entries whose archives were deleted will drop out."
+    )
+
+
+class PhaseDefinition(NewPhase):
+    scoring: Scoring | None = None
+
+
+class ChallengeDefinition(NewChallenge):
+    pages: list[PageDefinition] = Field([], max_length=50)
+    phases: list[PhaseDefinition] = Field([], max_length=100)

@@ -1,0 +1,53 @@
+"""The kinds of value that users give, checked the same way in forms, JSON and TOML."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Annotated, Any, TypeVar
+
+from pydantic import (
+    AwareDatetime,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
+
+from app.errors import invalid_fields
+
+M = TypeVar("M", bound=BaseModel)
+
+NOTHING = "none"
+"""Stands for no value in TOML, which has no null."""
+
+Slug = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=64)]
+Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]*$", max_length=200)]
+Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=200_000)]
+Reason = Annotated[Text, Field(min_length=1, max_length=2000)]
+Count = Annotated[int, Field(ge=1, le=100_000)]
+Moment = Annotated[
+    AwareDatetime, Field(ge=datetime(2000, 1, 1, tzinfo=UTC), le=datetime(2200, 1, 1, tzinfo=UTC))
+]
+BlankIsNone = BeforeValidator(lambda value: None if value in ("", NOTHING) else value)
+
+
+class Given(BaseModel):
+    """What a user sends. A misspelt key is refused, not ignored."""
+
+    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    def copy_onto(self, row: object, fields: type["Given"]) -> dict[str, Any]:
+        """Set on a row those of `fields` that were given, and return the ones that changed."""
+        given = self.model_dump(include=set(fields.model_fields), exclude_unset=True)
+        changed = {name: value for name, value in given.items() if getattr(row, name) != value}
+        for name, value in changed.items():
+            setattr(row, name, value)
+        return changed
+
+
+def parse(model: type[M], values: Mapping[str, Any], file: str = "") -> M:
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        raise invalid_fields(error.errors(), file) from None

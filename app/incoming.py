@@ -1,0 +1,190 @@
+"""Streaming a request's files into storage, from a raw body or a multipart one.
+
+FastAPI's `UploadFile` takes in the whole body before anyone is authenticated. A route that
+calls `receive_body` has checked its caller first.
+"""
+
+import secrets
+from collections.abc import AsyncIterator, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
+from pathlib import PureWindowsPath
+
+from anyio import CancelScope, to_thread
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from segboard.problems import Refused
+from app.errors import Invalid, TooLarge
+from app.guards import DEFAULT_BODY_BYTES, allow_body
+from app.settings import settings
+from app.storage import storage
+
+FILE = {"type": "string", "format": "binary"}
+
+
+@dataclass(frozen=True)
+class ReceivedFile:
+    key: str
+    name: str
+    size: int
+    sha256: str
+
+
+@dataclass
+class Body:
+    file: ReceivedFile | None = None
+    parts: dict[str, bytes] = field(default_factory=dict)
+    """The other parts of a multipart body."""
+
+    def require_file(self) -> ReceivedFile:
+        if self.file is None or self.file.size == 0:
+            raise Invalid("No file came with the request, or it is empty.", "empty_upload")
+        return self.file
+
+    def texts(self, but: Collection[str] = ()) -> dict[str, str]:
+        try:
+            return {name: data.decode() for name, data in self.parts.items() if name not in but}
+        except UnicodeDecodeError:
+            raise Invalid("A form field is not UTF-8 text.") from None
+
+
+def upload_schema(*small_files: str) -> dict[str, object]:
+    """The OpenAPI description of a body that `receive_body` reads."""
+    parts = {"type": "object", "properties": dict.fromkeys(("file", *small_files), FILE)}
+    content = {
+        "application/octet-stream": {"schema": FILE},
+        "multipart/form-data": {"schema": parts},
+    }
+    return {"requestBody": {"content": content}}
+
+
+def new_key(folder: str) -> str:
+    return f"{folder}/{secrets.token_hex(16)}"
+
+
+def plain_name(name: str) -> str:
+    """A file's name without folders or control characters. It is shown, and never opened."""
+    return "".join(filter(str.isprintable, PureWindowsPath(name).name))[-200:] or "upload"
+
+
+def is_multipart(request: Request) -> bool:
+    return request.headers.get("content-type", "").lower().startswith("multipart/form-data")
+
+
+@asynccontextmanager
+async def receive_body(
+    request: Request,
+    folder: str,
+    name: str = "",
+    small_files: Collection[str] = (),
+    limit: int | None = None,
+) -> AsyncIterator[Body]:
+    """Store the body's one large file, and delete it again if the block refuses it."""
+    limit = limit or settings().max_upload_bytes
+    allow_body(request, limit)
+    announced = min(limit, int(request.headers.get("content-length", 0)))
+    await to_thread.run_sync(storage().require_room, announced)
+    body = Body()
+    try:
+        if is_multipart(request):
+            await _read_parts(request, folder, small_files, body)
+        else:
+            _, options = parse_options_header(request.headers.get("content-disposition"))
+            name = name or options.get(b"filename", b"").decode(errors="replace")
+            body.file = await _store(folder, name, request.stream())
+        yield body
+    except (Refused, HTTPException, ClientDisconnect):
+        # After any other error a commit may yet have named the file, so it stays.
+        if body.file:
+            with CancelScope(shield=True):
+                await to_thread.run_sync(storage().delete, body.file.key)
+        raise
+
+
+async def _store(folder: str, name: str, chunks: AsyncIterator[bytes]) -> ReceivedFile:
+    key = new_key(folder)
+    stored = await storage().receive(key, chunks)
+    return ReceivedFile(key, plain_name(name), stored.size, stored.sha256)
+
+
+async def _read_parts(
+    request: Request, folder: str, small_files: Collection[str], body: Body
+) -> None:
+    events = _part_events(request)
+
+    async def content() -> AsyncIterator[bytes]:
+        async for event in events:
+            if not isinstance(event, bytes):
+                return
+            yield event
+
+    room = DEFAULT_BODY_BYTES
+    async for disposition in events:
+        assert isinstance(disposition, dict)
+        name = disposition.get(b"name", b"").decode(errors="replace")
+        file_name = disposition.get(b"filename", b"").decode(errors="replace")
+        if file_name and name not in small_files:
+            if body.file:
+                raise Invalid("Send one file: pack several into a zip.", "several_files")
+            body.file = await _store(folder, file_name, content())
+            continue
+        data = bytearray()
+        room -= len(name) + 64
+        async for chunk in content():
+            data += chunk
+            if len(data) > room:
+                break
+        room -= len(data)
+        if room < 0:
+            raise TooLarge("Apart from its file, a form may have at most 1 MiB.")
+        # A browser sends an empty part for a file that was not chosen.
+        if data or b"filename" not in disposition:
+            body.parts[name] = bytes(data)
+
+
+async def _part_events(request: Request) -> AsyncIterator[dict[bytes, bytes] | bytes | None]:
+    """For each part: its Content-Disposition options, its content in chunks, and None."""
+    events: list[dict[bytes, bytes] | bytes | None] = []
+    header, value, headers = bytearray(), bytearray(), dict[bytes, bytes]()
+    ended = False
+
+    def end_header() -> None:
+        headers[bytes(header).lower()] = bytes(value)
+        header.clear()
+        value.clear()
+
+    def end_headers() -> None:
+        events.append(parse_options_header(headers.get(b"content-disposition"))[1])
+        headers.clear()
+
+    def end_body() -> None:
+        nonlocal ended
+        ended = True
+
+    _, options = parse_options_header(request.headers["content-type"])
+    try:
+        parser = MultipartParser(
+            options.get(b"boundary", b""),
+            {
+                "on_header_field": lambda data, start, end: header.extend(data[start:end]),
+                "on_header_value": lambda data, start, end: value.extend(data[start:end]),
+                "on_header_end": end_header,
+                "on_headers_finished": end_headers,
+                "on_part_data": lambda data, start, end: events.append(bytes(data[start:end])),
+                "on_part_end": lambda: events.append(None),
+                "on_end": end_body,
+            },
+        )
+        async for chunk in request.stream():
+            parser.write(chunk)
+            for event in events:
+                yield event
+            events.clear()
+    except FormParserError as error:
+        raise Invalid(f"The multipart body cannot be read: {error}") from None
+    if not ended:
+        raise Invalid("The multipart body ends early.")

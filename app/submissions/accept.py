@@ -1,0 +1,215 @@
+"""Taking a submission in: who may send one, when, and with what details."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.audit import log as audit
+from app.challenges.access import Access
+from app.challenges.models import Phase, lock_phase
+from app.challenges.versions import versions_taking_scores
+from app.db import now
+from app.errors import Conflict, Forbidden, Invalid
+from app.fields import Given, Line, Text
+from app.incoming import ReceivedFile, plain_name
+from app.jobs.scoring import enqueue_score
+from app.storage import storage
+from app.submissions.models import Score, Submission
+from app.submissions.quota import require_quota
+from app.teams.models import Team
+from app.teams.registration import team_for_submission
+from app.templating import utc_text
+from segboard.declarations import Declarations
+from segboard.problems import Problem, Refused
+
+Remark = Annotated[Text, Field(max_length=5000)]
+FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
+
+
+class SubmissionDetails(Given):
+    method: Line = Field("", description="The method's name, shown on the leaderboard.")
+    description: Remark = ""
+    answers: Annotated[dict[Line, Remark], FromJson] = Field(
+        {}, description="A JSON object with an answer to each of the phase's questions."
+    )
+    label_map: Remark = Field("", description="Labels to rename, such as 3:4.")
+    channels: Remark = Field("", description="The order of region channels, such as WT,TC,ET.")
+    layout: Line = Field("", description="The axes of an array without geometry, such as ckji.")
+    team: Line = Field("", description="For organizers: the team to submit for.")
+    baseline: bool = Field(False, description="For organizers: an entry outside the prizes.")
+    idempotency_key: Line | None = Field(None, description="As the Idempotency-Key header.")
+
+    @property
+    def by_organizer(self) -> bool:
+        return self.baseline or bool(self.team)
+
+    def declarations(self) -> Declarations:
+        return Declarations.parse(
+            label_map=self.label_map or None,
+            channels=self.channels or None,
+            layout=self.layout or None,
+        )
+
+
+def check_admission(db: Session, access: Access, phase: Phase, details: SubmissionDetails) -> None:
+    """Refuse, before a byte of the archive is read, whatever can be refused without it."""
+    check_sender(db, access, phase, details)
+    check_details(phase, details)
+
+
+def check_sender(db: Session, access: Access, phase: Phase, details: SubmissionDetails) -> None:
+    if not _earlier_attempt(db, access, phase, details):
+        _admit(db, access, phase, details, now())
+    # The upload may take hours, and must hold no lock or connection meanwhile.
+    db.commit()
+
+
+def check_details(phase: Phase, details: SubmissionDetails) -> None:
+    details.declarations()
+    faults = [
+        f"This phase does not ask “{question}”."
+        for question in details.answers
+        if question not in phase.questions
+    ]
+    if not details.baseline:
+        faults += [
+            f"This phase asks for “{question}”: add it to the answers."
+            for question in phase.questions
+            if not details.answers.get(question)
+        ]
+    if not details.method and (details.baseline or phase.row_per_method):
+        faults.append("Give the method's name: it names this entry's row on the leaderboard.")
+    if faults:
+        raise Refused(Problem("", Invalid.code, fault) for fault in faults)
+
+
+def accept_submission(
+    db: Session,
+    access: Access,
+    phase: Phase,
+    details: SubmissionDetails,
+    archive: ReceivedFile,
+    began_at: datetime,
+) -> Submission:
+    """Record a stored archive and queue its scoring. An archive that is not taken is deleted."""
+    try:
+        lock_phase(db, phase.id)
+        db.refresh(phase)
+        submission = _earlier_attempt(db, access, phase, details)
+        if submission is None:
+            submission = _record(db, access, phase, details, archive, began_at)
+        elif submission.sha256 != archive.sha256:
+            message = "This idempotency key was used for another archive. Choose a new one."
+            raise Conflict(message, "idempotency_key_reused")
+    except Refused:
+        db.rollback()
+        storage().delete(archive.key)
+        raise
+    db.commit()
+    if submission.archive_key != archive.key:
+        storage().delete(archive.key)
+    return submission
+
+
+def _record(
+    db: Session,
+    access: Access,
+    phase: Phase,
+    details: SubmissionDetails,
+    archive: ReceivedFile,
+    began_at: datetime,
+) -> Submission:
+    check_details(phase, details)
+    submission = Submission(
+        phase=phase,
+        team=_admit(db, access, phase, details, began_at),
+        user_id=access.require_user().id,
+        by_organizer=details.by_organizer,
+        idempotency_key=details.idempotency_key or None,
+        archive_key=archive.key,
+        file_name=plain_name(archive.name),
+        size=archive.size,
+        sha256=archive.sha256,
+        declarations=details.declarations().model_dump(mode="json"),
+        method=details.method,
+        description=details.description,
+        answers=details.answers,
+    )
+    db.add(submission)
+    db.flush()
+    for version in versions_taking_scores(db, phase):
+        score = Score(submission=submission, version=version)
+        db.add(score)
+        db.flush()
+        enqueue_score(db, score, background=version.status != "live")
+    audit.record(
+        db,
+        access.challenge,
+        access.user,
+        "submission.made_by_organizer" if details.by_organizer else "submission.received",
+        submission=submission.id,
+        phase=phase.slug,
+        team=submission.team.name if submission.team else None,
+        sha256=archive.sha256,
+    )
+    return submission
+
+
+def _earlier_attempt(
+    db: Session, access: Access, phase: Phase, details: SubmissionDetails
+) -> Submission | None:
+    user = access.require_user()
+    if not details.idempotency_key:
+        return None
+    return db.scalar(
+        select(Submission).filter_by(
+            phase_id=phase.id, user_id=user.id, idempotency_key=details.idempotency_key
+        )
+    )
+
+
+def _admit(
+    db: Session, access: Access, phase: Phase, details: SubmissionDetails, began_at: datetime
+) -> Team | None:
+    """The team that the submission is for. Organizers' entries know no deadline or quota."""
+    if phase.version is None:
+        raise Forbidden("This phase has no reference masks yet.", "phase_not_open")
+    if details.by_organizer:
+        access.require_organizer()
+        return _team_named(db, phase, details)
+    _require_open(phase, began_at)
+    team = team_for_submission(db, access.require_user(), access.challenge)
+    require_quota(db, phase, team)
+    return team
+
+
+def _team_named(db: Session, phase: Phase, details: SubmissionDetails) -> Team | None:
+    if details.baseline:
+        if details.team:
+            raise Invalid("A baseline belongs to no team: give one or the other.")
+        return None
+    team = db.scalar(
+        select(Team).filter_by(
+            challenge_id=phase.challenge_id, name=details.team, status="approved"
+        )
+    )
+    if team is None:
+        raise Invalid(f"This challenge has no approved team named “{details.team}”.")
+    return team
+
+
+def _require_open(phase: Phase, began_at: datetime) -> None:
+    if phase.opens_at and began_at < phase.opens_at:
+        raise Forbidden(f"This phase opens at {utc_text(phase.opens_at)}.", "phase_not_open")
+    if phase.closes_at is None:
+        return
+    closed = f"This phase closed at {utc_text(phase.closes_at)}."
+    if began_at >= phase.closes_at or phase.revealed_at:
+        raise Forbidden(closed, "phase_closed")
+    if now() > phase.closes_at + timedelta(minutes=phase.grace_minutes):
+        late = f"An upload begun in time had {phase.grace_minutes} more minutes to finish."
+        raise Forbidden(f"{closed} {late}", "phase_closed")

@@ -1,0 +1,113 @@
+"""What a team or an organizer can do to a submission after it is in."""
+
+from sqlalchemy import func, select, update
+from sqlalchemy.orm import Session, joinedload
+
+from app.audit import log as audit
+from app.challenges.access import Access
+from app.challenges.models import Phase, lock_phase
+from app.db import now
+from app.errors import Conflict, Invalid
+from app.fields import Given, Reason
+from app.incoming import ReceivedFile
+from app.storage import storage
+from app.submissions.models import Score, Submission
+
+MAX_PAPER_BYTES = 50 * 2**20
+
+
+class Disqualification(Given):
+    reason: Reason
+
+
+def _lock_entry(db: Session, access: Access, submission: Submission) -> None:
+    """A team that has seen its private scores must not use them to pick its entry."""
+    lock_phase(db, submission.phase_id)
+    db.refresh(submission)
+    db.refresh(submission.phase)
+    if submission.phase.revealed_at and not access.is_organizer:
+        raise Conflict("The results are revealed, so entries can no longer change.", "revealed")
+
+
+def _commit(
+    db: Session, access: Access, submission: Submission, what: str, **details: object
+) -> None:
+    action = f"submission.{what}"
+    audit.record(db, access.challenge, access.user, action, submission=submission.id, **details)
+    db.commit()
+
+
+def choose_final(db: Session, access: Access, submission: Submission) -> None:
+    _lock_entry(db, access, submission)
+    if submission.status != "scored" or submission.withdrawn_at:
+        raise Conflict("Only a scored entry that is not withdrawn can be the final one.")
+    if submission.disqualified_reason is not None:
+        raise Conflict("A disqualified entry cannot be the final one.")
+    rivals = update(Submission).filter_by(phase_id=submission.phase_id, team_id=submission.team_id)
+    if submission.phase.row_per_method or submission.is_baseline:
+        rivals = rivals.filter_by(method=submission.method)
+    db.execute(rivals.values(is_final=False))
+    submission.is_final = True
+    _commit(db, access, submission, "chosen")
+
+
+def withdraw(db: Session, access: Access, submission: Submission) -> None:
+    _lock_entry(db, access, submission)
+    submission.withdrawn_at = submission.withdrawn_at or now()
+    submission.is_final = False
+    _commit(db, access, submission, "withdrawn")
+
+
+def disqualify(db: Session, access: Access, submission: Submission, why: Disqualification) -> None:
+    access.require_organizer()
+    _lock_entry(db, access, submission)
+    submission.disqualified_reason = why.reason
+    _commit(db, access, submission, "disqualified", reason=why.reason)
+
+
+def restore(db: Session, access: Access, submission: Submission) -> None:
+    access.require_organizer()
+    _lock_entry(db, access, submission)
+    submission.disqualified_reason = None
+    _commit(db, access, submission, "restored")
+
+
+def require_paper_asked(submission: Submission) -> None:
+    if not submission.phase.asks_paper:
+        raise Conflict("This phase does not ask for a PDF.")
+
+
+def attach_paper(db: Session, access: Access, submission: Submission, paper: ReceivedFile) -> None:
+    with storage().open(paper.key) as file:
+        if b"%PDF-" not in file.read(1024):
+            raise Invalid(f"{paper.name} is not a PDF.", "not_a_pdf")
+    _lock_entry(db, access, submission)
+    replaced, submission.paper_key = submission.paper_key, paper.key
+    _commit(db, access, submission, "paper_added", sha256=paper.sha256)
+    if replaced:
+        storage().delete(replaced)
+
+
+def identical_groups(db: Session, phase: Phase) -> list[list[Submission]]:
+    """Submissions of different teams whose masks are the same in every case."""
+    if phase.version is None:
+        return []
+    scored = (Score.version_id == phase.version.id, Submission.team_id.is_not(None))
+    shared = (
+        select(Score.fingerprint)
+        .join(Score.submission)
+        .where(*scored)
+        .group_by(Score.fingerprint)
+        .having(func.count(Submission.team_id.distinct()) > 1)
+    )
+    found = (
+        select(Score.fingerprint, Submission)
+        .join(Score.submission)
+        .where(*scored, Score.fingerprint.in_(shared))
+        .options(joinedload(Submission.team))
+        .order_by(Submission.id)
+    )
+    groups: dict[str | None, list[Submission]] = {}
+    for fingerprint, submission in db.execute(found):
+        groups.setdefault(fingerprint, []).append(submission)
+    return list(groups.values())

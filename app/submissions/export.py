@@ -1,0 +1,149 @@
+"""Every result of a challenge, for its organizers: all versions and cases, at full precision."""
+
+import codecs
+import json
+from collections.abc import Iterator
+from typing import Any, Literal
+
+from fastapi import Response
+from sqlalchemy import select
+from sqlalchemy.orm import Session, joinedload, selectinload
+
+from app.audit import log as audit
+from app.challenges.access import Access
+from app.challenges.models import Phase
+from app.database import session
+from app.outgoing import attachment
+from app.submissions.models import Score, Submission
+from segboard.tables import write_csv
+
+Format = Literal["csv", "json"]
+Record = dict[str, Any]
+
+SUBMISSIONS_AT_ONCE = 20
+SUBMISSION_COLUMNS = (
+    *("submission", "phase", "team", "method", "description", "is_baseline", "by_organizer"),
+    *("is_final", "unranked_reason", "disqualified_reason", "created_at", "sha256"),
+)
+SCORE_COLUMNS = ("version", "version_status", "scoring_version", "status", "kind")
+
+
+def export_results(db: Session, access: Access, form: Format, cases: bool) -> Response:
+    challenge = access.challenge
+    audit.record(db, challenge, access.user, "results.exported", format=form)
+    records = _records(challenge.id, cases)
+    if form == "json":
+        chunks, media_type = _json(records), "application/json"
+    else:
+        chunks, media_type = _csv(records, *_columns(db, challenge.id)), "text/csv"
+    db.commit()
+    return attachment(chunks, f"{challenge.slug}-results.{form}", media_type)
+
+
+def _records(challenge_id: int, cases: bool) -> Iterator[Record]:
+    """A few submissions at a time, so that neither memory nor a connection is held for long."""
+    scores = selectinload(Submission.scores).undefer(Score.problems)
+    batch = (
+        select(Submission)
+        .where(Submission.phase.has(challenge_id=challenge_id))
+        .options(joinedload(Submission.team), scores.undefer(Score.cases) if cases else scores)
+        .order_by(Submission.id)
+        .limit(SUBMISSIONS_AT_ONCE)
+    )
+    last = 0
+    while True:
+        with session() as db:
+            submissions = db.scalars(batch.where(Submission.id > last)).all()
+            records = [_record(submission, cases) for submission in submissions]
+        if not records:
+            return
+        yield from records
+        last = records[-1]["submission"]
+
+
+def _record(submission: Submission, cases: bool) -> Record:
+    return {
+        "submission": submission.id,
+        "phase": submission.phase.slug,
+        "team": submission.team.name if submission.team else None,
+        "method": submission.method,
+        "description": submission.description,
+        "answers": submission.answers,
+        "is_baseline": submission.is_baseline,
+        "by_organizer": submission.by_organizer,
+        "is_final": submission.is_final,
+        "unranked_reason": submission.unranked_reason,
+        "disqualified_reason": submission.disqualified_reason,
+        "created_at": submission.created_at.isoformat(),
+        "sha256": submission.sha256,
+        "scores": [
+            _score(score, cases) for score in submission.scores if score.version.status != "refused"
+        ],
+    }
+
+
+def _score(score: Score, cases: bool) -> Record:
+    version = score.version
+    parts: Record = {}
+    for part in version.parts if score.status == "scored" else ():
+        parts[part] = {"summary": score.summary(part)}
+        if cases:
+            parts[part]["cases"] = {id_: score.cases[id_]["values"] for id_ in version.cases(part)}
+    return {
+        "version": version.number,
+        "version_status": version.status,
+        "scoring_version": version.scoring_version,
+        "status": score.status,
+        "kind": score.kind,
+        "problems": score.problems,
+        "parts": parts,
+    }
+
+
+def _json(records: Iterator[Record]) -> Iterator[bytes]:
+    yield b'{"submissions": ['
+    for index, record in enumerate(records):
+        yield (b",\n" if index else b"\n") + json.dumps(record).encode()
+    yield b"\n]}\n"
+
+
+def _columns(db: Session, challenge_id: int) -> tuple[list[str], list[tuple[str, str]]]:
+    """Every question that was answered, and every metric and region that was scored."""
+    phases = db.scalars(select(Phase).filter_by(challenge_id=challenge_id).order_by(Phase.id)).all()
+    answers = select(Submission.answers).where(Submission.phase.has(challenge_id=challenge_id))
+    questions = [question for given in db.scalars(answers.order_by(Submission.id)) for question in given]
+    values = [
+        (metric, region)
+        for phase in phases
+        for version in phase.versions
+        if version.status in ("rescoring", "live", "retired")
+        for metric in version.protocol.metrics
+        for region in (*version.protocol.regions_of(metric), "mean")
+    ]
+    return list(dict.fromkeys(questions)), list(dict.fromkeys(values))
+
+
+def _csv(
+    records: Iterator[Record], questions: list[str], values: list[tuple[str, str]]
+) -> Iterator[bytes]:
+    """One row for each case, after a row without a case that holds the part's summary."""
+
+    def lines(rows: list[list[Any]]) -> bytes:
+        return write_csv(rows).removeprefix(codecs.BOM_UTF8)
+
+    names = [f"{metric}/{region}" for metric, region in values]
+    asked = [f"answer/{question}" for question in questions]
+    # Excel needs the mark to read accents, and only the file's start can have it.
+    yield codecs.BOM_UTF8
+    yield lines([[*SUBMISSION_COLUMNS, *asked, *SCORE_COLUMNS, "part", "case", *names]])
+    for record in records:
+        about = [record[column] for column in SUBMISSION_COLUMNS]
+        about += [record["answers"].get(question) for question in questions]
+        rows = []
+        for score in record["scores"]:
+            start = about + [score[column] for column in SCORE_COLUMNS]
+            for part, result in (score["parts"] or {None: {"summary": {}}}).items():
+                for case, found in ({None: result["summary"]} | result.get("cases", {})).items():
+                    numbers = [found.get(metric, {}).get(region) for metric, region in values]
+                    rows.append([*start, part, case, *numbers])
+        yield lines(rows)

@@ -1,0 +1,75 @@
+"""How many more submissions a team may make, and when."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, select
+from sqlalchemy.orm import Session
+
+from app.challenges.models import Phase
+from app.db import now
+from app.errors import TooMany
+from app.settings import settings
+from app.submissions.models import Submission
+from app.teams.models import Team
+from app.templating import utc_text
+
+DAY = timedelta(hours=24)
+HOUR = timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Quota:
+    """None means no limit."""
+
+    daily_left: int | None
+    total_left: int | None
+    next_slot: datetime | None
+    """When the team may submit again, if only the daily quota is used up."""
+
+
+def _times(db: Session, phase: Phase, team: Team, *conditions: ColumnElement[bool]) -> list[datetime]:
+    """When the team itself made such submissions, latest first."""
+    own = select(Submission.created_at).where(
+        Submission.phase_id == phase.id, Submission.team_id == team.id, ~Submission.by_organizer
+    )
+    return list(db.scalars(own.where(*conditions).order_by(Submission.created_at.desc())))
+
+
+def quota_of(db: Session, phase: Phase, team: Team) -> Quota:
+    used = _times(db, phase, team, Submission.uses_quota.is_(True))
+    total_left = daily_left = next_slot = None
+    if phase.total_quota:
+        total_left = max(0, phase.total_quota - len(used))
+    if phase.daily_quota:
+        day_ago = now() - DAY
+        daily_left = max(0, phase.daily_quota - sum(time > day_ago for time in used))
+        if daily_left == 0 and total_left != 0:
+            next_slot = used[phase.daily_quota - 1] + DAY
+    return Quota(daily_left, total_left, next_slot)
+
+
+def require_quota(db: Session, phase: Phase, team: Team) -> None:
+    """Exact under concurrent requests when the caller holds `lock_phase`."""
+    quota = quota_of(db, phase, team)
+    if quota.total_left == 0:
+        message = f"Your team has used all {phase.total_quota} of its submissions to this phase."
+        raise TooMany(message, "total_quota")
+    if quota.next_slot:
+        message = f"Your team has used its {phase.daily_quota} submissions for 24 hours."
+        raise _until(quota.next_slot, message, "daily_quota")
+    allowed = settings().rejections_per_hour
+    rejected = _times(
+        db, phase, team, Submission.status == "rejected", Submission.created_at > now() - HOUR
+    )
+    if len(rejected) >= allowed:
+        message = (
+            f"{allowed} of your team's uploads were rejected within an hour; "
+            "`segboard check` gives the same verdict without uploading."
+        )
+        raise _until(rejected[allowed - 1] + HOUR, message, "too_many_rejections")
+
+
+def _until(moment: datetime, message: str, code: str) -> TooMany:
+    message = f"{message} The next slot is free at {utc_text(moment)}."
+    return TooMany(message, code, retry_after=(moment - now()).total_seconds())

@@ -1,0 +1,47 @@
+"""Uploads that arrive in one request: the caller is checked, and only then the body is read."""
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from sqlalchemy.orm import Session
+
+from app.challenges.access import Access
+from app.challenges.models import Phase
+from app.db import now
+from app.fields import parse
+from app.incoming import is_multipart, receive_body
+from app.submissions import accept, entries
+from app.submissions.accept import SubmissionDetails
+from app.submissions.models import Submission
+
+
+async def receive_submission(
+    request: Request,
+    db: Session,
+    access: Access,
+    phase: Phase,
+    details: SubmissionDetails,
+    file_name: str,
+) -> Submission:
+    began_at = now()
+    if not is_multipart(request):
+        await run_in_threadpool(accept.check_admission, db, access, phase, details)
+    elif access.is_organizer and not details.by_organizer:
+        # Whom an organizer submits for may be in the body.
+        await run_in_threadpool(db.commit)
+    else:
+        await run_in_threadpool(accept.check_sender, db, access, phase, details)
+    async with receive_body(request, "archives", file_name) as body:
+        given = details.model_dump(include=set(SubmissionDetails.model_fields)) | body.texts()
+        details, archive = parse(SubmissionDetails, given), body.require_file()
+        return await run_in_threadpool(
+            accept.accept_submission, db, access, phase, details, archive, began_at
+        )
+
+
+async def receive_paper(
+    request: Request, db: Session, access: Access, submission: Submission
+) -> None:
+    await run_in_threadpool(entries.require_paper_asked, submission)
+    await run_in_threadpool(db.commit)
+    async with receive_body(request, "papers", "paper.pdf", limit=entries.MAX_PAPER_BYTES) as body:
+        await run_in_threadpool(entries.attach_paper, db, access, submission, body.require_file())

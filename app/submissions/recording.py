@@ -1,0 +1,72 @@
+"""Writing down how scoring went. A worker calls these in the transaction that checks its lease."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
+
+from sqlalchemy import update
+from sqlalchemy.orm import Session
+
+import segboard
+from app.challenges.models import lock_phase
+from app.challenges.rescoring import switch_if_rescored
+from app.db import now
+from app.submissions.models import PENDING, Score, Status, Submission
+from segboard.problems import Problem
+from segboard.results import CaseScore, summarize
+
+
+def record_started(db: Session, score: Score) -> None:
+    db.execute(update(Score).filter_by(id=score.id, status="queued").values(status="scoring"))
+    if score.version.status == "live":
+        waiting = update(Submission).filter_by(id=score.submission_id, status="queued")
+        db.execute(waiting.values(status="scoring"))
+
+
+def record_requeued(db: Session, score: Score) -> None:
+    _record(db, score, "queued")
+
+
+def record_scored(
+    db: Session, score: Score, cases: Mapping[str, CaseScore], notes: Iterable[str] = ()
+) -> None:
+    version = score.version
+    if version.scoring_version != str(segboard.SCORING_VERSION):
+        record_failed(db, score, "The server was upgraded: the next version scores this entry.")
+        return
+    in_order = {case: cases[case] for case in version.grids}
+    whole = summarize(version.protocol, in_order, list(notes))
+    score.public_summary = whole.summary
+    if version.private_count:
+        score.public_summary, score.private_summary = (
+            summarize(version.protocol, {case: cases[case] for case in version.cases(part)}).summary
+            for part in version.parts
+        )
+    score.cases = {case: result.model_dump(mode="json") for case, result in in_order.items()}
+    score.kind, score.notes, score.hints = whole.kind, list(whole.notes), list(whole.hints)
+    masks = " ".join(str(result.fingerprint) for result in in_order.values())
+    score.fingerprint = hashlib.sha256(masks.encode()).hexdigest()
+    _record(db, score, "scored")
+
+
+def record_rejected(db: Session, score: Score, problems: Iterable[Problem]) -> None:
+    _record(db, score, "rejected", problems)
+
+
+def record_failed(db: Session, score: Score, message: str) -> None:
+    _record(db, score, "failed", [Problem("", "server_failed", message)])
+
+
+def _record(db: Session, score: Score, status: Status, problems: Iterable[Problem] = ()) -> None:
+    version, submission = score.version, score.submission
+    with db.no_autoflush:
+        lock_phase(db, version.phase_id)
+    db.refresh(version, ["status"])
+    db.refresh(submission, ["status", "uses_quota"])
+    score.status = status
+    score.problems = [asdict(problem) for problem in problems]
+    score.finished_at = None if status in PENDING else now()
+    if version.status == "live":
+        submission.take_status(status)
+    db.flush()
+    switch_if_rescored(db, version.phase)

@@ -1,0 +1,120 @@
+"""A submission as its reader may see it, for its page and for REST alike."""
+
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from sqlalchemy.orm import Session, joinedload, selectinload
+
+from app.challenges.access import Access
+from app.challenges.models import Part, Phase
+from app.jobs.scoring import Progress, progress_of
+from app.paging import Page, PageRequest, paginate
+from app.submissions.access import readable_submissions
+from app.submissions.feedback import feedback_for
+from app.submissions.models import PENDING, Score, Status, Submission
+from app.teams.models import Team
+from segboard.problems import Problem
+
+Values = dict[str, dict[str, float | None]]
+
+
+class Receipt(BaseModel):
+    """Proof of which archive arrived, and when."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    id: int
+    status: Status
+    url: str
+    created_at: datetime
+    file_name: str
+    size: int
+    sha256: str
+
+
+class SubmissionRow(Receipt):
+    team: str | None
+    method: str
+    is_baseline: bool
+    by_organizer: bool
+    is_final: bool
+    withdrawn_at: datetime | None
+    disqualified_reason: str | None
+    unranked_reason: str | None
+    version: int | None
+    kind: str | None
+    summary: Values | None
+    """Of the public cases. None where it is not yet known, or the feedback policy hides it."""
+    private_summary: Values | None
+
+
+class SubmissionView(SubmissionRow):
+    description: str
+    answers: dict[str, str]
+    has_paper: bool
+    progress: Progress | None
+    problems: list[Problem]
+    notes: list[str]
+    hints: list[str]
+    """For organizers only."""
+    cases: dict[str, Values]
+    """The cases whose values the feedback policy shows."""
+
+
+def _summary(access: Access, score: Score | None, part: Part) -> Values | None:
+    if score is None:
+        return None
+    feedback = feedback_for(score.version.phase, access.is_organizer, part)
+    return feedback.round(score.summary(part)) if feedback.summary else None
+
+
+def _cases(access: Access, score: Score) -> dict[str, Values]:
+    shown = {}
+    for part in score.version.parts if score.status == "scored" else ():
+        feedback = feedback_for(score.version.phase, access.is_organizer, part)
+        if feedback.per_case:
+            for case in score.version.cases(part):
+                shown[case] = feedback.round(score.cases[case]["values"])
+    return shown
+
+
+def row_of(access: Access, submission: Submission) -> SubmissionRow:
+    score = submission.score
+    computed: dict[str, Any] = {
+        "team": submission.team.name if submission.team else None,
+        "version": score.version.number if score else None,
+        "kind": score.kind if score else None,
+        "summary": _summary(access, score, "public"),
+        "private_summary": _summary(access, score, "private"),
+    }
+    copied = SubmissionRow.model_fields.keys() - computed
+    return SubmissionRow(**computed, **{name: getattr(submission, name) for name in copied})
+
+
+def view_of(db: Session, access: Access, submission: Submission) -> SubmissionView:
+    score = submission.score
+    return SubmissionView(
+        **dict(row_of(access, submission)),
+        description=submission.description,
+        answers=submission.answers,
+        has_paper=submission.paper_key is not None,
+        progress=progress_of(db, score.id) if score and score.status in PENDING else None,
+        problems=score.problems if score else [],
+        notes=score.notes if score else [],
+        hints=score.hints if score and access.is_organizer else [],
+        cases=_cases(access, score) if score else {},
+    )
+
+
+def list_submissions(
+    db: Session, access: Access, phase: Phase, paging: PageRequest, team: str = ""
+) -> Page[SubmissionRow]:
+    """A team's own submissions, or for organizers everyone's, newest first."""
+    access.require_user()
+    query = readable_submissions(access, phase).order_by(Submission.id.desc())
+    if team:
+        query = query.where(Submission.team.has(Team.name == team))
+    scores = selectinload(Submission.scores).selectinload(Score.version)
+    page = paginate(db, query.options(joinedload(Submission.team), scores), paging)
+    return page.map(lambda submission: row_of(access, submission))
