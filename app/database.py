@@ -1,19 +1,21 @@
 """The database engine, its sessions and its migration."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 from fastapi import Depends
-from filelock import FileLock
 from pydantic import PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
 from sqlalchemy.orm import Session
 
 from app.db import load_models
 from app.settings import cached, settings
 
 MIGRATION_LOCK = 0x5E6B0A2D
+# The database is away, full, locked or out of connections: the same request may work later.
+DATABASE_OUTAGES = (exc.OperationalError, exc.TimeoutError)
 
 
 class DatabaseSettings(BaseSettings):
@@ -79,17 +81,22 @@ def _request_session() -> Iterator[Session]:
 Db = Annotated[Session, Depends(_request_session)]
 
 
-def migrate() -> None:
-    """Bring the tables up to date. Processes that start together take turns."""
-    from alembic import command
-
-    from migrations import configuration
-
-    database = engine()
-    with FileLock(settings().data_dir / "migration.lock"), database.begin() as connection:
-        if database.dialect.name == "postgresql":
+@contextmanager
+def changing_tables() -> Iterator[Connection]:
+    """A transaction that covers definitions too. Processes that start together take turns."""
+    with engine().begin() as connection:
+        if connection.dialect.name == "postgresql":
             connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
         else:
             # The driver would commit each CREATE TABLE alone, and a crash leave half the tables.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield connection
+
+
+def migrate() -> None:
+    from alembic import command
+
+    from migrations import configuration
+
+    with changing_tables() as connection:
         command.upgrade(configuration(connection), "head")

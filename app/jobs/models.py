@@ -2,9 +2,10 @@ from datetime import datetime
 from typing import Any, Literal
 
 from sqlalchemy import BigInteger, ForeignKey, Index, String
-from sqlalchemy.orm import Mapped, mapped_column
+from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.db import Base, now
+from app.submissions.models import Score
 
 Lane = Literal["scoring", "background"]
 JobStatus = Literal["queued", "running", "failed"]
@@ -42,6 +43,8 @@ class Job(Base):
     # For operators alone: a traceback may describe the reference.
     error: Mapped[str] = mapped_column(default="")
 
+    score: Mapped[Score | None] = relationship()
+
 
 class Batch(Base):
     """The outcome of some cases of a score, kept until the others are done."""
@@ -52,6 +55,7 @@ class Batch(Base):
         ForeignKey("scores.id", ondelete="CASCADE"), primary_key=True
     )
     start: Mapped[int] = mapped_column(primary_key=True)
+    stop: Mapped[int]
     outcome_json: Mapped[str]
 
 

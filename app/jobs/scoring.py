@@ -1,5 +1,6 @@
 """Queueing a score: shared out among idle workers, and taking turns with other teams."""
 
+import logging
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,6 +18,8 @@ LIVE, RESCORING = 0, 1
 # Opening an archive costs about as much as scoring a few small cases.
 SMALLEST_SHARE = 8
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Progress:
@@ -31,6 +34,7 @@ def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
     db.flush()
     cancel_score(db, score.id)
     enqueue_cases(db, score, range(_case_count(score)), RESCORING if background else LIVE)
+    log.info("Score queued", extra={"submission": score.submission_id})
 
 
 def enqueue_cases(db: Session, score: Score, cases: range, priority: int, freed: int = 0) -> None:

@@ -1,6 +1,5 @@
 """Where archives, references and other files live: a folder or an S3 bucket."""
 
-from pydantic import ByteSize
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from app.settings import cached, settings
@@ -23,15 +22,13 @@ class StorageSettings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
 
     storage_url: str | None = None
-    disk_reserve: ByteSize = ByteSize(2**30)
 
 
 @cached
 def storage() -> Storage:
-    chosen = StorageSettings()
-    location = chosen.storage_url or str(settings().data_dir / "files")
+    location = StorageSettings().storage_url or str(settings().data_dir / "files")
     if location.startswith("s3://"):
         from app.storage.s3 import S3Storage
 
         return S3Storage(location)
-    return FolderStorage.at(location, chosen.disk_reserve)
+    return FolderStorage.at(location, settings().limits.disk_reserve_bytes)

@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, Protocol
+from typing import IO, BinaryIO, Protocol
 
 from anyio import CancelScope, to_thread
 
@@ -17,8 +17,11 @@ from app.storage.scratch import scratch_folder
 CHUNK_BYTES = 2**20
 
 
-class StorageUnavailable(OSError):  # noqa: N818 - a state, like the HTTP status it becomes
-    """The storage cannot be used for now, through no fault of the caller or the file."""
+class StorageUnavailable(Exception):
+    """The storage cannot be used for now, through no fault of the caller or the file.
+
+    It is no OSError, which archive readers would report as a corrupt file.
+    """
 
 
 class StorageFull(StorageUnavailable):
@@ -155,6 +158,6 @@ class Storage(ABC):
             yield path
 
 
-def chunks_of(file: BinaryIO) -> Iterator[bytes]:
+def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
     while chunk := file.read(CHUNK_BYTES):
         yield chunk

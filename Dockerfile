@@ -1,0 +1,25 @@
+FROM python:3.13-slim AS build
+RUN pip install --no-cache-dir uv
+WORKDIR /source
+COPY . .
+# The lock file pins the versions; only what the server needs is installed.
+RUN uv venv /opt/segboard \
+    && uv pip install --python /opt/segboard --no-cache --compile-bytecode \
+        --constraint requirements.lock .
+
+FROM python:3.13-slim
+COPY --from=build /opt/segboard /opt/segboard
+RUN useradd --system --uid 10001 --home-dir /data segboard \
+    && install --directory --owner segboard --mode 700 /data /var/cache/segboard
+# Kernels compiled for the build machine's processor would be compiled again on any other.
+ENV PATH=/opt/segboard/bin:$PATH \
+    SEGBOARD_DATA_DIR=/data \
+    NUMBA_CACHE_DIR=/var/cache/segboard \
+    NUMBA_CPU_NAME=generic
+USER segboard
+WORKDIR /data
+RUN python -c "from segboard.warm_up import warm_up; warm_up()"
+VOLUME /data
+EXPOSE 8000
+ENTRYPOINT ["segboard"]
+CMD ["serve", "--host", "0.0.0.0", "--port", "8000"]

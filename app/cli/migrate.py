@@ -1,0 +1,9 @@
+import click
+
+
+@click.command()
+def migrate() -> None:
+    """Bring the database's tables up to this release."""
+    from app import database
+
+    database.migrate()

@@ -1,0 +1,72 @@
+"""Running the web application under uvicorn."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from math import ceil
+
+import uvicorn
+from anyio import to_thread
+from fastapi import APIRouter, FastAPI
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.jobs.embedded import embedded_worker
+from app.jobs.settings import job_settings
+from app.operations.logs import configure_logs
+from app.operations.orphans import die_with_parent
+from app.storage import scratch_folder
+from segboard.problems import Refused
+
+# A request keeps its connection between the threads it visits. With few threads, requests that
+# wait for a connection would take them all, and those that have one could never finish.
+REQUEST_THREADS = 4096
+
+
+class ServingSettings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
+
+    trusted_proxies: str = "127.0.0.1,::1"
+
+
+@asynccontextmanager
+async def _lifespan(_app: FastAPI) -> AsyncIterator[None]:
+    to_thread.current_default_thread_limiter().total_tokens = REQUEST_THREADS
+    with embedded_worker():
+        yield
+
+
+def served_app() -> FastAPI:
+    """The application of one web process."""
+    die_with_parent()
+    configure_logs()
+    from app.factory import create_app
+
+    app = create_app()
+    app.include_router(APIRouter(lifespan=_lifespan))
+    return app
+
+
+def run_server(host: str, port: int, processes: int = 1) -> None:
+    """Serve until a signal says to stop."""
+    configure_logs()
+    with ExitStack() as stack:
+        if processes > 1:
+            if job_settings().is_embedded:
+                message = "Several web processes share rate limits and workers through Redis."
+                raise Refused.because("no_broker", f"{message} Set SEGBOARD_BROKER_URL.")
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(stack.enter_context(scratch_folder()))
+        uvicorn.run(
+            f"{__name__}:{served_app.__name__}",
+            factory=True,
+            host=host,
+            port=port,
+            workers=processes,
+            forwarded_allow_ips=ServingSettings().trusted_proxies,
+            timeout_graceful_shutdown=ceil(job_settings().shutdown_seconds),
+            # Longer than a proxy keeps an idle connection, or it would reuse one as it closes.
+            timeout_keep_alive=125,
+            ws="none",
+            server_header=False,
+            log_config=None,
+            access_log=False,
+        )

@@ -1,0 +1,58 @@
+"""The inside of a job process. It imports the engine itself, after it has set itself up."""
+
+import gc
+import os
+import pkgutil
+import signal
+import tempfile
+from contextlib import suppress
+from multiprocessing.connection import Connection
+
+from app.operations.orphans import die_with_parent
+from worker.allowance import Allowance, report_to
+
+IDLE_SECONDS = 30
+
+
+def serve(pipe: Connection, allowance: Allowance, lane: str, scratch: str) -> None:
+    """Answer each claim on the pipe with a setback or None, after one None for "ready"."""
+    die_with_parent()
+    # A terminal and systemd signal the whole group, but the parent decides when work stops.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
+    tempfile.tempdir = scratch
+    report_to(allowance)
+    if lane == "background" and hasattr(os, "nice"):
+        os.nice(10)
+
+    from app.operations.logs import configure_logs
+    from worker.archives import close_paused_archives
+    from worker.execution import attempt
+
+    configure_logs()
+    if lane == "scoring":
+        _warm_up()
+    with suppress(EOFError, BrokenPipeError):
+        pipe.send(None)
+        while True:
+            if not pipe.poll(IDLE_SECONDS):
+                close_paused_archives()
+            pipe.send(attempt(pipe.recv()))
+
+
+def _warm_up() -> None:
+    """Load everything that the first submission would otherwise wait for."""
+    from segboard.warm_up import warm_up
+    from sqlalchemy.orm import configure_mappers
+
+    from app.database import engine
+    from app.jobs.doorbell import celery
+    from app.jobs.scoring import SCORE_CASES
+
+    pkgutil.resolve_name(SCORE_CASES)
+    engine()
+    configure_mappers()
+    celery()
+    warm_up()
+    gc.freeze()  # or every full collection walks all these modules' objects again

@@ -1,0 +1,35 @@
+"""Running one claimed job to its end."""
+
+import logging
+import time
+import traceback
+
+from app.database import DATABASE_OUTAGES, session
+from app.operations.logs import labelled
+from app.storage import StorageUnavailable
+from worker.allowance import allow
+from worker.leases import Claim, Setback, finish
+
+log = logging.getLogger(__name__)
+
+
+def execute(claim: Claim) -> None:
+    started = time.monotonic()
+    with labelled(claim.labels), session() as db:
+        task = claim.task
+        allow(task.seconds)
+        task(db, **claim.arguments)
+        if finish(db, claim):
+            log.info("Job done", extra={"seconds": round(time.monotonic() - started, 3)})
+        else:
+            log.warning("Job not recorded: it was cancelled, or its lease ran out")
+
+
+def attempt(claim: Claim) -> Setback | None:
+    try:
+        execute(claim)
+    except (StorageUnavailable, *DATABASE_OUTAGES):
+        return Setback("pause", "The database or the storage is away.", traceback.format_exc())
+    except Exception:
+        return Setback("crash", "The server met an error.", traceback.format_exc())
+    return None
