@@ -19,7 +19,6 @@ from app.storage import StorageFull, StorageUnavailable
 from app.templating import redirect, render
 from segboard.problems import Problem, Refused
 
-
 log = logging.getLogger(__name__)
 
 
@@ -81,7 +80,9 @@ def install_error_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(StorageUnavailable)
     async def storage_away(request: Request, error: StorageUnavailable) -> Response:
-        status, code = (507, "disk_full") if isinstance(error, StorageFull) else (503, "unavailable")
+        status, code = (
+            (507, "disk_full") if isinstance(error, StorageFull) else (503, "unavailable")
+        )
         log.warning("The storage refused: %s", error.__cause__ or error)
         return error_response(
             request, status, [Problem("", code, str(error))], {"Retry-After": "30"}

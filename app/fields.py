@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import (
     AwareDatetime,
@@ -36,6 +36,11 @@ class Given(BaseModel):
     """What a user sends. A misspelt key is refused, not ignored."""
 
     model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+
+    @classmethod
+    def of(cls, row: object) -> Self:
+        """The same fields, read back from a row."""
+        return cls.model_validate(row, from_attributes=True)
 
     def copy_onto(self, row: object, fields: type["Given"]) -> dict[str, Any]:
         """Set on a row those of `fields` that were given, and return the ones that changed."""

@@ -6,24 +6,26 @@ calls `receive_body` has checked its caller first.
 
 import secrets
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
 from pathlib import PureWindowsPath
 
 from anyio import CancelScope, to_thread
 from fastapi import Request
+from pydantic import BaseModel
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
-
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from segboard.problems import Refused
+
 from app.errors import Invalid, TooLarge
 from app.guards import DEFAULT_BODY_BYTES, allow_body
 from app.settings import settings
 from app.storage import storage
+from segboard.problems import Refused
 
 FILE = {"type": "string", "format": "binary"}
+RAW_FILE: dict[str, object] = {"application/octet-stream": {"schema": FILE}}
 
 
 @dataclass(frozen=True)
@@ -47,18 +49,23 @@ class Body:
 
     def texts(self, but: Collection[str] = ()) -> dict[str, str]:
         try:
-            return {name: data.decode() for name, data in self.parts.items() if name not in but}
+            return {
+                name: data.decode("utf-8-sig").replace("\r\n", "\n")
+                for name, data in self.parts.items()
+                if name not in but
+            }
         except UnicodeDecodeError:
-            raise Invalid("A form field is not UTF-8 text.") from None
+            raise Invalid("A field or text file of the form is not UTF-8.", "encoding") from None
 
 
-def upload_schema(*small_files: str) -> dict[str, object]:
-    """The OpenAPI description of a body that `receive_body` reads."""
-    parts = {"type": "object", "properties": dict.fromkeys(("file", *small_files), FILE)}
-    content = {
-        "application/octet-stream": {"schema": FILE},
-        "multipart/form-data": {"schema": parts},
+def form_schema(fields: type[BaseModel], raw: bool = False) -> dict[str, object]:
+    """The OpenAPI description of a body that this module reads."""
+    texts = {
+        name: {"type": "string", "description": info.description or ""}
+        for name, info in fields.model_fields.items()
     }
+    parts = {"type": "object", "properties": {"file": FILE, **texts}}
+    content = (RAW_FILE if raw else {}) | {"multipart/form-data": {"schema": parts}}
     return {"requestBody": {"content": content}}
 
 
@@ -67,8 +74,9 @@ def new_key(folder: str) -> str:
 
 
 def plain_name(name: str) -> str:
-    """A file's name without folders or control characters. It is shown, and never opened."""
-    return "".join(filter(str.isprintable, PureWindowsPath(name).name))[-200:] or "upload"
+    """A file's name without folders or control characters. It fits any file system."""
+    last = PureWindowsPath("".join(filter(str.isprintable, name))).name
+    return last.encode()[-200:].decode(errors="ignore").strip(". ") or "upload"
 
 
 def is_multipart(request: Request) -> bool:
@@ -103,6 +111,15 @@ async def receive_body(
             with CancelScope(shield=True):
                 await to_thread.run_sync(storage().delete, body.file.key)
         raise
+
+
+def receive_form(
+    request: Request, folder: str, small_files: Collection[str] = ()
+) -> AbstractAsyncContextManager[Body]:
+    """`receive_body`, for a route whose fields travel with the file."""
+    if not is_multipart(request):
+        raise Invalid("Send the fields and the file as multipart/form-data, as `curl -F` does.")
+    return receive_body(request, folder, small_files=small_files)
 
 
 async def _store(folder: str, name: str, chunks: AsyncIterator[bytes]) -> ReceivedFile:

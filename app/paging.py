@@ -1,7 +1,7 @@
 """Lists, a page at a time."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic, TypeVar
 
@@ -49,3 +49,10 @@ def paginate(db: Session, query: Select[Any], paging: PageRequest) -> Page[Any]:
     total = db.scalar(select(func.count()).select_from(query.order_by(None).subquery())) or 0
     items = db.scalars(query.limit(paging.per_page).offset((paging.page - 1) * paging.per_page))
     return Page(list(items), total, paging.page, paging.per_page)
+
+
+def page_of(items: Sequence[T], paging: PageRequest) -> Page[T]:
+    """One page of a list that is in memory already."""
+    start = (paging.page - 1) * paging.per_page
+    shown = list(items[start : start + paging.per_page])
+    return Page(shown, len(items), paging.page, paging.per_page)

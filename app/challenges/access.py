@@ -8,7 +8,7 @@ from fastapi import Depends, Path
 from sqlalchemy import Select, and_, bindparam, or_, select
 from sqlalchemy.orm import Session, joinedload
 
-from app.accounts.callers import OptionalCaller
+from app.accounts.callers import Caller, OptionalCaller
 from app.accounts.models import User
 from app.challenges.models import Challenge, Organizer, Phase
 from app.database import Db
@@ -109,6 +109,15 @@ def find_phase(challenge: Challenge, slug: str) -> Phase:
         if phase.slug == slug:
             return phase
     raise NotFound("This challenge has no such phase.")
+
+
+async def _creator(user: Caller) -> User:
+    if not user.may_create_challenges:
+        raise Forbidden("Your account may not create challenges. Ask this server's operator.")
+    return user
+
+
+Creator = Annotated[User, Depends(_creator)]
 
 
 def _invited(slug: str, db: Db, user: OptionalCaller) -> Access:

@@ -1,7 +1,5 @@
 """A whole challenge as one TOML document. It names no files, so it is safe to take over HTTP."""
 
-import tomllib
-
 import tomli_w
 from sqlalchemy.orm import Session
 
@@ -20,17 +18,11 @@ from app.challenges.schemas import (
 from app.challenges.versions import base_version, changed_scoring, queue_version, scoring_of
 from app.errors import Invalid
 from app.fields import NOTHING, Given, parse
-from segboard.problems import Refused
+from segboard.protocols import parse_toml
 
 
 def parse_definition(data: bytes, file: str = "") -> ChallengeDefinition:
-    try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise Refused.because("encoding", "Save the definition as UTF-8.", file) from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise Refused.because("toml", f"The definition is not TOML: {error}", file) from None
-    return parse(ChallengeDefinition, document, file)
+    return parse(ChallengeDefinition, parse_toml(data, file), file)
 
 
 def definition_text(challenge: Challenge) -> str:
@@ -50,19 +42,13 @@ def _table(fields: type[Given], row: object) -> dict[str, object]:
     return {name: NOTHING if value is None else value for name, value in values.items()}
 
 
-def create_challenge(db: Session, owner: User, definition: ChallengeDefinition) -> Challenge:
-    editing.require_creator(owner)
+def create_challenge(db: Session, owner: User | None, definition: ChallengeDefinition) -> Challenge:
     access = editing.put_new_challenge(db, owner, definition)
     apply_definition(db, access, definition)
     return access.challenge
 
 
 def apply_definition(db: Session, access: Access, definition: ChallengeDefinition) -> None:
-    put_definition(db, access, definition)
-    db.commit()
-
-
-def put_definition(db: Session, access: Access, definition: ChallengeDefinition) -> None:
     """Add and change what the definition names. Nothing that it leaves out is removed."""
     if definition.slug != access.challenge.slug:
         raise Invalid(f"slug: this challenge's is {access.challenge.slug}, and cannot change.")
@@ -74,6 +60,7 @@ def put_definition(db: Session, access: Access, definition: ChallengeDefinition)
         editing.put_page(db, access, page.slug, page)
     for phase in definition.phases:
         _put_phase(db, access, phase)
+    db.commit()
 
 
 def _put_phase(db: Session, access: Access, definition: PhaseDefinition) -> None:

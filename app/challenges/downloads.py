@@ -2,8 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import Response
 from pydantic import HttpUrl
 from sqlalchemy.orm import Session
 
@@ -58,10 +57,14 @@ def remove_download(db: Session, access: Access, phase: Phase, download_id: int)
         storage().delete(download.file_key)
 
 
-def send_download(db: Session, access: Access, phase: Phase, download_id: int) -> Response:
+def require_member(access: Access) -> None:
     access.require_user()
     if not access.is_member:
         raise Forbidden("Downloads are for approved teams. Register for the challenge first.")
+
+
+def send_download(db: Session, access: Access, phase: Phase, download_id: int) -> Response:
+    require_member(access)
     download = _find(phase, download_id)
     if download.released_at and not download.is_released and not access.is_organizer:
         raise Forbidden(f"This download is released at {utc_text(download.released_at)}.")

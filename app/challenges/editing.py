@@ -4,6 +4,7 @@ The functions named `put_*` leave the commit to their caller, so that a whole de
 applied or none of it.
 """
 
+from sqlalchemy import select
 from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
@@ -20,12 +21,12 @@ from app.challenges.schemas import (
     PhaseSettings,
 )
 from app.db import now
-from app.errors import Conflict, Forbidden, Invalid, NotFound
+from app.errors import Conflict, Invalid, NotFound
 
 
-def require_creator(user: User) -> None:
-    if not user.may_create_challenges:
-        raise Forbidden("Your account may not create challenges. Ask this server's operator.")
+def require_free_slug(db: Session, slug: str) -> None:
+    if db.scalar(select(Challenge.id).filter_by(slug=slug)):
+        raise _taken(slug)
 
 
 def put_new_challenge(db: Session, owner: User | None, new: NewChallenge) -> Access:
@@ -33,7 +34,7 @@ def put_new_challenge(db: Session, owner: User | None, new: NewChallenge) -> Acc
     challenge.title = new.title or new.slug
     if owner:
         challenge.organizers.append(Organizer(user_id=owner.id))
-    _insert(db, challenge, f"There is already a challenge at {challenge.url}.")
+    _insert(db, challenge)
     audit.record(db, challenge, owner, "challenge.created")
     return Access(challenge, owner, is_organizer=True)
 
@@ -86,7 +87,7 @@ def delete_page(db: Session, access: Access, slug: str) -> None:
 def put_new_phase(db: Session, access: Access, new: NewPhase) -> Phase:
     values = new.model_dump(include=set(NewPhase.model_fields))
     phase = Phase(challenge_id=access.challenge.id, **values | {"title": new.title or new.slug})
-    _insert(db, phase, f"This challenge already has a phase named {new.slug}.")
+    _insert(db, phase)
     db.expire(access.challenge, ["phases"])
     _check_phase(phase)
     audit.record(db, access.challenge, access.user, "phase.created", **values)
@@ -106,7 +107,9 @@ def put_phase_settings(db: Session, access: Access, phase: Phase, changes: Phase
     phase.title = phase.title or phase.slug
     _check_phase(phase)
     if changed:
-        audit.record(db, access.challenge, access.user, "phase.changed", phase=phase.slug, **changed)
+        audit.record(
+            db, access.challenge, access.user, "phase.changed", phase=phase.slug, **changed
+        )
 
 
 def update_phase(db: Session, access: Access, phase: Phase, changes: PhaseSettings) -> None:
@@ -120,7 +123,11 @@ def _check_phase(phase: Phase) -> None:
     if phase.revealed_at and phase.state != "closed":
         raise Conflict("This phase's results are revealed, so it cannot reopen. Add a new phase.")
     for other in phase.challenge.phases:
-        if phase.task and other is not phase and (other.task, other.stage) == (phase.task, phase.stage):
+        if (
+            phase.task
+            and other is not phase
+            and (other.task, other.stage) == (phase.task, phase.stage)
+        ):
             raise Invalid(
                 f"stage: {other.title} is already the “{phase.stage}” stage of the task "
                 f"“{phase.task}”. Name another stage, such as validation or test."
@@ -165,10 +172,14 @@ def remove_organizer(db: Session, access: Access, name: str) -> None:
     db.commit()
 
 
-def _insert(db: Session, row: Challenge | Phase, if_taken: str) -> None:
+def _taken(slug: str) -> Conflict:
+    return Conflict(f"The short name {slug} is taken. Choose another.", "slug_taken")
+
+
+def _insert(db: Session, row: Challenge | Phase) -> None:
     db.add(row)
     try:
         db.flush()
     except IntegrityError:
         db.rollback()
-        raise Conflict(f"{if_taken} Choose another short name.", "slug_taken") from None
+        raise _taken(row.slug) from None

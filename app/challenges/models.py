@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
+from segboard.references import reference_file_name
 from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint, text, update
 from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
@@ -12,7 +13,6 @@ from app.db import Base, now
 from app.settings import settings
 from segboard.manifest import Manifest
 from segboard.protocols import Protocol
-from segboard.references import reference_file_name
 
 Registration = Literal["open", "approval", "invitation"]
 FeedbackLevel = Literal["none", "summary", "per_case"]
@@ -166,8 +166,8 @@ class Version(Base):
     )
     # The reference masks as they were uploaded; None while the version is waiting for them.
     source_key: Mapped[str | None]
-    source_name: Mapped[str | None]
-    source_sha256: Mapped[str | None]
+    source_name: Mapped[str] = mapped_column(default="")
+    source_sha256: Mapped[str] = mapped_column(default="")
     folder: Mapped[str]
     public_count: Mapped[int] = mapped_column(default=0)
     private_count: Mapped[int] = mapped_column(default=0)
@@ -208,6 +208,10 @@ class Version(Base):
     def cases(self, part: Part) -> list[str]:
         private = set(self.private_cases)
         return [case for case in self.grids if (case in private) == (part == "private")]
+
+    def take_source(self, key: str, name: str, sha256: str) -> None:
+        self.source_key, self.source_name, self.source_sha256 = key, name, sha256
+        self.status = "preparing"
 
     def reference_key(self, case: str) -> str:
         return f"{self.folder}/cases/{reference_file_name(case)}"

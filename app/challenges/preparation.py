@@ -5,6 +5,8 @@ from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
 
+from segboard.example import write_example_archive
+from segboard.references import ReferenceReport, prepare_references, reference_file_name
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Version, lock_phase
@@ -13,9 +15,7 @@ from app.jobs.background import background
 from app.settings import settings
 from app.storage import scratch_folder, storage
 from app.storage.base import chunks_of
-from segboard.example import write_example_archive
 from segboard.problems import Problem, Refused
-from segboard.references import ReferenceReport, prepare_references, reference_file_name
 
 
 def prepare_masks(version: Version, masks: Path, jobs: int = 1) -> ReferenceReport:
@@ -104,7 +104,7 @@ def prepare_version(db: Session, version_id: int) -> None:
     try:
         with storage().local_file(version.source_key) as stored, scratch_folder() as folder:
             # The reader takes a single mask's case, and the words of its messages, from the name.
-            named = folder / (version.source_name or "reference.zip")
+            named = folder / version.source_name
             named.symlink_to(stored)
             report = prepare_masks(version, named)
     except Refused as refusal:

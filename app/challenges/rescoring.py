@@ -15,7 +15,9 @@ from app.submissions.models import Score, Submission
 def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:
     """Read afresh, since another process may have moved them on."""
     found = select(Version).where(Version.phase_id == phase.id, Version.status.in_(statuses))
-    return list(db.scalars(found.order_by(Version.number).execution_options(populate_existing=True)))
+    return list(
+        db.scalars(found.order_by(Version.number).execution_options(populate_existing=True))
+    )
 
 
 def start_rescoring(db: Session, version: Version) -> None:
@@ -71,4 +73,6 @@ def switch_to(db: Session, version: Version) -> None:
 
 def score_counts(db: Session, version: Version) -> Counter[str]:
     by_status = select(Score.status, func.count()).filter_by(version_id=version.id)
-    return Counter({status: count for status, count in db.execute(by_status.group_by(Score.status))})
+    return Counter(
+        {status: count for status, count in db.execute(by_status.group_by(Score.status))}
+    )

@@ -79,7 +79,7 @@ def _read_protocol(scoring: Scoring) -> Protocol:
     return protocol.adjusted(crop="none" if scoring.crop == "none" else int(scoring.crop))
 
 
-def draft_version(base: Version | None, changes: Scoring, source: ReceivedFile | None) -> Version:
+def draft_version(base: Version | None, changes: NewVersion) -> Version:
     """The version that follows `base`, not yet in any phase. What is not given carries over."""
     scoring = changed_scoring(base, changes)
     if base and (scoring.protocol, scoring.crop) == (base.protocol_source, base.crop):
@@ -87,6 +87,8 @@ def draft_version(base: Version | None, changes: Scoring, source: ReceivedFile |
     else:
         protocol_json = _read_protocol(scoring).model_dump_json()
     version = Version(
+        status="waiting",
+        reason=changes.reason,
         protocol_source=scoring.protocol,
         crop=scoring.crop,
         protocol_json=protocol_json,
@@ -97,13 +99,8 @@ def draft_version(base: Version | None, changes: Scoring, source: ReceivedFile |
         private_cases=scoring.private_cases,
         folder=new_key("references"),
     )
-    if source:
-        version.source_key, version.source_name = source.key, source.name
-        version.source_sha256 = source.sha256
-    elif base:
-        version.source_key, version.source_name = base.source_key, base.source_name
-        version.source_sha256 = base.source_sha256
-    version.status = "preparing" if version.source_key else "waiting"
+    if base and base.source_key:
+        version.take_source(base.source_key, base.source_name, base.source_sha256)
     return version
 
 
@@ -130,10 +127,10 @@ def queue_version(
     db: Session, access: Access, phase: Phase, changes: NewVersion, source: ReceivedFile | None
 ) -> Version:
     """Add a version in the caller's transaction; a worker checks and prepares its masks."""
-    version = draft_version(base_version(phase), changes, source)
-    version.reason = changes.reason
-    if not changes.drop_deleted:
-        require_archives(db, phase)
+    require_archives(db, phase, changes)
+    version = draft_version(base_version(phase), changes)
+    if source:
+        version.take_source(source.key, source.name, source.sha256)
     add_version(db, access, phase, version)
     if version.source_key:
         enqueue(db, prepare_version, version_id=version.id)
@@ -157,8 +154,8 @@ def count_deleted_archives(db: Session, phase: Phase) -> int:
     return db.scalar(deleted.where(Submission.archive_key.is_(None))) or 0
 
 
-def require_archives(db: Session, phase: Phase) -> None:
-    if count := count_deleted_archives(db, phase):
+def require_archives(db: Session, phase: Phase, changes: NewVersion) -> None:
+    if not changes.drop_deleted and (count := count_deleted_archives(db, phase)):
         raise Conflict(
             f"The archives of {count} scored submissions were deleted, so a new version's "
             "leaderboard would lack them. To go on regardless, set drop_deleted.",

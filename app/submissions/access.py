@@ -45,3 +45,11 @@ async def _access(found: _Found) -> Access:
 SeenSubmission = Annotated[Submission, Depends(_submission)]
 SubmissionAccess = Annotated[Access, Depends(_access)]
 """The caller's standing in the challenge of the submission that the path names."""
+
+
+async def _managed(access: SubmissionAccess) -> Access:
+    access.require_organizer()
+    return access
+
+
+ManagedSubmission = Annotated[Access, Depends(_managed)]

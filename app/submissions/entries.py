@@ -59,14 +59,12 @@ def withdraw(db: Session, access: Access, submission: Submission) -> None:
 
 
 def disqualify(db: Session, access: Access, submission: Submission, why: Disqualification) -> None:
-    access.require_organizer()
     _lock_entry(db, access, submission)
     submission.disqualified_reason = why.reason
     _commit(db, access, submission, "disqualified", reason=why.reason)
 
 
 def restore(db: Session, access: Access, submission: Submission) -> None:
-    access.require_organizer()
     _lock_entry(db, access, submission)
     submission.disqualified_reason = None
     _commit(db, access, submission, "restored")

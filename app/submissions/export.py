@@ -111,7 +111,9 @@ def _columns(db: Session, challenge_id: int) -> tuple[list[str], list[tuple[str,
     """Every question that was answered, and every metric and region that was scored."""
     phases = db.scalars(select(Phase).filter_by(challenge_id=challenge_id).order_by(Phase.id)).all()
     answers = select(Submission.answers).where(Submission.phase.has(challenge_id=challenge_id))
-    questions = [question for given in db.scalars(answers.order_by(Submission.id)) for question in given]
+    questions = [
+        question for given in db.scalars(answers.order_by(Submission.id)) for question in given
+    ]
     values = [
         (metric, region)
         for phase in phases

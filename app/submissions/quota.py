@@ -28,7 +28,9 @@ class Quota:
     """When the team may submit again, if only the daily quota is used up."""
 
 
-def _times(db: Session, phase: Phase, team: Team, *conditions: ColumnElement[bool]) -> list[datetime]:
+def _times(
+    db: Session, phase: Phase, team: Team, *conditions: ColumnElement[bool]
+) -> list[datetime]:
     """When the team itself made such submissions, latest first."""
     own = select(Submission.created_at).where(
         Submission.phase_id == phase.id, Submission.team_id == team.id, ~Submission.by_organizer
@@ -36,8 +38,8 @@ def _times(db: Session, phase: Phase, team: Team, *conditions: ColumnElement[boo
     return list(db.scalars(own.where(*conditions).order_by(Submission.created_at.desc())))
 
 
-def quota_of(db: Session, phase: Phase, team: Team) -> Quota:
-    used = _times(db, phase, team, Submission.uses_quota.is_(True))
+def quota_of(db: Session, phase: Phase, team: Team | None) -> Quota:
+    used = _times(db, phase, team, Submission.uses_quota.is_(True)) if team else []
     total_left = daily_left = next_slot = None
     if phase.total_quota:
         total_left = max(0, phase.total_quota - len(used))

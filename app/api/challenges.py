@@ -1,0 +1,165 @@
+"""Challenges, their pages and their organizers."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel
+
+from app.accounts.callers import OptionalCaller
+from app.audit.log import list_events
+from app.challenges import definitions, editing
+from app.challenges.access import Creator, Invited, Managed, Seen, listed_challenges
+from app.challenges.schemas import (
+    ChallengeDefinition,
+    ChallengeSettings,
+    NewChallenge,
+    PageContent,
+    PageDefinition,
+)
+from app.database import Db
+from app.fields import Count, Slug
+from app.paging import Page, Paging, page_of, paginate
+from app.submissions import retention
+from app.submissions.export import Format, export_results
+
+router = APIRouter(tags=["challenges"])
+
+TOML = "application/toml"
+TOML_BODY = {"requestBody": {"content": {TOML: {"schema": {"type": "string"}}}}}
+
+
+class ChallengeView(NewChallenge):
+    url: str
+    retention_days: int | None
+
+
+class EventView(BaseModel):
+    id: int
+    created_at: datetime
+    user: str | None
+    action: str
+    details: dict[str, object]
+
+
+async def _toml_definition(request: Request) -> ChallengeDefinition:
+    return definitions.parse_definition(await request.body())
+
+
+TomlDefinition = Annotated[ChallengeDefinition, Depends(_toml_definition)]
+
+
+@router.get("/challenges")
+def list_challenges(db: Db, user: OptionalCaller, paging: Paging) -> Page[ChallengeView]:
+    """The challenges that you may see, newest first."""
+    return paginate(db, listed_challenges(user), paging).map(ChallengeView.of)
+
+
+@router.post("/challenges", status_code=201)
+def create_challenge(db: Db, owner: Creator, definition: ChallengeDefinition) -> ChallengeView:
+    """Create a challenge, with any pages and phases. You become its organizer."""
+    return ChallengeView.of(definitions.create_challenge(db, owner, definition))
+
+
+@router.post("/challenge-definitions", status_code=201, openapi_extra=TOML_BODY)
+def create_challenge_from_toml(db: Db, owner: Creator, definition: TomlDefinition) -> ChallengeView:
+    """Create a challenge from its TOML definition."""
+    return ChallengeView.of(definitions.create_challenge(db, owner, definition))
+
+
+@router.get("/challenges/{slug}")
+def get_challenge(access: Invited) -> ChallengeView:
+    return ChallengeView.of(access.challenge)
+
+
+@router.patch("/challenges/{slug}")
+def change_challenge(db: Db, access: Managed, changes: ChallengeSettings) -> ChallengeView:
+    """Change the settings that you send. `is_draft: false` publishes a draft."""
+    editing.update_challenge(db, access, changes)
+    return ChallengeView.of(access.challenge)
+
+
+@router.get("/challenges/{slug}/definition", response_class=Response)
+def get_definition(access: Managed) -> Response:
+    """The whole challenge as TOML."""
+    return Response(definitions.definition_text(access.challenge), media_type=TOML)
+
+
+@router.put("/challenges/{slug}/definition", openapi_extra=TOML_BODY)
+def apply_definition(db: Db, access: Managed, definition: TomlDefinition) -> ChallengeView:
+    """Add and change what a TOML definition names. What it leaves out stays as it is."""
+    definitions.apply_definition(db, access, definition)
+    return ChallengeView.of(access.challenge)
+
+
+@router.get("/challenges/{slug}/pages")
+def list_pages(access: Seen, paging: Paging) -> Page[PageDefinition]:
+    return page_of(access.challenge.pages, paging).map(PageDefinition.of)
+
+
+@router.get("/challenges/{slug}/pages/{name}")
+def get_page(access: Seen, name: str) -> PageDefinition:
+    return PageDefinition.of(editing.find_page(access.challenge, name))
+
+
+@router.put("/challenges/{slug}/pages/{name}")
+def save_page(db: Db, access: Managed, name: Slug, content: PageContent) -> PageDefinition:
+    """Add or change a Markdown page."""
+    return PageDefinition.of(editing.save_page(db, access, name, content))
+
+
+@router.delete("/challenges/{slug}/pages/{name}", status_code=204)
+def delete_page(db: Db, access: Managed, name: str) -> None:
+    editing.delete_page(db, access, name)
+
+
+@router.get("/challenges/{slug}/organizers")
+def list_organizers(access: Managed, paging: Paging) -> Page[str]:
+    return page_of(access.challenge.organizers, paging).map(lambda organizer: organizer.user.name)
+
+
+@router.put("/challenges/{slug}/organizers/{name}", status_code=204)
+def add_organizer(db: Db, access: Managed, name: str) -> None:
+    editing.add_organizer(db, access, name)
+
+
+@router.delete("/challenges/{slug}/organizers/{name}", status_code=204)
+def remove_organizer(db: Db, access: Managed, name: str) -> None:
+    editing.remove_organizer(db, access, name)
+
+
+@router.get("/challenges/{slug}/audit")
+def list_audit_events(db: Db, access: Managed, paging: Paging) -> Page[EventView]:
+    """Who did what, newest first."""
+    return list_events(db, access.challenge, paging).map(
+        lambda event: EventView(
+            id=event.id,
+            created_at=event.created_at,
+            user=event.user.name if event.user else None,
+            action=event.action,
+            details=event.details,
+        )
+    )
+
+
+@router.get("/challenges/{slug}/export", response_class=Response)
+def export(
+    db: Db,
+    access: Managed,
+    form: Annotated[Format, Query(alias="format")] = "csv",
+    cases: bool = True,
+) -> Response:
+    """Every result at full precision. With `cases=false`, only the summaries."""
+    return export_results(db, access, form, cases)
+
+
+@router.get("/challenges/{slug}/retention")
+def preview_retention(db: Db, access: Managed, days: Count) -> list[retention.Loss]:
+    """What keeping archives for this many days would delete now, for each phase."""
+    return retention.preview_retention(db, access.challenge, days)
+
+
+@router.put("/challenges/{slug}/retention", status_code=204)
+def set_retention(db: Db, access: Managed, period: retention.Retention) -> None:
+    """Without `confirm` this changes nothing, and says what could no longer be rescored."""
+    retention.set_retention(db, access, period)

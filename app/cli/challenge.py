@@ -1,0 +1,147 @@
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from sqlalchemy.orm import Session
+
+    from app.challenges.models import Version
+    from app.challenges.schemas import NewVersion
+
+FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+reference_option = click.option(
+    "--reference",
+    required=True,
+    type=click.Path(exists=True, path_type=Path),
+    help="A folder or an archive of reference masks.",
+)
+cases_option = click.option("--cases", type=FILE, help="Use only the cases that this file lists.")
+private_option = click.option(
+    "--private-cases", type=FILE, help="Cases that give no feedback until they are revealed."
+)
+crop_option = click.option("--crop", metavar="N|none", help="Replace the protocol's crop.")
+owner_option = click.option("--owner", metavar="NAME", help="The user who will organize it.")
+
+
+@click.group()
+def challenge() -> None:
+    """Create challenges, and load their reference masks."""
+
+
+@challenge.command()
+@click.argument("slug")
+@click.option("--protocol", required=True, metavar="NAME|FILE", help="A preset or a TOML file.")
+@reference_option
+@cases_option
+@private_option
+@crop_option
+@owner_option
+@click.option("--title", default="", help="The title that pages show.")
+def create(slug: str, reference: Path, owner: str | None, title: str, **scoring: Any) -> None:
+    """Create an open, public challenge with one phase, `main`."""
+    from app.accounts.users import user_named
+    from app.challenges.local_masks import create_from_masks
+    from app.challenges.schemas import NewChallenge, NewPhase
+    from app.fields import parse
+
+    new, changes = parse(NewChallenge, {"slug": slug, "title": title}), _changes(**scoring)
+    phase = NewPhase(slug="main", title="Main phase")
+    with _database() as db:
+        user = user_named(db, owner) if owner else None
+        _describe(create_from_masks(db, user, new, phase, changes, reference, os.cpu_count() or 1))
+
+
+@challenge.command()
+@click.argument("file", type=FILE)
+@owner_option
+def apply(file: Path, owner: str | None) -> None:
+    """Create or change a challenge from its TOML definition."""
+    from app.accounts.users import user_named
+    from app.challenges.access import command_line_access
+    from app.challenges.definitions import apply_definition, create_challenge, parse_definition
+    from app.challenges.editing import add_organizer
+    from app.errors import NotFound
+
+    definition = parse_definition(file.read_bytes(), file.name)
+    with _database() as db:
+        user = user_named(db, owner) if owner else None
+        try:
+            access = command_line_access(db, definition.slug)
+        except NotFound:
+            click.echo(f"Created {create_challenge(db, user, definition).url}")
+            return
+        apply_definition(db, access, definition)
+        if owner:
+            add_organizer(db, access, owner)
+        click.echo(f"Updated {access.challenge.url}")
+
+
+@challenge.command()
+@click.argument("slug")
+@click.argument("phase")
+@reference_option
+@click.option("--protocol", metavar="NAME|FILE", help="A preset or a TOML file.")
+@cases_option
+@private_option
+@crop_option
+@click.option("--reason", help="What was corrected.")
+@click.option("--drop-deleted", is_flag=True, help="Let entries without an archive drop out.")
+def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
+    """Load or correct a phase's masks. Options that are left out keep their values."""
+    from app.challenges.access import command_line_access, find_phase
+    from app.challenges.local_masks import load_masks
+
+    changes = _changes(**scoring)
+    with _database() as db:
+        access = command_line_access(db, slug)
+        found = find_phase(access.challenge, phase)
+        _describe(load_masks(db, access, found, changes, reference, os.cpu_count() or 1))
+
+
+@challenge.command("add-organizer")
+@click.argument("slug")
+@click.argument("name")
+def add_organizer(slug: str, name: str) -> None:
+    """Make a user an organizer of a challenge."""
+    from app.challenges import editing
+    from app.challenges.access import command_line_access
+
+    with _database() as db:
+        editing.add_organizer(db, command_line_access(db, slug), name)
+    click.echo(f"{name} organizes {slug}.")
+
+
+def _database() -> "Session":
+    from app.database import migrate, session
+
+    migrate()
+    return session()
+
+
+def _changes(**options: Any) -> "NewVersion":
+    """The options that were given, with each file's name replaced by its content."""
+    from app.challenges.schemas import NewVersion
+    from app.fields import parse
+    from segboard.protocols import load_protocol, preset_names
+    from segboard.tables import read_case_ids
+
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() & {"cases", "private_cases"}:
+        given[name] = read_case_ids(given[name].read_bytes(), given[name].name)
+    if "protocol" in given and given["protocol"] not in preset_names():
+        load_protocol(given["protocol"])
+        given["protocol"] = Path(given["protocol"]).read_text("utf-8-sig")
+    return parse(NewVersion, given)
+
+
+def _describe(version: "Version") -> None:
+    for note in version.report["notes"]:
+        click.echo(f"Note: {note}", err=True)
+    private = f" and {version.private_count} private" if version.private_count else ""
+    click.echo(
+        f"{version.phase.url}: version {version.number} is {version.status}, with "
+        f"{version.public_count} public{private} cases under {version.protocol.name}."
+    )
