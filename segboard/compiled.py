@@ -1,7 +1,10 @@
 """The one way to compile a loop."""
 
+import os
 import sys
+import tempfile
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -32,6 +35,26 @@ def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use. Kernels release the GIL, which lets threads score cases side by side.
 
     numba keeps the machine code beside the source or, where that is read-only, in the user's
-    cache folder.
+    cache folder. A user without a home gets a temporary folder.
     """
-    return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+    except RuntimeError:  # numba can write to neither place
+        numba.config.CACHE_DIR = folder = _private_temporary_folder()  # type: ignore[attr-defined]
+        return cast(Function, numba.njit(cache=bool(folder), nogil=True, **options)(function))
+
+
+def inlined(function: Function) -> Function:
+    """For a function that only kernels call: it becomes part of each of them."""
+    return cast(Function, numba.njit(forceinline=True)(function))
+
+
+def _private_temporary_folder() -> str:
+    """A folder that later runs find again, or "" if another user could have put code in it."""
+    try:
+        folder = Path(tempfile.gettempdir(), f"segboard-kernels-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        status = folder.lstat()
+    except OSError:
+        return ""
+    return str(folder) if status.st_uid == os.getuid() and not status.st_mode & 0o077 else ""

@@ -1,5 +1,5 @@
 """The metrics. Importing a module of them registers it."""
 
-from segboard.metrics import overlap
+from segboard.metrics import lesion, overlap, surface, volume
 
-__all__ = ["overlap"]
+__all__ = ["lesion", "overlap", "surface", "volume"]
