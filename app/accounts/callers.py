@@ -3,6 +3,7 @@
 from typing import Annotated
 
 from fastapi import Depends, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
 from app.accounts.csrf import refuse_cross_site
@@ -29,8 +30,13 @@ OPEN_ROUTES = {
 }
 
 
-def guard_request(request: Request, db: Db) -> User | None:
-    user = request.state.user = _identify(db, request)
+_Bearer = Annotated[
+    HTTPAuthorizationCredentials | None, Depends(HTTPBearer(scheme_name="token", auto_error=False))
+]
+
+
+def guard_request(request: Request, db: Db, bearer: _Bearer) -> User | None:
+    user = request.state.user = _identify(db, request, bearer)
     # Hand the connection back: the route may now spend hours on an upload.
     db.commit()
     refuse_cross_site(request)
@@ -42,10 +48,9 @@ def guard_request(request: Request, db: Db) -> User | None:
     return user
 
 
-def _identify(db: Session, request: Request) -> User | None:
-    scheme, _, secret = request.headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        token = use_token(db, secret.strip())
+def _identify(db: Session, request: Request, bearer: _Bearer) -> User | None:
+    if bearer:
+        token = use_token(db, bearer.credentials)
         enforce_scope(db, token, request)
         return token.user
     if SESSION_COOKIE in request.cookies:
@@ -76,3 +81,11 @@ async def _operator(user: Caller) -> User:
 
 
 Operator = Annotated[User, Depends(_operator)]
+
+
+async def _client_address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
+ClientAddress = Annotated[str, Depends(_client_address)]
+"""What rate limits count by. Behind a trusted proxy, the server has put the real one here."""

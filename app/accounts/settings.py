@@ -1,15 +1,17 @@
 """Settings for sign-up, mail and OpenID Connect."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import SecretStr
+from pydantic import SecretStr, model_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from app.settings import cached
+from app.settings import cached, settings
 
 
 class AccountSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(
+        env_prefix="SEGBOARD_", env_ignore_empty=True, hide_input_in_errors=True
+    )
 
     sign_up: bool = True
     require_sign_in: bool = False
@@ -25,6 +27,17 @@ class AccountSettings(BaseSettings):
     oidc_client_id: str = ""
     oidc_client_secret: SecretStr = SecretStr("")
     oidc_label: str = "your institution"
+
+    @model_validator(mode="after")
+    def _require_what_belongs_together(self) -> Self:
+        # A request's Host header is the caller's to choose, so no link is ever built from it.
+        if (self.smtp_host or self.oidc_issuer) and not settings().public_url:
+            raise ValueError("Mail and OpenID Connect need SEGBOARD_PUBLIC_URL for their links.")
+        if self.smtp_host and not self.mail_from:
+            raise ValueError("SEGBOARD_SMTP_HOST needs SEGBOARD_MAIL_FROM, the sender's address.")
+        if self.oidc_issuer and not self.oidc_client_id:
+            raise ValueError("SEGBOARD_OIDC_ISSUER needs SEGBOARD_OIDC_CLIENT_ID.")
+        return self
 
 
 @cached

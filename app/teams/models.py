@@ -1,5 +1,6 @@
 """Teams, their members and open invitations."""
 
+import re
 from datetime import datetime
 from typing import Literal
 
@@ -8,6 +9,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from app.accounts.models import User
 from app.accounts.names import name_key
+from app.challenges.models import Challenge
 from app.db import Base, now
 
 TeamStatus = Literal["pending", "approved", "declined"]
@@ -26,6 +28,7 @@ class Team(Base):
     status_reason: Mapped[str] = mapped_column(default="")
     created_at: Mapped[datetime] = mapped_column(default=now)
 
+    challenge: Mapped[Challenge] = relationship()
     memberships: Mapped[list["Membership"]] = relationship(
         back_populates="team", cascade="all, delete-orphan", order_by="Membership.joined_at"
     )
@@ -37,6 +40,10 @@ class Team(Base):
     def _keep_name_key(self, _column: str, name: str) -> str:
         self.name_key = name_key(name)
         return name
+
+    def is_named_after(self, user: User) -> bool:
+        """As a team of one is, with a number behind it if the name was taken."""
+        return bool(re.fullmatch(rf"{re.escape(user.name_key)}( \d+)?", self.name_key))
 
 
 class Membership(Base):
@@ -72,4 +79,5 @@ class Invitation(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     user: Mapped[User] = relationship(lazy="joined")
+    challenge: Mapped[Challenge] = relationship()
     team: Mapped[Team | None] = relationship(back_populates="invitations")

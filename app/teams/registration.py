@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import count
 
-from sqlalchemy import delete, select
+from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from app.accounts.models import User
@@ -14,6 +14,7 @@ from app.challenges.models import Challenge
 from app.db import now
 from app.errors import Conflict, Forbidden, Invalid
 from app.settings import settings
+from app.teams.fields import Registration
 from app.teams.models import Invitation, Membership, Team, TeamStatus
 
 
@@ -61,31 +62,34 @@ def add_member(db: Session, team: Team, user: User) -> Membership:
     membership = Membership(challenge_id=team.challenge_id, user=user)
     team.memberships.append(membership)
     flush_or_conflict(db, "A person can be in only one team in a challenge.", "already_in_team")
-    db.execute(delete(Invitation).filter_by(challenge_id=team.challenge_id, user_id=user.id))
+    db.execute(
+        delete(Invitation)
+        .filter_by(challenge_id=team.challenge_id, user_id=user.id)
+        .where(Invitation.team_id.is_(None) | (Invitation.team_id == team.id))
+    )
     return membership
 
 
-def register(
-    db: Session,
-    user: User,
-    challenge: Challenge,
-    name: str = "",
-    affiliation: str = "",
-    accepts_terms: bool = False,
-) -> Team:
+def register(db: Session, user: User, challenge: Challenge, given: Registration) -> Team:
     """Start a team with this user in it; without a name, under the user's own."""
-    check_may_enter(db, user, challenge, accepts_terms)
+    team = _start_team(db, user, challenge, given)
+    db.commit()
+    return team
+
+
+def _start_team(db: Session, user: User, challenge: Challenge, given: Registration) -> Team:
+    check_may_enter(db, user, challenge, given.accept_terms)
     invited = any(found.team_id is None for found in invitations_of(db, user, challenge.id))
     if challenge.registration == "invitation" and not invited:
         raise Forbidden(
             "This challenge is by invitation: ask its organizers for one.", code="not_invited"
         )
     status: TeamStatus = "approved" if invited or challenge.registration == "open" else "pending"
-    team = create_team(db, challenge, name or _free_name(db, challenge, user.name), status=status)
-    team.affiliation = affiliation
+    name = given.name or free_name(db, challenge.id, user.name)
+    team = create_team(db, challenge, name, status=status)
+    team.affiliation = given.affiliation
     record(db, challenge, user, "team.registered", team=team.name, status=status)
     record_terms(db, challenge, add_member(db, team, user))
-    db.commit()
     return team
 
 
@@ -125,20 +129,18 @@ def obstacle_to_submitting(db: Session, user: User, challenge: Challenge) -> For
 
 
 def team_for_submission(db: Session, user: User, challenge: Challenge) -> Team:
-    """The user's approved team. Where anyone may take part, it makes and commits a team of one."""
+    """The user's approved team or, where anyone may take part, a new team of one, uncommitted."""
     if obstacle := obstacle_to_submitting(db, user, challenge):
         raise obstacle
-    try:
-        return team_of(db, user, challenge.id) or register(db, user, challenge)
-    except Conflict:
-        # Another of this user's first submissions, sent at the same moment, made the team.
-        if team := team_of(db, user, challenge.id):
-            return team
-        raise
+    if team := team_of(db, user, challenge.id):
+        return team
+    # Of a user's simultaneous first submissions, one makes the team and the others wait for it.
+    db.execute(update(User).filter_by(id=user.id).values(name=User.name))
+    return team_of(db, user, challenge.id) or _start_team(db, user, challenge, Registration())
 
 
-def _free_name(db: Session, challenge: Challenge, wanted: str) -> str:
-    taken = set(db.scalars(select(Team.name_key).filter_by(challenge_id=challenge.id)))
+def free_name(db: Session, challenge_id: int, wanted: str) -> str:
+    taken = set(db.scalars(select(Team.name_key).filter_by(challenge_id=challenge_id)))
     if name_key(wanted) not in taken:
         return wanted
     numbered = (f"{wanted[: LONGEST_NAME - 6]} {number}" for number in count(2))

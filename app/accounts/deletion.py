@@ -1,0 +1,44 @@
+"""Deleting an account. Results stay, because other teams' ranks rest on them."""
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from app.accounts.models import ApiToken, BrowserSession, OneTimeLink, User
+from app.accounts.passwords import confirm_password
+from app.challenges.models import Challenge, Organizer
+from app.db import now
+from app.errors import Conflict
+from app.teams.members import drop_member, rename_team
+from app.teams.models import Invitation, Membership
+from app.teams.registration import free_name
+
+
+def delete_account(db: Session, user: User, password: str) -> None:
+    confirm_password(user, password)
+    _refuse_to_orphan_a_challenge(db, user)
+    # No user name has a space in it, so this one is free.
+    anonymous = f"deleted user {user.id}"
+    for membership in db.scalars(select(Membership).filter_by(user_id=user.id)).all():
+        team = membership.team
+        if team.is_named_after(user):
+            rename_team(db, team, free_name(db, team.challenge_id, anonymous))
+        if len(team.memberships) == 1:
+            team.affiliation = ""
+        drop_member(db, membership)
+    for table in (ApiToken, BrowserSession, OneTimeLink, Invitation, Organizer):
+        db.execute(delete(table).filter_by(user_id=user.id))
+    user.name = anonymous
+    user.email = user.unverified_email = user.password_hash = user.oidc_subject = None
+    user.may_create_challenges = user.is_operator = False
+    user.deleted_at = now()
+    db.commit()
+
+
+def _refuse_to_orphan_a_challenge(db: Session, user: User) -> None:
+    organized = select(Challenge).where(Challenge.organizers.any(Organizer.user_id == user.id))
+    alone = [found.title for found in db.scalars(organized) if len(found.organizers) == 1]
+    if alone:
+        raise Conflict(
+            f"You are the only organizer of {', '.join(alone)}. Add another organizer first.",
+            code="only_organizer",
+        )

@@ -1,0 +1,51 @@
+"""One-time links, which arrive by mail or from the server's operator."""
+
+from datetime import timedelta
+from typing import Literal
+
+from sqlalchemy import delete
+from sqlalchemy.orm import Session
+
+from app.accounts.models import OneTimeLink, User
+from app.accounts.secrets import hash_secret, new_secret
+from app.db import now
+from app.errors import Invalid
+from app.settings import settings
+
+Purpose = Literal["reset-password", "verify-email"]
+"""Also the path of the page that the link opens."""
+
+LIFETIME_HOURS = 24
+
+
+def make_link(db: Session, user: User, purpose: Purpose) -> str:
+    """Add a link, without committing."""
+    code = new_secret()
+    db.add(
+        OneTimeLink(
+            secret_hash=hash_secret(code),
+            user_id=user.id,
+            purpose=purpose,
+            expires_at=now() + timedelta(hours=LIFETIME_HOURS),
+        )
+    )
+    return f"{settings().public_url}/{purpose}?code={code}"
+
+
+def redeem_link(db: Session, code: str, purpose: Purpose) -> User:
+    """Whose link it is. It is spent once the caller commits."""
+    user_id = db.scalar(
+        delete(OneTimeLink)
+        .filter_by(secret_hash=hash_secret(code), purpose=purpose)
+        .where(OneTimeLink.expires_at > now())
+        .returning(OneTimeLink.user_id)
+    )
+    if user_id is None:
+        raise Invalid(
+            "This link was already used, or has expired. Ask for a new one.", code="bad_link"
+        )
+    return db.get_one(User, user_id)
+
+
+def cancel_links(db: Session, user: User, purpose: Purpose) -> None:
+    db.execute(delete(OneTimeLink).filter_by(user_id=user.id, purpose=purpose))

@@ -1,0 +1,115 @@
+"""Invitations: from a team to join it, or from the organizers to register."""
+
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
+
+from app.accounts import rate_limits
+from app.accounts.mail import send_mail
+from app.accounts.models import User
+from app.accounts.users import user_named
+from app.audit.log import record
+from app.challenges.access import Access
+from app.challenges.models import Challenge
+from app.errors import Conflict, NotFound
+from app.teams.fields import Registration
+from app.teams.members import lock_team
+from app.teams.models import Invitation, Team
+from app.teams.registration import (
+    add_member,
+    check_may_enter,
+    invitations_of,
+    record_terms,
+    register,
+    team_of,
+)
+
+# Each invitation sends a mail in the site's name.
+INVITATIONS_BY_TEAMS = "30/hour"
+
+
+def invite(db: Session, access: Access, name: str, team: Team | None) -> Invitation:
+    """Inviting someone again changes nothing, and sends no second mail."""
+    challenge, sender = access.challenge, access.require_user()
+    if team:
+        rate_limits.spend(INVITATIONS_BY_TEAMS, "invitations", sender.id)
+        _require_room(challenge, team)
+    user = user_named(db, name)
+    current = team_of(db, user, challenge.id)
+    if current and team in (None, current):
+        raise Conflict(f"{user.name} is already in {current.name}.", code="already_in_team")
+    for earlier in invitations_of(db, user, challenge.id):
+        if earlier.team is team:
+            return earlier
+    invitation = Invitation(challenge_id=challenge.id, user=user, team=team)
+    db.add(invitation)
+    record(db, challenge, sender, "invitation.sent", to=user.name, team=team and team.name)
+    db.commit()
+    if not challenge.is_draft:
+        send_mail(
+            user.email,
+            f"You are invited to {challenge.title}",
+            "invitation",
+            sender=sender,
+            team=team,
+            challenge=challenge,
+        )
+    return invitation
+
+
+def received_by(user: User) -> Select[Invitation]:
+    published = select(Challenge.id).where(~Challenge.is_draft)
+    received = select(Invitation).filter_by(user_id=user.id)
+    return received.where(Invitation.challenge_id.in_(published)).order_by(Invitation.id)
+
+
+def sent_by_organizers(challenge: Challenge) -> Select[Invitation]:
+    sent = select(Invitation).filter_by(challenge_id=challenge.id, team_id=None)
+    return sent.order_by(Invitation.id)
+
+
+def accept_invitation(db: Session, access: Access, invitation_id: int, accepts_terms: bool) -> Team:
+    user, challenge = access.require_user(), access.challenge
+    invitation = db.scalar(
+        select(Invitation).filter_by(id=invitation_id, challenge_id=challenge.id, user_id=user.id)
+    )
+    if invitation is None:
+        raise _no_such_invitation()
+    team = invitation.team
+    if team is None:
+        return register(db, user, challenge, Registration(accept_terms=accepts_terms))
+    check_may_enter(db, user, challenge, accepts_terms)
+    lock_team(db, team)
+    if team.status == "declined":
+        raise Conflict(f"The organizers declined {team.name}.", code="team_declined")
+    _require_room(challenge, team)
+    record(db, challenge, user, "team.joined", team=team.name)
+    record_terms(db, challenge, add_member(db, team, user))
+    db.commit()
+    return team
+
+
+def cancel_invitation(db: Session, access: Access, invitation_id: int) -> Invitation:
+    """Its receiver declines it, or its team or an organizer takes it back."""
+    user, challenge = access.require_user(), access.challenge
+    found = db.scalar(select(Invitation).filter_by(id=invitation_id, challenge_id=challenge.id))
+    if found is None:
+        raise _no_such_invitation()
+    from_own_team = found.team is not None and found.team is team_of(db, user, challenge.id)
+    if not (found.user_id == user.id or from_own_team or access.is_organizer):
+        raise _no_such_invitation()
+    record(db, challenge, user, "invitation.cancelled", to=found.user.name)
+    db.delete(found)
+    db.commit()
+    return found
+
+
+def _require_room(challenge: Challenge, team: Team) -> None:
+    if challenge.max_team_size and len(team.memberships) >= challenge.max_team_size:
+        raise Conflict(
+            f"{team.name} is full: a team has at most {challenge.max_team_size} members.",
+            code="team_full",
+        )
+
+
+def _no_such_invitation() -> NotFound:
+    return NotFound("There is no such invitation. It may have been taken back.")
