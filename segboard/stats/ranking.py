@@ -60,9 +60,9 @@ class Rules:
         return self.scheme in ("rank_then_mean", "significance")
 
     @property
-    def score_name(self) -> str:
-        names = {"mean": f"Mean {self.first_metric}", "significance": "Significant wins"}
-        return names.get(self.scheme, "Mean rank")
+    def metrics_used(self) -> list[str]:
+        deciding = [self.tie_break[0][0]] if self.tie_break else []
+        return list(dict.fromkeys([*self.signs, *deciding]))
 
 
 def sign_of(protocol: "Protocol", metric: str) -> int:

@@ -1,0 +1,55 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response
+
+from app.challenges.access import Seen, SeenPhase
+from app.challenges.models import Part, Phase
+from app.database import Db
+from app.leaderboards.board import Board, board_for
+from app.leaderboards.downloads import as_csv, as_latex
+from app.leaderboards.listing import Chosen, Leaderboard, Listing, SeenBoard, leaderboard_json
+from app.leaderboards.overall import Overall, overall_ranking
+from app.outgoing import attachment
+
+router = APIRouter(prefix="/challenges/{slug}", tags=["leaderboards"])
+
+
+@router.get("/phases/{phase}/leaderboard", response_model=Leaderboard)
+def get_leaderboard(
+    db: Db, access: Seen, phase: SeenPhase, choice: Chosen, listing: Annotated[Listing, Query()]
+) -> Response:
+    """The ranking, 1,000 entries a page, as far as the phase's feedback policy shows it."""
+    board = board_for(db, access, phase, choice.part, choice.version)
+    return Response(leaderboard_json(board, listing), media_type="application/json")
+
+
+@router.get("/phases/{phase}/leaderboard.csv", response_class=Response)
+def download_leaderboard_csv(phase: SeenPhase, board: SeenBoard) -> Response:
+    """Every entry with every metric and region, safe to open in a spreadsheet."""
+    content = as_csv(board.require_layout(), board.rows)
+    return attachment([content], _file_name(phase, board, "csv"), "text/csv")
+
+
+@router.get("/phases/{phase}/leaderboard.json", response_model=Leaderboard)
+def download_leaderboard_json(phase: SeenPhase, board: SeenBoard) -> Response:
+    """Every entry, on one page."""
+    board.require_layout()
+    content = leaderboard_json(board, Listing(), per_page=max(1, len(board.rows)))
+    return attachment([content], _file_name(phase, board, "json"), "application/json")
+
+
+@router.get("/phases/{phase}/leaderboard.tex", response_class=Response)
+def download_leaderboard_latex(phase: SeenPhase, board: SeenBoard) -> Response:
+    """The ranking as a LaTeX `tabular`."""
+    content = as_latex(board.require_layout(), board.rows)
+    return attachment([content], _file_name(phase, board, "tex"), "text/x-tex")
+
+
+@router.get("/overall")
+def get_overall_ranking(db: Db, access: Seen, part: Part | None = None) -> Overall:
+    """For each stage with several tasks, the teams by the mean of their ranks."""
+    return overall_ranking(db, access, part)
+
+
+def _file_name(phase: Phase, board: Board, ending: str) -> str:
+    return f"{phase.challenge.slug}-{phase.slug}-{board.part}.{ending}"

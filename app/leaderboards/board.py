@@ -1,0 +1,233 @@
+"""One leaderboard as one audience may see it.
+
+This is where full-precision results pass through the feedback policy. Pages, downloads, sorting
+and charts take their numbers from a `Board`, so none of them can show more than it holds.
+"""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import BaseModel
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.challenges.access import Access
+from app.challenges.models import Part, Phase, Version
+from app.errors import Forbidden, NotFound
+from app.leaderboards.analyses import SHOWN_VERSIONS, inputs_of
+from app.leaderboards.entries import Attempt, Entry, choose_entries, load_attempts, score_ids
+from app.leaderboards.findings import Findings
+from app.leaderboards.memo import Memo
+from app.leaderboards.models import StoredAnalysis
+from app.leaderboards.rows import Layout, Row, sort_rows
+from app.leaderboards.values import case_scores, summary_scores
+from app.settings import cached
+from app.submissions.feedback import Feedback, feedback_for
+from segboard.stats.ranking import Rules, rank
+from segboard.stats.scores import MEAN, defined, whole
+
+AnalysisState = Literal["pending", "ready", "unavailable"]
+ORGANIZERS_DECIMALS = 4
+
+
+class Record(BaseModel):
+    """A submission that beat all before it on the first ranked metric."""
+
+    submitted_at: datetime
+    team: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Board:
+    part: Part
+    feedback: Feedback
+    version_id: int | None = None
+    version: int | None = None
+    versions: list[int] = field(default_factory=list)
+    parts: list[Part] = field(default_factory=list)
+    hidden: str | None = None
+    """Why there is nothing to show."""
+    layout: Layout | None = None
+    rows: list[Row] = field(default_factory=list)
+    progress: list[Record] = field(default_factory=list)
+    by_method: bool = False
+    analysis: AnalysisState = "unavailable"
+    inputs: str = ""
+    score_ids: dict[str, int] = field(default_factory=dict)
+    views: Memo = field(default_factory=lambda: Memo(size=32), init=False)
+    """What was made of this board, such as its pages."""
+
+    def require_layout(self) -> Layout:
+        """For what has no empty form, such as a download."""
+        if self.layout is None:
+            raise Forbidden(str(self.hidden), "hidden")
+        return self.layout
+
+    def score_id(self, submission: int) -> int:
+        if str(submission) not in self.score_ids:
+            raise NotFound("That submission is not on this leaderboard. Choose the entries again.")
+        return self.score_ids[str(submission)]
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """What to call each entry that has scores, by its name in the statistics."""
+        return {
+            str(row.submission): (
+                f"{row.team} · {row.method}"
+                if row.method and (self.by_method or row.baseline)
+                else row.team
+            )
+            for row in self.rows
+            if row.summary
+        }
+
+
+def board_for(
+    db: Session, access: Access, phase: Phase, part: Part | None = None, number: int | None = None
+) -> Board:
+    """By default the live version, and the private cases once they are revealed."""
+    version = phase.version if number is None else _numbered(phase, number)
+    if part is None:
+        part = "private" if version and version.private_count and phase.revealed_at else "public"
+    if version is None:
+        waiting = "The leaderboard opens once the organizers have loaded the reference masks."
+        return Board(part, feedback_for(phase, access.is_organizer, part), hidden=waiting)
+    if part not in version.parts:
+        raise NotFound("This phase has no private cases.")
+    feedback = feedback_for(phase, access.is_organizer, _treated_as(version, part))
+    key = version.id, part, feedback
+    board = _boards().get(key, lambda: _build(db, version, part, feedback), phase.revision)
+    if board.analysis == "pending":
+        # A new score never waits for the worker: the intervals join the board once they exist.
+        return board.views.get("analysed", lambda: _analysed(db, board)) or board
+    return board
+
+
+def findings_of(db: Session, board: Board) -> Findings | None:
+    def load() -> Findings | None:
+        stored = db.scalar(select(StoredAnalysis.findings).filter_by(**_identity(board)))
+        if stored is None:
+            return None
+        findings = Findings.model_validate(board.feedback.round(stored))
+        if not board.feedback.per_case:
+            findings.breakdown = None
+            for pair in findings.analysis.pairs:
+                # A median is one case's value.
+                pair.median_difference = None
+        return findings
+
+    return board.views.get("findings", load) if board.analysis == "ready" else None
+
+
+@cached
+def _boards() -> Memo:
+    return Memo(size=64)
+
+
+def _numbered(phase: Phase, number: int) -> Version:
+    for version in phase.versions:
+        if version.number == number and version.status in SHOWN_VERSIONS:
+            return version
+    raise NotFound("This phase has no leaderboard of that version.")
+
+
+def _treated_as(version: Version, part: Part) -> Part:
+    """An old version's public cases are private, if any of them has since been made so."""
+    live = version.phase.version
+    if live is None or live is version or set(live.private_cases).isdisjoint(version.cases(part)):
+        return part
+    return "private"
+
+
+def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Board:
+    phase, protocol = version.phase, version.protocol
+    board = Board(
+        part,
+        feedback,
+        version_id=version.id,
+        version=version.number,
+        versions=[kept.number for kept in phase.versions if kept.status in SHOWN_VERSIONS],
+        parts=version.parts,
+    )
+    if not feedback.summary:
+        return replace(board, hidden="This ranking stays hidden until the organizers reveal it.")
+    rules = Rules.of(protocol)
+    attempts = load_attempts(db, version, part)
+    entries = choose_entries(db, version, part, attempts)
+    ranked = [entry for entry in entries if not entry.unranked]
+    standings = _standings(db, version, part, ranked)
+    rows = [_row(entry, rules, standings.get(entry.name, {}), feedback) for entry in entries]
+    is_rounded = feedback.decimals is not None
+    return replace(
+        board,
+        layout=Layout.of(protocol, max(phase.decimals, 0 if is_rounded else ORGANIZERS_DECIMALS)),
+        rows=_in_order(rows, rules),
+        progress=_progress(attempts, rules, feedback),
+        by_method=phase.row_per_method,
+        analysis="pending" if ranked else "unavailable",
+        inputs=inputs_of(db, version, ranked),
+        score_ids=score_ids([entry for entry in entries if entry.summary]),
+    )
+
+
+def _standings(
+    db: Session, version: Version, part: Part, ranked: list[Entry]
+) -> dict[str, dict[str, Any]]:
+    if not ranked:
+        return {}
+    rules = Rules.of(version.protocol)
+    if rules.needs_cases:
+        scores = case_scores(db, version, part, score_ids(ranked))
+    else:
+        scores = summary_scores(version, ranked)
+    [totals], [ranks] = rank(scores, rules)
+    return {
+        name: {"score": defined(total), "rank": whole(place)}
+        for name, total, place in zip(scores.names, totals, ranks, strict=True)
+    }
+
+
+def _row(entry: Entry, rules: Rules, standing: dict[str, Any], feedback: Feedback) -> Row:
+    if rules.scheme == "mean" and entry.summary:
+        standing = standing | {"score": entry.summary[rules.first_metric][MEAN]}
+    return Row(**feedback.round(vars(entry) | standing))
+
+
+def _in_order(rows: list[Row], rules: Rules) -> list[Row]:
+    """By rank, with baselines where their score puts them and other unranked entries last."""
+    rows = sort_rows(rows, "rank", "asc")
+    placed = [row for row in rows if row.rank or row.baseline]
+    if rules.scheme == "mean":
+        placed = sort_rows(placed, "score", "desc" if rules.score_sign > 0 else "asc")
+    return placed + [row for row in rows if not (row.rank or row.baseline)]
+
+
+def _progress(attempts: list[Attempt], rules: Rules, feedback: Feedback) -> list[Record]:
+    sign = rules.signs[rules.first_metric]
+    records: list[Record] = []
+    for attempt in attempts:
+        if attempt.team is None or attempt.mean is None or not attempt.counts:
+            continue
+        value = feedback.round(attempt.mean)
+        if not records or sign * value > sign * records[-1].value:
+            submitted_at = attempt.submission.created_at
+            records.append(Record(submitted_at=submitted_at, team=attempt.team, value=value))
+    return records
+
+
+def _identity(board: Board) -> dict[str, object]:
+    return {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
+
+
+def _analysed(db: Session, board: Board) -> Board | None:
+    stored = db.execute(select(StoredAnalysis.intervals).filter_by(**_identity(board))).first()
+    if stored is None:
+        return None
+    if stored.intervals is None:
+        return replace(board, analysis="unavailable")
+    intervals = board.feedback.round(stored.intervals)
+    rows = [Row(**vars(row) | intervals.get(str(row.submission), {})) for row in board.rows]
+    return replace(board, rows=rows, analysis="ready")

@@ -1,0 +1,69 @@
+"""A leaderboard as CSV and as a LaTeX table."""
+
+from collections.abc import Sequence
+
+from app.leaderboards.drawing import figure
+from app.leaderboards.rows import Layout, Row
+from segboard.tables import write_csv
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}",
+    }
+)
+
+
+def as_csv(layout: Layout, rows: Sequence[Row]) -> bytes:
+    header = ["rank", "team", "method", "score", "score_low", "score_high", "rank_low", "rank_high"]
+    header += ["level_with_leader", "unranked", "kind", "submitted_at"]
+    lines = [
+        [
+            *(row.rank, row.team, row.method, row.score),
+            *(row.score_ci or (None, None)),
+            *(row.rank_ci or (None, None)),
+            *(row.level_with_leader, row.unranked, row.kind),
+            row.submitted_at and row.submitted_at.isoformat(timespec="seconds"),
+            *(row.value(*column) for column in layout.all_columns),
+        ]
+        for row in rows
+    ]
+    return write_csv([[*header, *map("/".join, layout.all_columns)], *lines])
+
+
+def as_latex(layout: Layout, rows: Sequence[Row]) -> bytes:
+    columns = [(metric, region) for metric, own in layout.columns.items() for region in own]
+    header = ["Rank", "Team", "Method", f"{layout.score_title} (95% CI)", "Rank (95% CI)"]
+    header += [layout.column_title("/".join(column)) for column in columns]
+
+    def line(row: Row) -> str:
+        score = figure(row.score, layout.score_decimals)
+        if row.score_ci:
+            score += f" ({', '.join(figure(end, layout.score_decimals) for end in row.score_ci)})"
+        cells = [
+            figure(row.rank, 0) + (r"$^\dagger$" if row.level_with_leader else ""),
+            row.team.translate(_LATEX)
+            + (f" ({row.unranked})".translate(_LATEX) if row.unranked else ""),
+            row.method.translate(_LATEX),
+            score,
+            "–".join(map(str, row.rank_ci or ())) or "–",
+            *(figure(row.value(*column), layout.decimals) for column in columns),
+        ]
+        return " & ".join(cells).replace("–", "--") + r" \\"
+
+    lines = [
+        r"% Needs \usepackage{booktabs}. A dagger: not significantly behind the leader.",
+        rf"\begin{{tabular}}{{rll{'r' * (len(header) - 3)}}}",
+        r"\toprule",
+        " & ".join(title.translate(_LATEX) for title in header) + r" \\",
+        r"\midrule",
+        *map(line, rows),
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]
+    return "".join(f"{text}\n" for text in lines).encode()

@@ -1,0 +1,61 @@
+"""What the templates of tables and charts need: axes, and numbers as text."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+
+BLANK = "–"
+
+
+def figure(value: float | None, decimals: int) -> str:
+    return BLANK if value is None else f"{value:z.{decimals}f}"
+
+
+def p_value(p: float, decimals: int) -> str:
+    decimals = min(decimals, 4)
+    return figure(p, decimals) if round(p, decimals) else f"<{figure(10**-decimals, decimals)}"
+
+
+@dataclass(frozen=True)
+class Axis:
+    """Maps `low` to `high` onto a chart, with a label at each tick."""
+
+    title: str
+    low: float
+    high: float
+    ticks: dict[float, str]
+
+    @classmethod
+    def around(cls, title: str, values: Iterable[float | None]) -> Self:
+        """From a round number below the values to one above them."""
+        known = [value for value in values if value is not None] or [0.0]
+        low, high = min(known), max(known)
+        if math.isclose(low, high, abs_tol=1e-9):
+            margin = max(abs(low), 1) / 100
+            low, high = low - margin, high + margin
+        power = math.floor(math.log10((high - low) / 6))
+        step = next(n * 10.0**power for n in (1, 2, 5, 10) if n * 10.0**power * 7 >= high - low)
+        decimals = max(0, -math.floor(math.log10(step) + 1e-9))
+        steps = range(math.floor(low / step + 1e-9), math.ceil(high / step - 1e-9) + 1)
+        ticks = {count * step: figure(count * step, decimals) for count in steps}
+        return cls(title, min(ticks), max(ticks), ticks)
+
+    @classmethod
+    def of_ranks(cls, last: int) -> Self:
+        ranks = range(1, last + 1, math.ceil(last / 15))
+        return cls("Rank", 0.5, last + 0.5, {rank: str(rank) for rank in ranks})
+
+    @classmethod
+    def of_times(cls, times: Iterable[datetime]) -> Self:
+        """In seconds since the epoch, with some room after the last."""
+        seconds = [time.timestamp() for time in times]
+        low, span = min(seconds), max((max(seconds) - min(seconds)) * 1.05, 4)
+        form = "%Y-%m-%d" if span > 5 * 86400 else "%b %d %H:%M" if span > 600 else "%H:%M:%S"
+        marks = [low + span * quarter / 4 for quarter in range(5)]
+        ticks = {mark: datetime.fromtimestamp(mark, UTC).strftime(form) for mark in marks}
+        return cls("Submitted (UTC)", low, low + span, ticks)
+
+    def place(self, value: float, start: float, end: float) -> float:
+        return round(start + (end - start) * (value - self.low) / (self.high - self.low), 1)

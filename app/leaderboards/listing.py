@@ -1,0 +1,96 @@
+"""Sorting, filtering and paging a board, for its page and for REST alike."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Query
+from pydantic import BaseModel, Field
+
+from app.challenges.access import Seen, SeenPhase
+from app.challenges.models import Part
+from app.database import Db
+from app.db import Id
+from app.errors import Invalid
+from app.leaderboards.board import AnalysisState, Board, Record, board_for
+from app.leaderboards.rows import SORT_FIELDS, Order, Row, sort_rows
+from app.paging import Page
+
+MOST_PER_PAGE = 1000
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which of a phase's leaderboards."""
+
+    part: Part | None = None
+    version: int | None = None
+
+
+async def _choice(
+    part: Annotated[Part | None, Query(description="Default: private once revealed.")] = None,
+    version: Annotated[Id | None, Query(description="Default: the live one.")] = None,
+) -> Choice:
+    return Choice(part, version)
+
+
+Chosen = Annotated[Choice, Depends(_choice)]
+
+
+def _board(db: Db, access: Seen, phase: SeenPhase, choice: Chosen) -> Board:
+    return board_for(db, access, phase, choice.part, choice.version)
+
+
+SeenBoard = Annotated[Board, Depends(_board)]
+
+
+class Listing(BaseModel, frozen=True):
+    sort: str = Field("", description=f"One of {', '.join(SORT_FIELDS)}, or `metric/region`.")
+    order: Order = "asc"
+    q: str = Field("", description="Keep the rows whose team or method contains this.")
+    page: int = Field(1, ge=1, le=10**6)
+    per_page: int | None = Field(None, ge=1, le=MOST_PER_PAGE)
+
+
+class Leaderboard(BaseModel):
+    entries: list[Row]
+    total: int
+    page: int
+    per_page: int
+    part: Part
+    version: int | None
+    scheme: str | None
+    hidden: str | None = Field(description="Why there are no entries to show.")
+    analysis: AnalysisState = Field(description="Intervals are null until this is `ready`.")
+    progress: list[Record]
+
+
+def page_of(board: Board, listing: Listing, per_page: int) -> Page[Row]:
+    wanted = listing.q.strip().casefold()
+    rows = [row for row in board.rows if wanted in f"{row.team}\n{row.method}".casefold()]
+    if listing.sort and board.layout:
+        if listing.sort not in (*SORT_FIELDS, *map("/".join, board.layout.all_columns)):
+            raise Invalid(f"sort: give one of {', '.join(SORT_FIELDS)}, or a metric/region.")
+        rows = sort_rows(rows, listing.sort, listing.order)
+    per_page = listing.per_page or per_page
+    start = (listing.page - 1) * per_page
+    return Page(rows[start : start + per_page], len(rows), listing.page, per_page)
+
+
+def leaderboard_json(board: Board, listing: Listing, per_page: int = MOST_PER_PAGE) -> bytes:
+    def build() -> bytes:
+        page = page_of(board, listing, per_page)
+        document = Leaderboard(
+            entries=page.items,
+            total=page.total,
+            page=page.page,
+            per_page=page.per_page,
+            part=board.part,
+            version=board.version,
+            scheme=board.layout.rules.scheme if board.layout else None,
+            hidden=board.hidden,
+            analysis=board.analysis,
+            progress=board.progress,
+        )
+        return document.model_dump_json().encode()
+
+    return board.views.get(("json", listing, per_page), build)

@@ -1,0 +1,41 @@
+from typing import Any
+
+from sqlalchemy import ForeignKey, String
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.challenges.models import Part
+from app.db import Base
+
+
+class StoredAnalysis(Base):
+    """What a worker made of one leaderboard, at full precision. Show it only through `Board`."""
+
+    __tablename__ = "analyses"
+
+    version_id: Mapped[int] = mapped_column(ForeignKey("versions.id"), primary_key=True)
+    part: Mapped[Part] = mapped_column(String, primary_key=True)
+    # The phase's revision when the worker last looked.
+    revision: Mapped[int]
+    # A hash of all that went into it, the format included: it is shown only while that holds.
+    inputs: Mapped[str]
+    # None where there was nothing to analyse, or the worker gave up.
+    intervals: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    findings: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+
+
+class StoredCaseTable(Base):
+    __tablename__ = "case_tables"
+
+    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"), primary_key=True)
+    file_name: Mapped[str]
+    table: Mapped[dict[str, Any]]
+
+
+class Scan(Base):
+    """The image that the viewer shows under a case's masks."""
+
+    __tablename__ = "scans"
+
+    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"), primary_key=True)
+    case_id: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str]

@@ -1,0 +1,18 @@
+"""Rendering the templates that hold tables and charts."""
+
+from typing import Any
+
+from markupsafe import Markup
+
+from app.leaderboards.drawing import Axis, figure, p_value
+from app.leaderboards.findings import DRAWN_ENTRIES
+from app.templating import environment
+from segboard.stats.analysis import SAMPLES
+from segboard.stats.ranking import SCHEMES
+
+environment.filters.update(figure=figure, p_value=p_value, extract=lambda key, table: table[key])
+environment.globals.update(Axis=Axis, SCHEMES=SCHEMES, SAMPLES=SAMPLES, DRAWN_ENTRIES=DRAWN_ENTRIES)
+
+
+def fragment(template: str, **context: Any) -> Markup:
+    return Markup(environment.get_template(f"leaderboards/{template}").render(context))

@@ -1,0 +1,121 @@
+"""A leaderboard's rows and columns, for its page, its downloads and the report."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, Field
+
+from segboard.protocols import Protocol
+from segboard.stats.ranking import Rules
+from segboard.stats.scores import MEAN, Column
+
+Order = Literal["asc", "desc"]
+
+
+class Row(BaseModel):
+    rank: int | None = None
+    team: str
+    method: str = ""
+    summary: dict[str, dict[str, float | None]] | None
+    score: float | None = Field(None, description="What the ranking scheme orders by.")
+    score_ci: tuple[float, float] | None = None
+    rank_ci: tuple[int, int] | None = None
+    level_with_leader: bool | None = Field(None, description="Not significantly behind the leader.")
+    unranked: str | None = Field(None, description="Why it has no rank.")
+    baseline: bool = False
+    kind: str | None = None
+    submission: int | None = None
+    submitted_at: datetime | None = None
+
+    def value(self, metric: str, region: str) -> float | None:
+        return self.summary[metric][region] if self.summary else None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a table of rows needs to know of its protocol."""
+
+    rules: Rules
+    regions: Mapping[str, Sequence[str]]
+    """Of every metric."""
+    titles: Mapping[str, str]
+    decimals: int
+    lower_is_better: Collection[str]
+    kind_matters: bool = False
+    """Soft Dice favours labels over probabilities, so readers must know which was uploaded."""
+
+    @classmethod
+    def of(cls, protocol: Protocol, decimals: int) -> Self:
+        metrics = protocol.metrics
+        return cls(
+            Rules.of(protocol),
+            regions={metric: protocol.regions_of(metric) for metric in metrics},
+            titles={metric: protocol.describe(metric) for metric in metrics},
+            decimals=decimals,
+            lower_is_better={metric for metric in metrics if protocol.better(metric) == "lower"},
+            kind_matters=any(spec.function == "soft_dice" for spec in metrics.values()),
+        )
+
+    @cached_property
+    def columns(self) -> dict[str, list[str]]:
+        """Each ranked metric by region, then the mean of each other metric."""
+        shown = {metric: list(self.regions[metric]) for metric in self.rules.signs}
+        if self.rules.scheme == "mean":
+            # Its mean is the score, and so is the value of a single region.
+            shown = {metric: regions for metric, regions in shown.items() if len(regions) > 1}
+        else:
+            shown = {metric: self._with_mean(regions) for metric, regions in shown.items()}
+        return shown | {metric: [MEAN] for metric in self.regions if metric not in self.rules.signs}
+
+    @cached_property
+    def all_columns(self) -> list[Column]:
+        return [(name, region) for name, own in self.regions.items() for region in (*own, MEAN)]
+
+    @property
+    def ranked_columns(self) -> dict[str, str]:
+        """Each `metric/region` that the analysis covers, with its title."""
+        columns = [
+            f"{metric}/{region}"
+            for metric in self.rules.signs
+            for region in self._with_mean(self.regions[metric])
+        ]
+        return {column: self.column_title(column) for column in columns}
+
+    @property
+    def score_decimals(self) -> int:
+        return {"mean": self.decimals, "significance": 0}.get(
+            self.rules.scheme, min(self.decimals, 3)
+        )
+
+    @property
+    def mean_title(self) -> str:
+        return f"Mean {self.titles[self.rules.first_metric]}"
+
+    @property
+    def score_title(self) -> str:
+        return {"mean": self.mean_title, "significance": "Wins"}.get(self.rules.scheme, "Mean rank")
+
+    def column_title(self, column: str) -> str:
+        metric, _, region = column.partition("/")
+        return self.titles[metric] if region == MEAN else f"{self.titles[metric]}, {region}"
+
+    @staticmethod
+    def _with_mean(regions: Sequence[str]) -> list[str]:
+        return [MEAN, *regions] if len(regions) > 1 else [MEAN]
+
+
+SORT_FIELDS = ("rank", "team", "method", "score", "rank_ci", "kind", "submitted_at")
+
+
+def sort_rows(rows: Sequence[Row], key: str, order: Order) -> list[Row]:
+    """By a field or a `metric/region`. Blanks come last, and equal rows keep their order."""
+
+    def value(row: Row) -> Any:
+        found = getattr(row, key) if key in SORT_FIELDS else row.value(*key.split("/"))
+        return (found.casefold() or None) if isinstance(found, str) else found
+
+    filled = sorted((r for r in rows if value(r) is not None), key=value, reverse=order == "desc")
+    return filled + [row for row in rows if value(row) is None]

@@ -1,0 +1,53 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import HTMLResponse
+from markupsafe import Markup
+
+from app.challenges.access import Seen, SeenPhase
+from app.challenges.models import Part
+from app.database import Db
+from app.leaderboards.board import board_for
+from app.leaderboards.links import Link
+from app.leaderboards.listing import Chosen, Listing, page_of
+from app.leaderboards.overall import overall_ranking
+from app.leaderboards.rendering import fragment
+from app.templating import render
+
+router = APIRouter(prefix="/challenges/{slug}")
+ROWS_A_PAGE = 50
+
+
+@router.get("/phases/{phase}/leaderboard")
+def leaderboard_page(
+    request: Request,
+    db: Db,
+    access: Seen,
+    phase: SeenPhase,
+    choice: Chosen,
+    listing: Annotated[Listing, Query()],
+) -> HTMLResponse:
+    board = board_for(db, access, phase, choice.part, choice.version)
+
+    def draw() -> Markup:
+        here = Link(f"{phase.url}/leaderboard", vars(choice))
+        return fragment(
+            "board.html",
+            phase=phase,
+            board=board,
+            listing=listing,
+            page=page_of(board, listing, ROWS_A_PAGE),
+            here=here,
+            link=Link(here.path, vars(choice) | listing.model_dump(exclude_defaults=True)),
+        )
+
+    html = board.views.get(("page", phase.url, choice, listing), draw)
+    return render(
+        request, "leaderboards/leaderboard.html", access=access, phase=phase, board_html=html
+    )
+
+
+@router.get("/overall")
+def overall_page(request: Request, db: Db, access: Seen, part: Part | None = None) -> HTMLResponse:
+    overall = overall_ranking(db, access, part)
+    return render(request, "leaderboards/overall.html", access=access, overall=overall)
