@@ -55,7 +55,9 @@ class Parts:
 def _ranges(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[np.int64]:
     """`range(start, stop)` for each pair, one after another."""
     lengths = stops - starts
-    return np.arange(int(lengths.sum())) + np.repeat(stops - lengths.cumsum(), lengths)
+    indices = np.repeat(stops - lengths.cumsum(), lengths)
+    indices += np.arange(len(indices))
+    return indices
 
 
 def find_components(spans: Spans, shape: Shape, dilations: int = 0) -> Parts:
