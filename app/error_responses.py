@@ -10,10 +10,11 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel
-from sqlalchemy.exc import DataError, OperationalError
+from sqlalchemy.exc import DataError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+from app.database import DATABASE_OUTAGES
 from app.errors import AppError, Invalid, Unavailable, invalid_fields, status_of
 from app.storage import StorageFull, StorageUnavailable
 from app.templating import redirect, render
@@ -72,11 +73,13 @@ def install_error_handlers(app: FastAPI) -> None:
         message = "A value cannot be stored: a NUL or broken character, or too large a number."
         return await refused(request, Invalid(message))
 
-    @app.exception_handler(OperationalError)
-    async def database_away(request: Request, error: OperationalError) -> Response:
-        log.warning("The database did not answer: %s", error.orig)
+    async def database_away(request: Request, error: Exception) -> Response:
+        log.warning("The database did not answer: %s", error)
         message = "The database did not answer. Try again in a moment."
         return await refused(request, Unavailable(message, headers={"Retry-After": "5"}))
+
+    for outage in DATABASE_OUTAGES:
+        app.add_exception_handler(outage, database_away)
 
     @app.exception_handler(StorageUnavailable)
     async def storage_away(request: Request, error: StorageUnavailable) -> Response:

@@ -21,7 +21,7 @@ from app.fields import NOTHING, Given, parse
 from segboard.protocols import parse_toml
 
 
-def parse_definition(data: bytes, file: str = "") -> ChallengeDefinition:
+def parse_definition(data: bytes | str, file: str = "") -> ChallengeDefinition:
     return parse(ChallengeDefinition, parse_toml(data, file), file)
 
 

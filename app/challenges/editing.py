@@ -61,6 +61,11 @@ def find_page(challenge: Challenge, slug: str) -> TextPage:
     raise NotFound("This challenge has no such page.")
 
 
+def require_free_page(challenge: Challenge, slug: str) -> None:
+    if any(page.slug == slug for page in challenge.pages):
+        raise _taken(slug)
+
+
 def put_page(db: Session, access: Access, slug: str, content: PageContent) -> TextPage:
     try:
         page = find_page(access.challenge, slug)

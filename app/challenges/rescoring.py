@@ -2,14 +2,14 @@
 
 from collections import Counter
 
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from app.audit import log as audit
 from app.challenges.models import Phase, Version, VersionStatus
 from app.db import now
 from app.jobs.scoring import enqueue_score
-from app.submissions.models import Score, Submission
+from app.submissions.models import PENDING, Score, Submission
 
 
 def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:
@@ -42,14 +42,13 @@ def switch_if_rescored(db: Session, phase: Phase) -> None:
     waits for an organizer.
     """
     for version in versions_in(db, phase, "rescoring"):
-        behind = (
-            select(Score.id)
-            .join(Score.submission)
-            .where(Score.version_id == version.id, Score.status != "scored")
-            .where(Submission.status == "scored")
-        )
-        if db.scalar(behind.limit(1)) is None:
+        if db.scalar(_behind(version).limit(1)) is None:
             switch_to(db, version)
+
+
+def _behind(version: Version) -> Select[Score]:
+    lacking = select(Score).where(Score.version_id == version.id, Score.status != "scored")
+    return lacking.join(Score.submission).where(Submission.status == "scored")
 
 
 def switch_to(db: Session, version: Version) -> None:
@@ -73,6 +72,10 @@ def switch_to(db: Session, version: Version) -> None:
 
 def score_counts(db: Session, version: Version) -> Counter[str]:
     by_status = select(Score.status, func.count()).filter_by(version_id=version.id)
-    return Counter(
-        {status: count for status, count in db.execute(by_status.group_by(Score.status))}
-    )
+    return Counter(dict(db.execute(by_status.group_by(Score.status)).all()))
+
+
+def entries_held_back(db: Session, version: Version) -> list[Score]:
+    """The scores for whose sake a rescoring waits for an organizer."""
+    refused = _behind(version).where(Score.status.not_in(PENDING)).order_by(Score.id)
+    return list(db.scalars(refused)) if version.status == "rescoring" else []

@@ -49,7 +49,7 @@ def app(application, configure, database_url, tmp_path, monkeypatch):
     for name in [name for name in os.environ if name.startswith("SEGBOARD_")]:
         if name != "SEGBOARD_REFERENCE_DATA":
             monkeypatch.delenv(name)
-    configure(data_dir=tmp_path / "data", database_url=database_url, disk_reserve=0)
+    configure(data_dir=tmp_path / "data", database_url=database_url)
     first = engine()
     with first.begin() as connection:
         load_models().create_all(connection)

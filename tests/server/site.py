@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import nibabel
 import numpy as np
 from fastapi.testclient import TestClient
-from worker.inline import run_queued_jobs
 
 from app.accounts.models import User
 from app.accounts.sessions import SESSION_COOKIE, start_session
@@ -16,6 +15,7 @@ from app.accounts.tokens import create_token
 from app.accounts.users import create_user
 from app.challenges.local_masks import create_from_masks
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion, PhaseSettings, Scoring
+from worker.inline import run_queued_jobs
 
 CASES = [f"case_{number:02}" for number in range(1, 7)]
 AFFINE = np.diag([1.5, 1.5, 3.0, 1.0])
@@ -82,7 +82,7 @@ class Site:
         return Person(user, token, api, browser)
 
     def phase(self, slug="hearts", owner=None, reference=None, **settings):
-        """The live phase `main` of a new challenge. Settings go to whichever of them has the key."""
+        """The live phase `main` of a new challenge. A setting goes to whichever has its key."""
         settings = {"protocol": "iac-acdc"} | settings
         scoring, phase = (
             {name: settings.pop(name) for name in fields.model_fields if name in settings}

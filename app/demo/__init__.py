@@ -1,0 +1,1 @@
+"""A synthetic challenge to try the server on."""

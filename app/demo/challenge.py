@@ -1,0 +1,110 @@
+"""Filling an empty server with the demo's challenge, teams and submissions."""
+
+import secrets
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from sqlalchemy.orm import Session
+
+from app.accounts.users import create_user
+from app.challenges.access import Access, access_to
+from app.challenges.local_masks import create_from_masks
+from app.challenges.models import Phase
+from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
+from app.db import now
+from app.demo.hearts import PATIENTS, predicted_masks, reference_masks, write_archive
+from app.incoming import ReceivedFile, new_key
+from app.storage import storage
+from app.submissions.accept import SubmissionDetails, accept_submission
+
+CHALLENGE = NewChallenge(
+    slug="demo",
+    title="Synthetic hearts (demo)",
+    summary="Segment both ventricles and the myocardium. All masks and teams here are synthetic.",
+    description=f"""\
+## About this demo
+
+The {PATIENTS} patients are drawn by a program, with two frames each. Each team's predictions are
+the reference masks, bent by a different amount, and were scored as any upload is.
+
+- **As the participant**, upload the archive that the command printed, and watch it being scored.
+- **As the organizer**, open any case in the viewer, correct the reference, or close the phase and
+  reveal the ranking on the private cases.
+
+Everything is deleted when the demo stops.
+""",
+)
+PRIVATE_PATIENTS = 4
+# Who sent what, oldest first, and how far its contours are off, in voxels. No team is a baseline.
+ENTRIES = [
+    (None, "Atlas", 3.0),
+    ("team-c", "2D U-Net", 1.9),
+    ("team-a", "3D U-Net", 1.5),
+    ("team-e", "Level sets", 2.3),
+    ("team-d", "Small FCN", 1.6),
+    ("team-c", "2D U-Net, augmented", 1.15),
+    ("team-b", "Transformer", 0.85),
+    ("team-a", "3D U-Net ensemble", 0.8),
+]
+
+
+@dataclass(frozen=True)
+class Demo:
+    phase_url: str
+    passwords: dict[str, str]
+    archive: Path
+
+
+def create_demo(db: Session, folder: Path) -> Demo:
+    """The submissions are left queued, for the server's worker to score."""
+    passwords = {name: secrets.token_urlsafe(12) for name in ("organizer", "participant")}
+    organizer = create_user(
+        db,
+        "organizer",
+        password=passwords["organizer"],
+        may_create_challenges=True,
+        is_operator=True,
+    )
+    create_user(db, "participant", password=passwords["participant"])
+    teams = {name: create_user(db, name) for name in sorted({team for team, *_ in ENTRIES if team})}
+    db.commit()
+
+    reference = reference_masks()
+    phase = create_from_masks(
+        db,
+        organizer,
+        CHALLENGE,
+        NewPhase(
+            slug="main",
+            title="Main phase",
+            closes_at=now() + timedelta(days=14),
+            feedback="per_case",
+            reference_public=True,
+        ),
+        NewVersion(protocol="acdc", private_cases=list(reference)[-2 * PRIVATE_PATIENTS :]),
+        write_archive(folder / "synthetic-reference.zip", reference),
+    ).phase
+    for index, (team, method, error) in enumerate(ENTRIES):
+        archive = write_archive(folder / "entry.zip", predicted_masks(reference, error, index + 1))
+        access = access_to(db, phase.challenge, teams[team] if team else organizer)
+        details = SubmissionDetails(method=method, baseline=team is None)
+        _submit(db, access, phase, details, archive, days_ago=len(ENTRIES) - index)
+    own = predicted_masks(reference, error=1.0, seed=len(ENTRIES) + 1)
+    return Demo(phase.url, passwords, write_archive(folder / "synthetic-predictions.zip", own))
+
+
+def _submit(
+    db: Session,
+    access: Access,
+    phase: Phase,
+    details: SubmissionDetails,
+    archive: Path,
+    days_ago: int,
+) -> None:
+    key = new_key("archives")
+    received = ReceivedFile(key, archive.name, **asdict(storage().put_file(key, archive)))
+    submission = accept_submission(db, access, phase, details, received, now())
+    # A history gives the chart of progress something to draw.
+    submission.created_at -= timedelta(days=days_ago)
+    db.commit()

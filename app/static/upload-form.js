@@ -1,0 +1,26 @@
+// Sends a form that has a file in the background, so that a refusal loses nothing that was entered.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (!form.matches("[data-upload]")) return;
+  event.preventDefault();
+  const [progress, problems, button] = ["progress", "[data-problems]", ".actions button"].map((part) => form.querySelector(part));
+  const request = new XMLHttpRequest();
+  request.open("POST", form.action);
+  request.responseType = "document";
+  request.upload.onprogress = ({ loaded, total }) => Object.assign(progress, { max: total, value: loaded });
+  request.onloadend = () => {
+    if (request.status === 200) return location.assign(request.responseURL);
+    const lost = Object.assign(document.createElement("p"), {
+      className: "notice error",
+      role: "alert",
+      textContent: "The upload was cut off. Check the connection and try again.",
+    });
+    problems.replaceChildren(request.response?.querySelector("[role=alert]") ?? lost);
+    progress.hidden = true;
+    button.disabled = false;
+  };
+  request.send(new FormData(form));
+  problems.replaceChildren();
+  progress.hidden = false;
+  button.disabled = true;
+});

@@ -1,0 +1,36 @@
+"""The pages that anyone reads: the list of challenges, a challenge and a phase."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.accounts.callers import OptionalCaller
+from app.challenges.access import Invited, Seen, SeenPhase, listed_challenges
+from app.challenges.editing import find_page
+from app.database import Db
+from app.paging import Paging, paginate
+from app.submissions.quota import quota_of
+from app.templating import render
+
+router = APIRouter()
+
+
+@router.get("/")
+def home(request: Request, db: Db, user: OptionalCaller, paging: Paging) -> Response:
+    page = paginate(db, listed_challenges(user), paging)
+    return render(request, "challenges/list.html", page=page)
+
+
+@router.get("/challenges/{slug}")
+def challenge_page(request: Request, access: Invited) -> Response:
+    return render(request, "challenges/challenge.html", access=access)
+
+
+@router.get("/challenges/{slug}/pages/{name}")
+def text_page(request: Request, access: Seen, name: str) -> Response:
+    shown = find_page(access.challenge, name)
+    return render(request, "challenges/text_page.html", access=access, shown=shown)
+
+
+@router.get("/challenges/{slug}/phases/{phase}")
+def phase_page(request: Request, db: Db, access: Seen, phase: SeenPhase) -> Response:
+    quota = quota_of(db, phase, access.team) if access.team else None
+    return render(request, "challenges/phase.html", access=access, phase=phase, quota=quota)
