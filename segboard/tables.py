@@ -102,7 +102,8 @@ class Table:
 def read_table(data: bytes, file: str = "") -> Table:
     """Read a table with a header, passing over title rows, empty rows and empty columns."""
     rows, separator = _read_rows(data, file)
-    widths = Counter(len(row.cells) for row in rows if len(row.cells) > 1)
+    margin = _empty_margin(rows)
+    widths = Counter(len(row.cells) for row in rows if len(row.cells) > margin + 1)
     if not widths:
         message = "has only one column. Separate the columns with commas, semicolons or tabs."
         raise Refused.because("one_column", message, file)
@@ -116,7 +117,7 @@ def read_table(data: bytes, file: str = "") -> Table:
     used = {index for row in body for index, cell in enumerate(row.cells) if cell}
     kept = sorted(used | {index for index, name in enumerate(header) if name})
     for index in kept[1:]:
-        if index >= len(header) or not header[index]:
+        if not any(header[index : index + 1]):
             row = next(row for row in body if any(row.cells[index : index + 1]))
             message = (
                 f"line {row.line}: {row.cells[index]!r} stands in a column that has no name in "
@@ -124,8 +125,11 @@ def read_table(data: bytes, file: str = "") -> Table:
             )
             raise Refused.because("unnamed_column", message, file)
     names = tuple(header[index] for index in kept)
+    if values := [name for name in names if NUMBER.fullmatch(name) and not name.isdigit()]:
+        message = f"line {line}: {values[0]!r} is no column's name. Add a header row above it."
+        raise Refused.because("no_header", message, file)
     if twice := [name for name, count in Counter(names).items() if count > 1]:
-        message = f"line {line}: the header names {twice[0]!r} twice. Is the header row missing?"
+        message = f"line {line}: the header names {twice[0]!r} twice."
         raise Refused.because("duplicate_column", message, file)
 
     def fitted(cells: tuple[str, ...]) -> tuple[str, ...]:
@@ -137,7 +141,7 @@ def read_table(data: bytes, file: str = "") -> Table:
 def read_case_ids(data: bytes, file: str = "") -> list[str]:
     """The ids in a list or a table's first column, once each, below a heading such as `case`."""
     rows, _ = _read_rows(data, file)
-    first = min(next(index for index, cell in enumerate(row.cells) if cell) for row in rows)
+    first = _empty_margin(rows)
     ids = [row.cells[first] for row in rows if row.cells[first]]
     start = next((at + 1 for at, cell in enumerate(ids[:5]) if CASE_HEADING.fullmatch(cell)), 0)
     if not ids[start:]:
@@ -184,6 +188,11 @@ def _read_rows(data: bytes, file: str) -> tuple[list[Row], str]:
     if not rows:
         raise Refused.because("empty_table", "is empty.", file)
     return rows, separator
+
+
+def _empty_margin(rows: list[Row]) -> int:
+    """How many columns on the left are empty."""
+    return min(next(index for index, cell in enumerate(row.cells) if cell) for row in rows)
 
 
 def _rows_split_alike(text: str, separator: str) -> int:

@@ -32,6 +32,8 @@ def test_saved_forms_read_alike(text):
         (b"", "empty_table", "empty"),
         (b"case,dice\n", "empty_table", "no rows"),
         (b"a\nb\n", "one_column", "one column"),
+        (b",a\n,b\n", "one_column", "one column"),
+        (b"a,0.5\nb,0.7\n", "no_header", "'0.5'"),
         ("case,dice\né,1\n".encode("cp1252"), "encoding", "line 2"),
         ("case,dice\na,1\n".encode("utf-16"), "encoding", "UTF-16"),
         (b"case,dice\na,1\nb,1\nc,0,5\n", "unnamed_column", "line 4"),

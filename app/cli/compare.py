@@ -1,0 +1,109 @@
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from app.cli._output import json_option, print_json
+from segboard.problems import Refused
+
+if TYPE_CHECKING:
+    from app.leaderboards.comparison import Compared
+    from segboard.stats.score_tables import Missing
+
+READABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.argument("tables", metavar="TABLE.csv...", nargs=-1, required=True, type=READABLE)
+@click.option("--protocol", metavar="NAME|FILE", help="Rank as this protocol does.")
+@click.option(
+    "--missing",
+    type=click.Choice(["skip", "worst"]),
+    help="Drop a case that some table lacks for every entry, or give it the worst value.",
+)
+@click.option("--case-table", type=READABLE, help="The cases' subgroups and patients.")
+@click.option(
+    "--report",
+    type=click.Path(dir_okay=False, writable=True, path_type=Path),
+    metavar="FILE.html",
+    help="Write tables, figures and methods into one file.",
+)
+@json_option
+def compare(
+    tables: tuple[Path, ...],
+    protocol: str | None,
+    missing: "Missing | None",
+    case_table: Path | None,
+    report: Path | None,
+    as_json: bool,
+) -> None:
+    """Rank per-case tables, and test which differences are real.
+
+    Each table is one entry, named after its file. Its first column is the case; the others are
+    metric/region, as `segboard score --csv` writes them, or the regions of one metric where
+    higher is better.
+    """
+    from app.leaderboards.comparison import compare_files
+    from segboard.protocols import load_protocol
+
+    # `--report *.csv`, with the name forgotten, would overwrite the first table.
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise Refused.because("bad_option", "--report needs a name ending in .html.", str(report))
+    compared = compare_files(
+        _named(tables),
+        load_protocol(protocol) if protocol else None,
+        missing or "refuse",
+        case_table,
+    )
+    if report:
+        try:
+            report.write_bytes(compared.report())
+        except OSError as error:
+            raise Refused.because("unwritable", str(error.strerror), str(report)) from None
+    if as_json:
+        print_json(compared.findings.analysis.model_dump() | {"notes": compared.notes})
+    else:
+        _print_ranking(compared)
+
+
+def _named(paths: tuple[Path, ...]) -> dict[str, Path]:
+    """By the file's name, or by its whole path where two share a name."""
+    stems = Counter(path.stem for path in paths)
+    if twice := [path for path, count in Counter(map(Path.resolve, paths)).items() if count > 1]:
+        raise Refused.because("duplicate_table", "is given twice.", str(twice[0]))
+    return {path.stem if stems[path.stem] == 1 else str(path): path for path in paths}
+
+
+def _print_ranking(compared: "Compared") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from app.leaderboards.drawing import figure
+
+    layout, analysis = compared.layout, compared.findings.analysis
+    titles = layout.score_title, "95% interval", "Rank interval"
+    table = Table(
+        Column("Rank", justify="right"),
+        Column("Entry", overflow="fold"),
+        *(Column(title, justify="right") for title in titles),
+        box=box.SIMPLE_HEAD,
+    )
+    for row in compared.rows:
+        table.add_row(
+            ("* " if row.level_with_leader else "") + figure(row.rank, 0),
+            row.team,
+            figure(row.score, layout.score_decimals),
+            " to ".join(figure(end, layout.score_decimals) for end in row.score_ci or [None]),
+            " to ".join(figure(end, 0) for end in row.rank_ci or [None]),
+        )
+    Console(markup=False, emoji=False).print(table)
+    significant = sum(pair.winner is not None for pair in analysis.pairs)
+    click.echo(
+        "* Not significantly behind the leader.\n"
+        f"{significant} of {len(analysis.pairs)} paired tests on {analysis.patients} patients are "
+        "significant at 5% (Wilcoxon, Holm-corrected).\n"
+        f"Median Kendall's tau of the bootstrap rankings: {figure(analysis.kendall_tau, 3)}"
+    )
+    click.echo("\n".join(compared.notes))

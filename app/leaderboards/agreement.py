@@ -1,0 +1,57 @@
+"""How an entry's clinical indices agree with the reference's, for Bland–Altman plots."""
+
+from pydantic import BaseModel
+from sqlalchemy import select
+from sqlalchemy.orm import Session
+
+from app.challenges.models import Version
+from app.errors import Forbidden, NotFound
+from app.leaderboards.board import Board
+from app.submissions.models import Score
+from segboard.metrics.clinical import clinical_indices
+
+
+class PatientIndex(BaseModel):
+    patient: str
+    mean: float
+    difference: float
+
+
+class Agreement(BaseModel):
+    title: str
+    unit: str
+    bias: float | None
+    limits_of_agreement: tuple[float, float] | None
+    correlation: float | None
+    patients: list[PatientIndex]
+
+
+def agreement_of(db: Session, board: Board, submission: int) -> list[Agreement]:
+    board.require_layout()
+    if not board.feedback.masks:
+        raise Forbidden("These plots show the reference's volumes, which are not public.", "hidden")
+    version = db.get_one(Version, board.version_id)
+    if version.protocol.clinical is None:
+        raise NotFound("This phase's protocol has no clinical indices.")
+    results = db.scalars(select(Score.cases).filter_by(id=board.score_id(submission))).one()
+    volumes = {case: results[case]["volumes"] for case in version.cases(board.part)}
+    found = []
+    for name, index in clinical_indices(version.protocol, volumes).items():
+        patients = [
+            {
+                "patient": patient,
+                "mean": (reference + predicted) / 2,
+                "difference": predicted - reference,
+            }
+            for patient, (reference, predicted) in index["patients"].items()
+            if reference is not None and predicted is not None
+        ]
+        figures = board.feedback.round(index | {"patients": patients})
+        found.append(Agreement(title=_title(name), **figures))
+    return found
+
+
+def _title(name: str) -> str:
+    first, *others = name.split("_")
+    words = first.upper() if first in ("lv", "rv") else first.capitalize(), *others
+    return " ".join(words).replace("end ", "end-")

@@ -1,0 +1,74 @@
+"""The organizers' report of a phase."""
+
+from sqlalchemy import distinct, func, select
+from sqlalchemy.orm import Session
+
+from app.challenges.models import Phase, Version
+from app.db import now
+from app.errors import Conflict
+from app.leaderboards.agreement import agreement_of
+from app.leaderboards.board import Board, findings_of
+from app.leaderboards.report import render_report
+from app.submissions.models import Submission
+from app.teams.models import Team
+from app.templating import utc_text
+
+
+def phase_report(db: Session, phase: Phase, board: Board) -> bytes:
+    findings = findings_of(db, board)
+    if findings is None:
+        raise Conflict("The report is ready a moment after an entry is ranked.", "not_ready")
+    version = db.get_one(Version, board.version_id)
+    protocol = version.protocol
+    leader = int(findings.analysis.ranking[0].name)
+    facts = {
+        "Written": utc_text(now()),
+        "Protocol": protocol.title or protocol.name,
+        "Ranking": f"version {version.number}, {board.part} cases",
+        **_participation(db, phase, board),
+    }
+    return render_report(
+        f"{phase.challenge.title}: {phase.title}",
+        board.require_layout(),
+        board.rows,
+        findings,
+        board.labels,
+        facts,
+        _notes(version),
+        agreement=agreement_of(db, board, leader) if protocol.clinical else [],
+    )
+
+
+def _participation(db: Session, phase: Phase, board: Board) -> dict[str, str]:
+    registered = db.scalar(
+        select(func.count()).where(
+            Team.challenge_id == phase.challenge_id, Team.status == "approved"
+        )
+    )
+    by_teams = Submission.phase_id == phase.id, Submission.team_id.is_not(None)
+    submitting = db.scalar(select(func.count(distinct(Submission.team_id))).where(*by_teams))
+    statuses = db.execute(
+        select(Submission.status, func.count())
+        .where(*by_teams)
+        .group_by(Submission.status)
+        .order_by(func.count().desc(), Submission.status)
+    )
+    ranked = {row.team for row in board.rows if row.rank}
+    return {
+        "Teams": f"{registered} registered, {submitting} submitted, {len(ranked)} ranked",
+        "Submissions": ", ".join(f"{count} {status}" for status, count in statuses),
+    }
+
+
+def _notes(version: Version) -> list[str]:
+    default = "its best on the public cases"
+    if version.protocol.ranking.scheme != "mean":
+        default = "its latest"
+    notes = [f"A team’s entry is the submission that it chose, or else {default}."]
+    if version.missing == "refuse":
+        return [*notes, "A submission that lacked a case was rejected, so no entry lacks a result."]
+    return [
+        *notes,
+        "A case that a submission lacked got each bounded metric’s worst value, each distance’s "
+        "value for one empty mask, and otherwise the values of an empty prediction.",
+    ]
