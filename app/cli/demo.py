@@ -28,7 +28,7 @@ def demo(port: int | None) -> None:
         # Settings of a real installation must not lead the demo into its database.
         for name in [name for name in os.environ if name.startswith("SEGBOARD_")]:
             del os.environ[name]
-        os.environ.update(SEGBOARD_DATA_DIR=str(Path(folder, "data")), SEGBOARD_LOG_LEVEL="WARNING")
+        os.environ.update(SEGBOARD_DATA_DIR=str(Path(folder, "data")), SEGBOARD_LOG_LEVEL="warning")
 
         from app.database import migrate, session
         from app.demo.challenge import create_demo

@@ -15,8 +15,10 @@ from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
 from app.db import now
 from app.demo.hearts import PATIENTS, predicted_masks, reference_masks, write_archive
 from app.incoming import ReceivedFile, new_key
+from app.leaderboards.case_tables import set_case_table
 from app.storage import storage
 from app.submissions.accept import SubmissionDetails, accept_submission
+from segboard.tables import write_csv
 
 CHALLENGE = NewChallenge(
     slug="demo",
@@ -85,6 +87,9 @@ def create_demo(db: Session, folder: Path) -> Demo:
         NewVersion(protocol="acdc", private_cases=list(reference)[-2 * PRIVATE_PATIENTS :]),
         write_archive(folder / "synthetic-reference.zip", reference),
     ).phase
+    sites = [(case, "ABC"[index // 2 % 3]) for index, case in enumerate(reference)]
+    managing = access_to(db, phase.challenge, organizer)
+    set_case_table(db, managing, phase, write_csv([("case", "site"), *sites]), "cases.csv")
     for index, (team, method, error) in enumerate(ENTRIES):
         archive = write_archive(folder / "entry.zip", predicted_masks(reference, error, index + 1))
         access = access_to(db, phase.challenge, teams[team] if team else organizer)

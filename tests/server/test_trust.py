@@ -1,0 +1,164 @@
+import csv
+import io
+from datetime import timedelta
+
+import numpy as np
+import pytest
+from sqlalchemy import select
+
+from app.audit.models import AuditEvent
+from app.storage import storage
+from app.submissions.models import Submission
+from app.submissions.retention import delete_old_archives
+from tests.server.site import CASES, archive, masks
+
+
+@pytest.fixture
+def owner(site):
+    return site.person("organizer")
+
+
+def ranked(site, phase):
+    entries = site.api.get(f"{phase.url}/leaderboard").json()["entries"]
+    return [(entry["team"], entry["method"]) for entry in entries if entry["rank"]]
+
+
+def dice(reference, prediction):
+    overlaps = [((reference == label), (prediction == label)) for label in (1, 2, 3)]
+    return np.mean([2 * (y & p).sum() / (y.sum() + p.sum()) for y, p in overlaps])
+
+
+@pytest.mark.parametrize("feedback", ["none", "summary", "per_case"])
+def test_a_team_sees_what_the_policy_allows_and_private_cases_only_after_the_reveal(
+    site, owner, feedback
+):
+    public, private = CASES[:4], CASES[4:]
+    phase = site.phase(owner=owner, feedback=feedback, decimals=2, private_cases=private)
+    team = site.person("team-a")
+    expected = {case: dice(masks()[case], masks(1)[case]) for case in CASES}
+    means = [np.mean([expected[case] for case in part]) for part in (public, private)]
+
+    def seen(person):
+        entry = person.api.get("/submissions/1").json()
+        parts = [
+            entry[part] and entry[part]["dice"]["mean"] for part in ("summary", "private_summary")
+        ]
+        return parts, {case: values["dice"]["mean"] for case, values in entry["cases"].items()}
+
+    def rounded(cases):
+        return {case: round(expected[case], 2) for case in cases if feedback == "per_case"}
+
+    site.submit(team, phase)
+    assert seen(owner) == (pytest.approx(means, rel=1e-12), pytest.approx(expected, rel=1e-12))
+    assert seen(team) == (
+        [None if feedback == "none" else round(means[0], 2), None],
+        rounded(public),
+    )
+    assert owner.api.post(f"{phase.url}/reveal").status_code == 409
+    owner.api.post(f"{phase.url}/close")
+    owner.api.post(f"{phase.url}/reveal")
+    assert seen(team) == ([round(mean, 2) for mean in means], rounded(CASES))
+    assert owner.api.patch(phase.url, json={"closes_at": None}).status_code == 409
+
+
+def test_a_team_chooses_its_entry_until_the_reveal(site, owner):
+    phase, team = site.phase(owner=owner), site.person("team-a")
+    best, second, third = (site.submit(team, phase, masks(n), method=str(n)) for n in range(3))
+    assert ranked(site, phase) == [("team-a", "0")]
+    for entry in (second, third):
+        team.api.post(f"{entry['url']}/final")
+        assert ranked(site, phase) == [("team-a", entry["method"])]
+    team.api.post(f"{third['url']}/withdraw")
+    assert ranked(site, phase) == [("team-a", "0")]
+    assert team.api.post(f"{third['url']}/final").status_code == 409
+
+    owner.api.post(f"{phase.url}/close")
+    owner.api.post(f"{phase.url}/reveal")
+    assert team.api.post(f"{second['url']}/final").status_code == 409
+    assert team.api.post(f"{best['url']}/withdraw").status_code == 409
+
+
+def test_only_its_team_learns_why_an_entry_was_disqualified(site, owner):
+    phase, team = site.phase(owner=owner), site.person("team-a")
+    url = site.submit(team, phase)["url"]
+    assert owner.api.post(f"{url}/disqualify", json={"reason": " "}).status_code == 422
+    owner.api.post(f"{url}/disqualify", json={"reason": "Trained on the test set"})
+    assert ranked(site, phase) == []
+    assert "Trained on the test set" in team.browser.get(url).text
+    assert "Trained" not in site.api.get(f"{phase.url}/leaderboard").text
+    owner.api.post(f"{url}/restore")
+    assert ranked(site, phase) == [("team-a", "")]
+
+
+def test_the_same_masks_from_two_teams_are_flagged_however_they_are_saved(site, owner):
+    phase = site.phase(owner=owner)
+    first, second, third = (site.person(f"team-{letter}") for letter in "abc")
+    resaved = {case: mask.astype(np.float32) for case, mask in masks(1).items()}
+    for team, sent in ((first, masks(1)), (second, resaved), (third, masks(2)), (third, masks(2))):
+        site.submit(team, phase, sent)
+    groups = owner.api.get(f"{phase.url}/identical").json()["items"]
+    assert [[entry["team"] for entry in group] for group in groups] == [["team-a", "team-b"]]
+    assert "identical" in owner.browser.get(f"{phase.url}/submissions").text
+    assert "identical" not in first.browser.get(f"{phase.url}/submissions").text
+
+
+def test_the_export_holds_every_case_in_full_and_no_formula(site, owner, monkeypatch):
+    monkeypatch.setattr("app.submissions.export.SUBMISSIONS_AT_ONCE", 1)
+    phase = site.phase(owner=owner, private_cases=CASES[:1], questions=["Commit"])
+    team, answers = site.person("team-a"), '{"Commit": "@é"}'
+    site.submit(team, phase, method="=HYPERLINK(1)", answers=answers)
+    site.submit(team, phase, masks(1, CASES[:1]), answers=answers)
+    expected = {case: dice(masks()[case], masks(1)[case]) for case in CASES}
+
+    text = owner.api.get("/challenges/hearts/export").content.decode("utf-8-sig")
+    rows = list(csv.DictReader(io.StringIO(text)))
+    values = {row["case"]: float(row["dice/mean"]) for row in rows if row["case"]}
+    assert values == pytest.approx(expected, rel=1e-12)
+    assert [row["case"] for row in rows if row["part"] == "private"] == ["", "case_01"]
+    assert (rows[0]["method"], rows[0]["answer/Commit"]) == ("'=HYPERLINK(1)", "'@é")
+    assert (len(rows), rows[-1]["status"]) == (9, "rejected")
+
+    scored, _ = owner.api.get("/challenges/hearts/export?format=json").json()["submissions"]
+    private = scored["scores"][0]["parts"]["private"]
+    assert private["cases"]["case_01"]["dice"]["mean"] == values["case_01"]
+
+
+def test_retention_warns_first_then_deletes_old_archives_and_keeps_their_scores(site, owner, db):
+    phase, team = site.phase(owner=owner), site.person("team-a")
+    old, recent = site.submit(team, phase, masks(), method="old"), site.submit(team, phase)
+    db.get(Submission, old["id"]).created_at -= timedelta(days=31)
+    db.commit()
+    url = "/challenges/hearts/retention"
+    (loss,) = owner.api.get(url, params={"days": 30}).json()
+    assert (loss["archives"], loss["scored"], loss["size"]) == (1, 1, old["size"])
+    warning = owner.api.put(url, json={"days": 30})
+    assert (warning.status_code, "no longer be rescored" in warning.text) == (409, True)
+    assert (
+        "Archives deleted now"
+        in owner.browser.post("/challenges/hearts/manage/results", data={"days": 30}).text
+    )
+    delete_old_archives(db)
+    assert len(list(storage().files("archives"))) == 2
+
+    owner.api.put(url, json={"days": 30, "confirm": True})
+    delete_old_archives(db)
+    assert len(list(storage().files("archives"))) == 1
+    assert [team.api.get(f"{e['url']}/archive").status_code for e in (old, recent)] == [404, 200]
+    assert ranked(site, phase) == [("team-a", "old")]
+
+    correction = {"url": f"{phase.url}/versions", "files": {"file": archive(masks(2))}}
+    assert owner.api.post(**correction).json()["problems"][0]["code"] == "archives_deleted"
+    owner.api.post(**correction, data={"drop_deleted": "true"})
+    site.work()
+    assert ranked(site, phase) == [("team-a", "")]
+    assert team.api.get(old["url"]).json()["summary"] == old["summary"]
+
+
+def test_the_audit_log_records_changes_and_cannot_be_changed(site, owner, db):
+    phase = site.phase(owner=owner)
+    owner.api.patch(phase.url, json={"daily_quota": 9, "decimals": 4})
+    event = db.scalar(select(AuditEvent).order_by(AuditEvent.id.desc()))
+    assert (event.user, event.details) == (owner.user, {"phase": "main", "daily_quota": 9})
+    db.delete(event)
+    with pytest.raises(RuntimeError, match="append-only"):
+        db.commit()

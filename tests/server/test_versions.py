@@ -1,0 +1,150 @@
+import pytest
+
+import segboard
+from app.challenges.versions import rescore_after_upgrade
+from tests.server.site import CASES, archive, masks
+from worker.execution import execute
+from worker.leases import claim_next
+
+OWN_PROTOCOL = """
+name = "whole"
+[labels]
+a = 1
+b = 2
+c = 3
+[regions]
+heart = [1, 2, 3]
+[metrics.iou]
+[ranking]
+metrics = ["iou"]
+"""
+
+
+@pytest.fixture
+def owner(site):
+    return site.person("organizer")
+
+
+def revise(owner, phase, reference=None, **fields):
+    parts = {name: (None, value) for name, value in fields.items()}
+    if reference:
+        parts["file"] = ("masks.zip", archive(reference))
+    return owner.api.post(f"{phase.url}/versions", files=parts)
+
+
+def version(owner, phase, number):
+    return owner.api.get(f"{phase.url}/versions/{number}").json()
+
+
+def ranking(site, phase, **choice):
+    entries = site.api.get(f"{phase.url}/leaderboard", params=choice).json()["entries"]
+    return [(entry["team"], entry["summary"]) for entry in entries if entry["rank"]]
+
+
+def step(lane):
+    execute(claim_next(lane, "test"))
+
+
+def test_a_correction_rescores_behind_live_uploads_and_switches_at_once(site, owner):
+    phase = site.phase(owner=owner, total_quota=2)
+    teams = {name: site.person(name) for name in ("team-a", "team-b", "team-c")}
+    site.submit(teams["team-a"], phase, masks(0))
+    site.submit(teams["team-b"], phase, masks(1))
+    before = ranking(site, phase)
+    assert [team for team, _ in before] == ["team-a", "team-b"]
+
+    assert revise(owner, phase, masks(1), reason="Redrawn").status_code == 202
+    assert revise(owner, phase, masks(2)).status_code == 409
+    while version(owner, phase, 2)["status"] == "preparing":
+        step("background")
+    late = site.upload(teams["team-c"], phase, masks(2)).json()
+    step("scoring")
+    assert teams["team-c"].api.get(late["url"]).json()["status"] == "scored"
+    old_board = ranking(site, phase)
+    assert [row for row in old_board if row[0] != "team-c"] == before
+
+    for _ in range(2):
+        step("scoring")
+        assert ranking(site, phase) == old_board
+        assert teams["team-a"].api.get("/submissions/1").json()["version"] == 1
+    step("scoring")
+    after = ranking(site, phase)
+    assert (len(after), after[0][0], after[0][1]["dice"]["mean"]) == (3, "team-b", 1)
+    assert ranking(site, phase, version=1) == old_board
+    assert [version(owner, phase, number)["status"] for number in (1, 2)] == ["retired", "live"]
+    assert teams["team-a"].api.get(f"{phase.url}/quota").json()["total_left"] == 1
+
+
+def test_a_new_protocol_uses_the_kept_masks_and_drops_the_old_crop(site, owner):
+    phase = site.phase(owner=owner, crop="20", private_cases=CASES[:2])
+    site.submit(site.person("team-a"), phase, masks())
+    revise(owner, phase, protocol="\ufeff" + OWN_PROTOCOL.replace("\n", "\r\n"))
+    site.work()
+    scoring = version(owner, phase, 2)["scoring"]
+    assert (scoring["crop"], scoring["private_cases"]) == (None, CASES[:2])
+    assert ranking(site, phase)[0][1] == {"iou": {"heart": 1, "mean": 1}}
+
+
+def test_refused_masks_get_a_report_and_change_nothing(site, owner):
+    phase = site.phase(owner=owner)
+    revise(owner, phase, masks() | {CASES[0]: masks()[CASES[0]] * 9})
+    site.work()
+    refused = version(owner, phase, 2)
+    assert (refused["status"], refused["problems"][0]["file"]) == ("refused", "case_01.nii.gz")
+    assert site.submit(site.person("team-a"), phase, masks())["version"] == 1
+    assert version(owner, phase, 1)["report"]["label_cases"] == {"RV": 6, "MYO": 6, "LV": 6}
+
+
+@pytest.mark.parametrize("private", ["case_99", "\n".join(CASES)])
+def test_a_private_list_must_name_some_of_the_cases_but_not_all(site, owner, private):
+    phase = site.phase(owner=owner)
+    revise(owner, phase, private_cases=private)
+    site.work()
+    assert version(owner, phase, 2)["status"] == "refused"
+
+
+def test_cases_added_to_a_split_reference_start_private(site, owner):
+    phase = site.phase(owner=owner, private_cases=CASES[:1])
+    revise(owner, phase, masks(0, [*CASES, "case_07"]))
+    site.work()
+    assert version(owner, phase, 2)["scoring"]["private_cases"] == ["case_01", "case_07"]
+
+
+@pytest.mark.parametrize("decision", ["switch", "discard"])
+def test_no_entry_drops_off_the_board_unless_an_organizer_says_so(site, owner, decision):
+    phase, team = site.phase(owner=owner, total_quota=1), site.person("team-a")
+    entry = site.submit(team, phase)
+    revise(owner, phase, masks(0, [*CASES, "case_07"]))
+    site.work()
+    assert version(owner, phase, 2)["scores"] == {"rejected": 1}
+    assert "would drop off" in owner.browser.get(f"{phase.url}/versions/2").text
+    assert team.api.get(entry["url"]).json() == entry
+
+    assert owner.api.post(f"{phase.url}/versions/2/{decision}").status_code == 204
+    status = team.api.get(entry["url"]).json()["status"]
+    expected = {"switch": ("rejected", 0), "discard": ("scored", 1)}
+    assert (status, len(ranking(site, phase))) == expected[decision]
+    assert team.api.get(f"{phase.url}/quota").json()["total_left"] == 0
+
+
+def test_a_protocol_sent_over_http_is_never_a_path(site, owner, tmp_path):
+    (tmp_path / "own.toml").write_text(OWN_PROTOCOL)
+    answer = revise(owner, site.phase(owner=owner), protocol=str(tmp_path / "own.toml"))
+    assert (answer.status_code, "presets" in answer.text) == (422, True)
+
+
+def test_a_release_that_scores_differently_never_mixes_its_numbers_in(site, owner, db, monkeypatch):
+    phase = site.phase(owner=owner)
+    site.submit(site.person("team-a"), phase)
+    site.upload(site.person("team-b"), phase)
+    monkeypatch.setattr(segboard, "SCORING_VERSION", 999)
+    for _ in range(2):
+        rescore_after_upgrade(db)
+    site.upload(site.person("team-c"), phase)
+    site.work()
+    assert [team for team, _ in ranking(site, phase, version=1)] == ["team-a"]
+    assert len(ranking(site, phase)) == 3
+    listed = owner.api.get(f"{phase.url}/versions").json()["items"]
+    assert [(each["number"], each["status"]) for each in listed] == [(2, "live"), (1, "retired")]
+    entries = owner.api.get(f"{phase.url}/submissions").json()["items"]
+    assert [entry["status"] for entry in entries] == ["scored"] * 3
