@@ -3,9 +3,9 @@
 import functools
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Annotated, TypeVar
 
-from pydantic import ByteSize, Field, PositiveInt
+from pydantic import AfterValidator, ByteSize, Field, PositiveInt
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from segboard.limits import Limits
@@ -37,7 +37,7 @@ class Settings(BaseSettings):
     database_url: str = Field(
         default_factory=lambda given: f"sqlite:///{given['data_dir'].resolve() / 'segboard.db'}"
     )
-    public_url: str = ""
+    public_url: Annotated[str, AfterValidator(lambda url: url.rstrip("/"))] = ""
     max_upload_bytes: ByteSize = ByteSize(64 * 2**30)
     rejections_per_hour: PositiveInt = 20
     limits: Limits = Limits()

@@ -55,15 +55,23 @@ class SubmissionDetails(Given):
         )
 
 
-def check_admission(db: Session, access: Access, phase: Phase, details: SubmissionDetails) -> None:
+def check_admission(
+    db: Session,
+    access: Access,
+    phase: Phase,
+    details: SubmissionDetails,
+    began_at: datetime | None = None,
+) -> None:
     """Refuse, before a byte of the archive is read, whatever can be refused without it."""
-    check_sender(db, access, phase, details)
+    check_sender(db, access, phase, details, began_at or now())
     check_details(phase, details)
 
 
-def check_sender(db: Session, access: Access, phase: Phase, details: SubmissionDetails) -> None:
+def check_sender(
+    db: Session, access: Access, phase: Phase, details: SubmissionDetails, began_at: datetime
+) -> None:
     if not _earlier_attempt(db, access, phase, details):
-        _admit(db, access, phase, details, now())
+        _admit(db, access, phase, details, began_at)
     # The upload may take hours, and must hold no lock or connection meanwhile.
     db.commit()
 

@@ -24,12 +24,12 @@ async def receive_submission(
 ) -> Submission:
     began_at = now()
     if not is_multipart(request):
-        await run_in_threadpool(accept.check_admission, db, access, phase, details)
+        await run_in_threadpool(accept.check_admission, db, access, phase, details, began_at)
     elif access.is_organizer and not details.by_organizer:
         # Whom an organizer submits for may be in the body.
         await run_in_threadpool(db.commit)
     else:
-        await run_in_threadpool(accept.check_sender, db, access, phase, details)
+        await run_in_threadpool(accept.check_sender, db, access, phase, details, began_at)
     async with receive_body(request, "archives", file_name) as body:
         given = details.model_dump(include=set(SubmissionDetails.model_fields)) | body.texts()
         details, archive = parse(SubmissionDetails, given), body.require_file()
