@@ -1,13 +1,14 @@
 """What a participant may say about their files. None of it ever applies to a reference."""
 
 import re
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
 from segboard.problems import Problem, Refused
 
-_PAIR = re.compile(r"\s*([0-9]{1,9})\s*:\s*([0-9]{1,9})\s*")
+_PAIR = re.compile(r"\s*([0-9]{1,5})\s*:\s*([0-9]{1,5})\s*")
 
 
 class Declarations(BaseModel):
@@ -19,9 +20,13 @@ class Declarations(BaseModel):
 
     @classmethod
     def parse(
-        cls, label_map: str | None = None, channels: str | None = None, layout: str | None = None
+        cls, label_map: str | Mapping[int, int] | None = None, channels: str | Sequence[str] | None = None, layout: str | None = None
     ) -> Self:
-        """From what users type: "3:4", "WT,TC,ET" and "ckji"."""
+        """From what users type ("3:4", "WT,TC,ET" and "ckji"), or a dict and a list."""
+        if isinstance(label_map, Mapping):
+            label_map = ",".join(f"{own}:{label}" for own, label in label_map.items())
+        if not isinstance(channels, str | None):
+            channels = ",".join(channels)
         problems = []
         pairs = [_PAIR.fullmatch(pair) for pair in _split(label_map)]
         mapping = {int(pair[1]): int(pair[2]) for pair in pairs if pair}

@@ -1,11 +1,13 @@
 """All that is needed to check an upload. It says nothing of the masks' contents."""
 
+from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from segboard.grid import Grid
 from segboard.limits import DEFAULT_LIMITS, Limits
+from segboard.problems import Refused
 from segboard.protocols import Protocol
 
 Kind = Literal["labels", "probabilities"]
@@ -21,3 +23,14 @@ class Manifest(BaseModel):
     missing: Literal["refuse", "worst", "skip"] = "refuse"
     kinds: tuple[Kind, ...] = Field(default=KINDS, min_length=1)
     limits: Limits = DEFAULT_LIMITS
+
+
+def load_manifest(path: Path) -> Manifest:
+    try:
+        return Manifest.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        cause = f"cannot be opened: {error.strerror}"
+    except ValueError:
+        cause = "is not a manifest that this release can read"
+    message = f"{cause}. Download it from the phase's page, or give the phase's address."
+    raise Refused.because("bad_manifest", message, str(path))

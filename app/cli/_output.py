@@ -1,7 +1,8 @@
-"""What every command prints the same way: JSON and refusals."""
+"""What every command puts out the same way: JSON, files and refusals."""
 
 import json
 from dataclasses import asdict
+from pathlib import Path
 
 import click
 
@@ -29,3 +30,11 @@ def print_refusal(ctx: click.Context, refusal: Refused) -> None:
         print_json({"problems": [asdict(problem) for problem in refusal.problems]})
     else:
         click.echo(f"Refused:\n{refusal}", err=True)
+
+
+def write_file(path: Path, content: bytes) -> None:
+    try:
+        path.write_bytes(content)
+    except OSError as error:
+        message = f"cannot be written: {error.strerror}."
+        raise Refused.because("unwritable", message, str(path)) from None

@@ -1,6 +1,7 @@
 """Protocols as TOML files. The presets are such files, and an organizer's own is no different."""
 
 import tomllib
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -55,4 +56,9 @@ def load_protocol(name_or_path: str | Path | Protocol) -> Protocol:
         return parse_protocol(path.read_bytes(), str(path))
     if path.suffix == ".toml":
         raise Refused.because("unknown_protocol", "there is no such protocol file", str(path))
-    return parse_protocol(preset_text(str(name_or_path)))
+    return _preset(str(name_or_path))
+
+
+@cache
+def _preset(name: str) -> Protocol:
+    return parse_protocol(preset_text(name))

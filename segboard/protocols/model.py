@@ -163,6 +163,9 @@ class Protocol(_Table):
 
     def adjusted(self, crop: Crop = None, extra_metrics: Iterable[str] = ()) -> Self:
         """With another crop ("none" for whole volumes), and more metrics at their defaults."""
+        extra_metrics = list(extra_metrics)
+        if crop is None and not extra_metrics:
+            return self
         document = self.model_dump()
         if crop is not None:
             document["crop"] = None if crop == "none" else crop

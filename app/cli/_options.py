@@ -1,0 +1,54 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import click
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+
+def _parse_crop(
+    _ctx: click.Context, _option: click.Parameter, text: str | None
+) -> int | Literal["none"] | None:
+    if text is None:
+        return None
+    if text.lower() == "none":
+        return "none"
+    if not text.isdecimal():
+        raise click.BadParameter("give the window's side in voxels, or none")
+    return int(text)
+
+
+protocol_option = click.option(
+    "--protocol",
+    required=True,
+    metavar="NAME|FILE",
+    help="A preset (see `segboard protocols`) or a TOML file.",
+)
+cases_option = click.option(
+    "--cases", type=EXISTING_FILE, help="Only these cases: one id a line, or a table's first column."
+)
+crop_option = click.option(
+    "--crop",
+    metavar="N|none",
+    callback=_parse_crop,
+    help="Take the central N×N of each axial slice, or whole volumes.",
+)
+jobs_option = click.option(
+    "--jobs", type=click.IntRange(min=1), metavar="N", help="Cases at a time.  [default: all cores]"
+)
+
+
+def declaration_options(command: Command) -> Command:
+    """Gives the command the three arguments of `Declarations.parse`."""
+    for name, metavar, text in (
+        ("--layout", "ckji", "The axes of arrays that have no geometry; - marks a flipped one."),
+        ("--channels", "a,b,c", "The region, or the label, of each channel."),
+        ("--label-map", "3:4", "Your labels, each with the protocol's; all pairs apply at once."),
+    ):
+        command = click.option(name, metavar=metavar, help=text)(command)
+    return command

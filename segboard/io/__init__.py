@@ -1,0 +1,1 @@
+"""Reading uploads: archives, case names, volume formats, geometry, labels and probabilities."""

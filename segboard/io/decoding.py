@@ -1,0 +1,87 @@
+"""From an opened volume to a mask on the reference's window."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segboard.declarations import Declarations
+from segboard.grid import Grid
+from segboard.io.channels import interpret, label_classes
+from segboard.io.labels import Fractions, read_labels
+from segboard.io.names import listing
+from segboard.io.placement import Placement, place
+from segboard.io.probabilities import read_probabilities
+from segboard.io.volume import Volume
+from segboard.manifest import Kind
+from segboard.problems import Refused
+from segboard.protocols import Protocol
+from segboard.runs import Runs
+
+Opener = Callable[[], AbstractContextManager[Volume]]
+
+
+@dataclass(frozen=True)
+class Decoded:
+    mask: Runs
+    kind: Kind
+    notes: list[str]
+    soft: NDArray[np.float64] | None = None
+
+
+@dataclass(frozen=True)
+class Decoder:
+    """Decodes the files of one case. Only the soft sums depend on `truth`; no problem does."""
+
+    protocol: Protocol
+    declarations: Declarations
+    grid: Grid
+    truth: Runs | None = None
+
+    def decode(self, opener: Opener) -> Decoded:
+        with opener() as volume:
+            if volume.convention == "nnunet" and not self.declarations.layout:
+                message = (
+                    "is nnU-Net's array, which has no geometry and may be flipped. Send the label "
+                    "file that nnU-Net wrote beside it too, or declare it, as with --layout ckji."
+                )
+                raise Refused.because("ambiguous_layout", message)
+            placement = place(volume, self.grid, self.protocol.crop, self.declarations.layout)
+            if placement.channels > 1:
+                return self.probabilities(volume, placement)[1]
+            try:
+                return self._labels(volume, placement)
+            except Fractions:
+                if not self.protocol.is_binary:
+                    raise
+        with opener() as volume:
+            return self.probabilities(volume, placement)[1]
+
+    def _labels(self, volume: Volume, placement: Placement) -> Decoded:
+        declarations = Declarations() if volume.convention == "segments" else self.declarations
+        classes = label_classes(self.protocol, declarations)
+        if volume.convention == "slices":
+            count = len(declarations.channels or self.protocol.class_labels)
+            classes = dict(enumerate(interpret(count, self.protocol, declarations).classes))
+        stored, notes = read_labels(volume, placement.shape, classes, self.protocol)
+        if declarations.label_map:
+            pairs = listing(f"{own}:{label}" for own, label in declarations.label_map.items())
+            notes.append(f"the label map {pairs} was applied")
+        mask = placement.to_reference(stored)
+        return Decoded(mask, "labels", [*volume.notes, *placement.notes, *notes])
+
+    def probabilities(self, volume: Volume, placement: Placement) -> tuple[Runs, Decoded]:
+        """The whole mask in storage order, and the decoded prediction."""
+        channels = interpret(placement.channels, self.protocol, self.declarations)
+        is_hard = channels.rule == "regions" or volume.is_whole_numbers
+        truth = None if is_hard else self.truth
+        stored, soft = read_probabilities(volume, placement, channels, self.protocol, truth)
+        notes = [*volume.notes, *placement.notes]
+        if channels.rule == "regions":
+            notes.append("region channels above 0.5 were painted from the outermost inwards")
+        elif is_hard:
+            notes.append("one-hot integers were taken as labels")
+        kind: Kind = "labels" if is_hard else "probabilities"
+        return stored, Decoded(placement.to_reference(stored), kind, notes, soft if truth else None)

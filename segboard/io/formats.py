@@ -1,0 +1,68 @@
+"""Open a file of any accepted format as a `Volume`."""
+
+import math
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from segboard.grid import shape_text
+from segboard.io import names
+from segboard.io.archives import VolumeFile
+from segboard.io.member import Member, spool, too_large
+from segboard.io.nifti import read_nifti
+from segboard.io.numpy_files import npz_array, read_npy
+from segboard.io.segments import as_labels
+from segboard.io.streams import Stream, blaming, inflated
+from segboard.io.volume import Volume
+from segboard.limits import Limits
+from segboard.problems import Refused
+from segboard.protocols import Protocol
+
+
+@contextmanager
+def open_volume(
+    file: VolumeFile, limits: Limits, most_bytes: int, protocol: Protocol | None = None
+) -> Iterator[Volume]:
+    """Reads only the header. Problems raised while it is open are blamed on the file.
+
+    `protocol` gives the names of a Slicer file's segments their meaning.
+    """
+    with blaming(file.name), ExitStack() as cleanup:
+
+        def opened(member: Member) -> Stream:
+            if member.size > most_bytes:
+                raise too_large(file.name, most_bytes)
+            return cleanup.enter_context(member.open())
+
+        def copied(stream: Stream) -> Path:
+            path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "volume")
+            with path.open("wb") as copy:
+                spool(stream, file.member.size, copy, limits)
+            return path
+
+        stream, suffix = opened(file.member), names.suffix(file.name)
+        if suffix == ".nii":
+            yield read_nifti(inflated(stream), None, limits)
+        elif suffix in (".hdr", ".img"):
+            if file.voxels is None:
+                message = "is half of a pair. Send both the .hdr and the .img, or one .nii.gz."
+                raise Refused.because("incomplete_pair", message)
+            yield read_nifti(inflated(stream), inflated(opened(file.voxels)), limits)
+        elif suffix == ".npy":
+            yield read_npy(stream, limits)
+        elif suffix == ".npz":
+            if not stream.seekable():
+                stream = cleanup.enter_context(copied(stream).open("rb"))
+            array, convention = npz_array(stream, limits)
+            volume = read_npy(opened(array), limits)
+            volume.convention = convention
+            yield volume
+        else:
+            from segboard.io.itk import read_itk  # slow to load, and seldom needed
+
+            volume, fields = read_itk(copied(stream), not suffix.startswith(".mh"), limits)
+            if math.prod(volume.shape) * volume.dtype.itemsize > most_bytes:
+                message = f"has the shape {shape_text(volume.shape)}, far more than the case's."
+                raise Refused.because("wrong_shape", message)
+            yield as_labels(volume, fields, protocol) if protocol else volume

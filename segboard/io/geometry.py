@@ -1,0 +1,113 @@
+"""How a header's grid relates to the reference's. Nothing is ever resampled."""
+
+from itertools import permutations, product
+
+import numpy as np
+from nibabel.orientations import aff2axcodes
+from numpy.typing import NDArray
+
+from segboard.grid import NO_TURN, Grid, Spacing, Turn, shape_text, triple
+from segboard.problems import Refused
+
+TOLERANCE = 0.1  # voxels, at every corner
+CORNERS = np.array(list(product((0.0, 1.0), repeat=3))).T
+ALL_TURNS = [
+    Turn(triple(axes), triple(flips))
+    for axes in permutations(range(3))
+    for flips in product((False, True), repeat=3)
+]
+# What Nifti1Image(array, np.eye(4)) and SimpleITK's GetImageFromArray write.
+BARE_AFFINES = (np.eye(4).tolist(), np.diag([-1.0, -1.0, 1.0, 1.0]).tolist())
+
+NO_GEOMETRY = "the file has no geometry, so its voxels were taken in the reference's order"
+
+
+def is_usable(affine: NDArray[np.float64]) -> bool:
+    return bool((np.abs(affine) < 1e9).all() and abs(np.linalg.det(affine[:3, :3])) > 1e-18)
+
+
+def is_bare(affine: NDArray[np.float64] | None) -> bool:
+    """Whether a header says nothing about where its voxels lie."""
+    return affine is None or affine.tolist() in BARE_AFFINES
+
+
+def upright_affine(spacing: Spacing, axial_axis: int) -> NDArray[np.float64]:
+    """An affine for an array that has none, with the given axis along S–I."""
+    affine = np.diag([*spacing, 1.0])
+    affine[[2, axial_axis % 3]] = affine[[axial_axis % 3, 2]]
+    return affine
+
+
+def align(given: Grid, reference: Grid) -> tuple[Turn, list[str]] | None:
+    """The turn from a header's voxel order to the reference's, with notes; None if there is none."""
+    if given.shape == reference.shape and given.affine == reference.affine:
+        return NO_TURN, []
+    if not is_usable(given.matrix):
+        return None
+    turn = _same_points(given, reference)
+    if turn == NO_TURN:
+        return turn, []
+    if is_bare(given.matrix):
+        if turn and given.shape == reference.shape:
+            message = (
+                "has a header that may be a placeholder (unit spacing, zero origin), or may say that "
+                "its axes are flipped or permuted. Save it with the scan's own header."
+            )
+            raise Refused.because("wrong_geometry", message)
+        if not turn:
+            return (NO_TURN, [NO_GEOMETRY]) if given.shape == reference.shape else None
+    if turn:
+        was, now = _axis_codes(given), _axis_codes(reference)
+        return turn, [f"the axes ({was}) were turned to the reference's ({now})"]
+    if given.shape == reference.shape and _same_steps(given, reference):
+        return NO_TURN, ["the origin or the scale of the affine differs from the reference's, and was ignored"]
+    return None
+
+
+def describe(grid: Grid) -> str:
+    if not is_usable(grid.matrix):
+        return f"{shape_text(grid.shape)} voxels with an invalid affine"
+    steps = "×".join(f"{step:.6g}" for step in _steps(grid))
+    origin = ", ".join(f"{row[3] + 0:.6g}" for row in grid.affine)
+    axes = "; ".join(" ".join(f"{x + 0:.4g}" for x in axis) for axis in _directions(grid).T)
+    return (
+        f"{shape_text(grid.shape)} voxels of {steps} mm, "
+        f"axes {_axis_codes(grid)} ({axes}), origin ({origin})"
+    )
+
+
+def _axis_codes(grid: Grid) -> str:
+    return "".join(code or "?" for code in aff2axcodes(grid.matrix))
+
+
+def _steps(grid: Grid) -> NDArray[np.float64]:
+    steps: NDArray[np.float64] = np.linalg.norm(grid.matrix[:3, :3], axis=0)
+    return steps
+
+
+def _directions(grid: Grid) -> NDArray[np.float64]:
+    return grid.matrix[:3, :3] / _steps(grid)
+
+
+def _same_points(given: Grid, reference: Grid) -> Turn | None:
+    corners = CORNERS * (np.array(given.shape)[:, None] - 1)
+    to_reference = np.linalg.solve(reference.matrix, given.matrix)
+    landed = to_reference[:3, :3] @ corners + to_reference[:3, 3:]
+    last = np.array(reference.shape)[:, None] - 1
+    for turn in ALL_TURNS:
+        if turn.shape(given.shape) == reference.shape:
+            turned = corners[list(turn.axes)]
+            expected = np.where(np.array(turn.flips)[:, None], last - turned, turned)
+            if np.abs(landed - expected).max() <= TOLERANCE:
+                return turn
+    return None
+
+
+def _same_steps(given: Grid, reference: Grid) -> bool:
+    """Whether the axes agree, with the spacing from either `pixdim` or the affine on each side."""
+    corners = CORNERS * (np.array(given.shape)[:, None] - 1)
+    for own, theirs in product((_steps(given), given.spacing), (_steps(reference), reference.spacing)):
+        landed = np.linalg.solve(_directions(reference) * theirs, _directions(given) * own @ corners)
+        if np.abs(landed - corners).max() <= TOLERANCE:
+            return True
+    return False

@@ -1,0 +1,113 @@
+"""Read a label mask as runs of the protocol's classes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segboard.grid import Shape
+from segboard.io.names import listing
+from segboard.io.volume import Volume
+from segboard.problems import Problem, Refused
+from segboard.protocols import Protocol
+from segboard.runs import CHUNK_BYTES, Runs
+
+WHOLE_NUMBER_TOLERANCE = 0.05
+UNKNOWN = np.iinfo(np.uint16).max
+MOST_UNKNOWN_VALUES = 120  # more than this is a scan; fewer may be another model's labels
+NOT_FINITE = Problem("", "not_finite", "holds NaN or infinity. Check the model's output.")
+
+
+class Fractions(Refused):
+    """All values lie between 0 and 1, and some are not whole: probabilities of one class."""
+
+
+def read_labels(
+    volume: Volume, shape: Shape, classes: Mapping[int, int], protocol: Protocol, *, is_reference: bool = False
+) -> tuple[Runs, list[str]]:
+    """The mask and notes, where `classes` gives the class of each value that the file may hold."""
+    classifier = _Classifier(volume, classes, protocol.is_binary and not is_reference)
+    chunks = volume.chunks(CHUNK_BYTES // volume.dtype.itemsize)
+    mask = Runs.from_chunks(shape, volume.dtype, chunks, classifier.classify)
+    if classifier.unknown == {255} and protocol.is_binary and classifier.only_background_known:
+        return mask.relabelled(np.arange(UNKNOWN + 1) > 0), ["255 was taken as foreground"]
+    if classifier.unknown:
+        raise _unknown_labels(classifier.unknown, protocol, volume, is_reference)
+    return mask, ["values close to whole numbers were rounded"] if classifier.rounded else []
+
+
+class _Classifier:
+    def __init__(self, volume: Volume, classes: Mapping[int, int], may_be_soft: bool) -> None:
+        self._volume, self._may_be_soft = volume, may_be_soft
+        self._table = np.full(max(classes) + 2, UNKNOWN, np.uint16)
+        self._table[list(classes)] = list(classes.values())
+        self.unknown: set[int] = set()
+        self.only_background_known = True
+        self.rounded = False
+
+    def classify(self, values: NDArray[Any]) -> NDArray[np.uint16]:
+        if not self._volume.is_whole_numbers:
+            values = self._whole(self._volume.scaled(values))
+        values = values.astype(np.int64)
+        classes = self._table.take(values, mode="clip")
+        if values.min() < 0 or classes.max() == UNKNOWN:
+            classes[values < 0] = UNKNOWN
+            self.unknown.update(np.unique(values[classes == UNKNOWN]).tolist())
+            if len(self.unknown) > MOST_UNKNOWN_VALUES:
+                raise _not_a_mask(min(self.unknown), max(self.unknown))
+        if self.only_background_known:
+            self.only_background_known = not classes[classes != UNKNOWN].any()
+        return classes
+
+    def _whole(self, values: NDArray[Any]) -> NDArray[Any]:
+        with np.errstate(invalid="ignore"):  # casting a signalling NaN
+            values = values.astype(np.float64)
+        low, high = float(values.min()), float(values.max())
+        if not np.isfinite([low, high]).all():
+            raise Refused([NOT_FINITE])
+        if max(-low, high) > 2**31:
+            raise _not_a_mask(low, high)
+        whole = np.rint(values)
+        distances = np.abs(values - whole)
+        furthest = int(distances.argmax())
+        if not distances[furthest]:
+            return whole
+        if low >= 0 and high <= 1 and (self._may_be_soft or distances[furthest] > WHOLE_NUMBER_TOLERANCE):
+            message = (
+                "holds one channel of fractions between 0 and 1. Save labels, or one channel of "
+                "probabilities for each class with background first."
+            )
+            raise Fractions.because("not_labels", message)
+        if distances[furthest] <= WHOLE_NUMBER_TOLERANCE:
+            self.rounded = True
+            return whole
+        if low < -1 or high > len(self._table):
+            raise _not_a_mask(low, high)
+        message = (
+            f"holds values between labels, such as {values[furthest]:.4g}. "
+            "Resample a mask with nearest-neighbour interpolation."
+        )
+        raise Refused.because("interpolated_labels", message)
+
+
+def _not_a_mask(low: float, high: float) -> Refused:
+    message = (
+        f"holds many values from {low:.6g} to {high:.6g}, like a scan or logits and not a mask. "
+        "Send the segmentation."
+    )
+    return Refused.because("not_a_mask", message)
+
+
+def _unknown_labels(unknown: set[int], protocol: Protocol, volume: Volume, is_reference: bool) -> Refused:
+    first = min(unknown)
+    nearest = min(protocol.labels.values(), key=lambda label: (abs(label - first), -label))
+    cure = f"If {first} stands for one of them, say so, as with --label-map {first}:{nearest}."
+    if is_reference:
+        cure = "Choose the protocol with this reference's labels, or write one."
+    elif volume.convention == "slices":
+        cure = f"Under the key `slices`, save channel numbers, 0 to {len(protocol.labels)}."
+    labels = listing((f"{value} ({name})" for name, value in protocol.labels.items()), 20)
+    found = f"label {first}" if len(unknown) == 1 else f"labels {listing(sorted(unknown), 20)}"
+    message = f"holds the {found}, which the protocol lacks: it has 0 (background), {labels}. {cure}"
+    return Refused.because("unknown_label", message)

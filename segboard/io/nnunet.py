@@ -1,0 +1,63 @@
+"""nnU-Net's probabilities, which only the label file beside them can orient."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from segboard.grid import Turn
+from segboard.io.decoding import Decoded, Decoder, Opener
+from segboard.io.geometry import ALL_TURNS
+from segboard.io.placement import Placement, place
+from segboard.io.volume import Volume
+from segboard.problems import Refused
+from segboard.runs import Runs
+
+# Rounding to float16 and post-processing move some voxels.
+SURE_AGREEMENT, LEAST_AGREEMENT = 0.999, 0.9
+NOTE = "nnU-Net's probabilities were scored, turned to agree with their label file"
+
+
+def decode_nnunet(decoder: Decoder, array: Opener, label_file: Opener) -> Decoded:
+    """Reads the array once where it lies the usual way, (C, k, j, i), and otherwise twice."""
+    uncropped = replace(decoder, protocol=decoder.protocol.model_copy(update={"crop": None}))
+    labels = replace(uncropped, truth=None).decode(label_file).mask
+    with array() as volume:
+        usual, *others = _placements(volume, decoder)
+        stored, decoded = decoder.probabilities(volume, usual)
+        best, agreement = usual, _agreement(stored, labels, usual.turn)
+        for other in others if agreement < SURE_AGREEMENT else ():
+            if (its_agreement := _agreement(stored, labels, other.turn)) > agreement:
+                best, agreement = other, its_agreement
+        if agreement < LEAST_AGREEMENT:
+            message = (
+                "does not agree with the label file beside it, however it is turned. "
+                "Send both from the same run, or only the label file."
+            )
+            raise Refused.because("ambiguous_layout", message)
+    if best is not usual:
+        with array() as volume:
+            _, decoded = decoder.probabilities(volume, best)
+    return replace(decoded, notes=[NOTE])
+
+
+def _placements(volume: Volume, decoder: Decoder) -> list[Placement]:
+    """Each way in which the array could cover the whole grid, the usual one first."""
+    layouts = [
+        ("c", *("-" * flip + "kji"[axis] for axis, flip in zip(*turn, strict=True)))
+        for turn in ALL_TURNS
+        if turn.shape(decoder.grid.shape[::-1]) == volume.shape[1:]
+    ]
+    if not layouts:
+        message = (
+            f"has the shape {volume.shape}, but the reference needs (channels, "
+            f"{', '.join(map(str, decoder.grid.shape[::-1]))}). Send only the label file."
+        )
+        raise Refused.because("wrong_shape", message)
+    return [place(volume, decoder.grid, decoder.protocol.crop, layout) for layout in layouts]
+
+
+def _agreement(stored: Runs, labels: Runs, turn: Turn) -> float:
+    class_count = int(max(stored.classes.max(), labels.classes.max())) + 1
+    matrix = stored.confusion(labels.turned(turn.inverse()), class_count)
+    foreground = matrix[1:].sum() + matrix[:, 1:].sum()
+    return float(2 * np.trace(matrix[1:, 1:]) / foreground) if foreground else 1.0

@@ -1,0 +1,111 @@
+"""Byte streams that are read in place, and the errors of damaged ones."""
+
+import gzip
+import io
+import tarfile
+import threading
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import IO, Any, cast
+
+from isal import igzip, isal_zlib
+
+from segboard.problems import Refused
+
+Stream = IO[bytes]
+GZIP_MAGIC = b"\x1f\x8b"
+PIECE_BYTES = 256 * 1024
+
+# Other OSErrors are the disk's or the store's, and never the participant's fault.
+DAMAGE = (EOFError, gzip.BadGzipFile, isal_zlib.error, zipfile.BadZipFile, tarfile.TarError)
+
+
+@contextmanager
+def blaming(file: str) -> Iterator[None]:
+    """Name `file` in each problem raised inside, and turn damage into a problem."""
+    try:
+        yield
+    except Refused as refusal:
+        raise Refused(replace(p, file=p.file or file) for p in refusal.problems) from None
+    except DAMAGE as error:
+        state = "truncated" if isinstance(error, EOFError) else "corrupt"
+        message = f"is {state} ({error}). Write or copy it again."
+        raise Refused.because("corrupt", message, file) from None
+
+
+def read_exactly(stream: Stream, size: int) -> bytes:
+    data = stream.read(size)
+    if len(data) < size:
+        raise EOFError("it ends before the data that its header promises")
+    return data
+
+
+def inflated(stream: Stream) -> Stream:
+    """The stream's contents, whether or not it is gzip: names are often wrong about that."""
+    is_gzip = cast(io.BufferedReader, stream).peek(2)[:2] == GZIP_MAGIC
+    return cast(Stream, igzip.IGzipFile(fileobj=stream, mode="rb")) if is_gzip else stream
+
+
+class SharedFile:
+    """A seekable file whose sections several threads can read at once."""
+
+    def __init__(self, file: Stream) -> None:
+        self.file = file
+        self.size = file.seek(0, io.SEEK_END)
+        self._lock = threading.Lock()
+
+    def read_at(self, offset: int, size: int) -> bytes:
+        if not 0 <= offset <= self.size:
+            raise EOFError("its index points outside the file")
+        with self._lock:
+            self.file.seek(offset)
+            return self.file.read(size)
+
+    def section(self, offset: int, size: int) -> Stream:
+        return io.BufferedReader(_Section(self, offset, size))
+
+
+class _Section(io.RawIOBase):
+    def __init__(self, shared: SharedFile, offset: int, size: int) -> None:
+        self._shared, self._offset, self._size, self._position = shared, offset, size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = max(0, offset + (0, self._position, self._size)[whence])
+        return self._position
+
+    def readinto(self, buffer: Any) -> int:
+        wanted = max(0, min(len(buffer), self._size - self._position))
+        data = self._shared.read_at(self._offset + self._position, wanted) if wanted else b""
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+
+def stream_of(pieces: Iterator[bytes]) -> Stream:
+    return io.BufferedReader(_Pieces(pieces))
+
+
+class _Pieces(io.RawIOBase):
+    def __init__(self, pieces: Iterator[bytes]) -> None:
+        self._pieces, self._left = filter(None, pieces), memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        left = self._left or memoryview(next(self._pieces, b""))
+        size = min(len(buffer), len(left))
+        buffer[:size], self._left = left[:size], left[size:]
+        return size
+
+
+def pieces_of(stream: Stream, size: int = PIECE_BYTES) -> Iterator[bytes]:
+    return iter(lambda: stream.read(size), b"")

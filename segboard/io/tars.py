@@ -1,0 +1,101 @@
+"""Members of a tar file, plain or gzipped."""
+
+import tarfile
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import NamedTuple, Self
+
+from segboard.io.member import Member, link, spool, too_large, too_many_members, unreadable
+from segboard.io.names import is_volume, printable
+from segboard.io.streams import SharedFile, Stream
+from segboard.limits import Limits
+from segboard.problems import Refused
+
+MOST_BYTES_OF_A_NAME = 64 * 1024
+NAME_RECORDS = (b"x", b"X", b"g", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+
+
+class Budget(NamedTuple):
+    """The decoded bytes that one member, and all together, may have."""
+
+    member: int
+    total: int
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
+def tar_members(shared: SharedFile, limits: Limits) -> list[Member]:
+    return [
+        _special(entry, name)
+        or Member(name, entry.size, partial(shared.section, entry.offset_data, entry.size))
+        for _, entry, name in _entries(shared.section(0, shared.size), limits)
+    ]
+
+
+def gzipped_tar_members(
+    stream: Stream, limits: Limits, budget: Budget, cleanup: ExitStack
+) -> list[Member]:
+    """A gzip stream cannot be read out of order, so its volumes go to one nameless file."""
+    copy = SharedFile(cleanup.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
+    members = []
+    for tar, entry, name in _entries(stream, limits):
+        if entry.offset_data + entry.size > budget.total:
+            message = f"unpacks to more than {budget.total:,} bytes. Pack only the predictions."
+            raise Refused.because("too_large", message)
+        if special := _special(entry, name):
+            members.append(special)
+        elif not is_volume(name):
+            members.append(unreadable(name, "unsupported_format", "is not a volume."))
+        elif entry.size > budget.member:
+            raise too_large(name, budget.member)
+        elif source := tar.extractfile(entry):
+            spool(source, entry.size, copy.file, limits)
+            members.append(Member(name, entry.size, partial(copy.section, copy.size, entry.size)))
+            copy.size += entry.size
+    # The CRC comes last, after the padding.
+    if len(stream.read(limits.header_bytes + 1)) > limits.header_bytes:
+        raise tarfile.ReadError("data goes on after the archive's end")
+    return members
+
+
+class _Entry(tarfile.TarInfo):
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        """`tarfile` would read a name of any length, and take a damaged header for the end."""
+        try:
+            entry = super().frombuf(buf, encoding, errors)
+        except tarfile.HeaderError:
+            if any(buf):
+                raise tarfile.ReadError("a member's header is damaged") from None
+            raise
+        if entry.size < 0 or (entry.type in NAME_RECORDS and entry.size > MOST_BYTES_OF_A_NAME):
+            raise tarfile.ReadError("a member's header has an impossible size")
+        return entry
+
+
+def _entries(
+    stream: Stream, limits: Limits
+) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo, str]]:
+    try:
+        with tarfile.open(fileobj=stream, mode="r:", tarinfo=_Entry) as tar:
+            for count, entry in enumerate(tar):
+                if count == limits.archive_members:
+                    raise too_many_members(limits)
+                if entry.size < 0:
+                    raise tarfile.ReadError("a member's header has an impossible size")
+                if not entry.isdir():
+                    yield tar, entry, printable(entry.name.removeprefix("./"))
+    except Refused:
+        raise
+    except (ValueError, IndexError, OverflowError, RecursionError) as error:
+        raise tarfile.ReadError(str(error)) from None
+
+
+def _special(entry: tarfile.TarInfo, name: str) -> Member | None:
+    if entry.issparse():
+        return unreadable(name, "unsupported_compression", "is sparse. Pack it without --sparse.")
+    return None if entry.isfile() else link(name)

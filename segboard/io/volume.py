@@ -1,0 +1,86 @@
+"""A volume of any format, as the engine reads it: a header, then a stream of values."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segboard.grid import Spacing
+from segboard.io.streams import Stream, read_exactly
+from segboard.problems import Refused
+
+# Gives the next so many values, in the order in which they are stored.
+Reader = Callable[[int], NDArray[Any]]
+
+
+@dataclass
+class Volume:
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    read: Reader
+    fortran_order: bool = True
+    affine: NDArray[np.float64] | None = None  # to RAS+, in mm
+    spacing: Spacing = (1.0, 1.0, 1.0)
+    scaling: tuple[float, float] | None = None  # slope and intercept
+    convention: Literal["slices", "nnunet", "segments"] | None = None
+    notes: list[str] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        if self.dtype.kind not in "biuf" or self.dtype.itemsize > 8:
+            what = "Python objects" if self.dtype.hasobject else f"values of the type {self.dtype}"
+            message = f"holds {what}. Save a plain array of integers or floats."
+            raise Refused.because("unsupported_type", message)
+        if not self.shape or min(self.shape) < 1:
+            raise Refused.because("wrong_shape", f"holds no voxels: its shape is {self.shape}.")
+
+    @classmethod
+    def of_array(cls, array: NDArray[Any]) -> "Volume":
+        fortran_order = array.flags.f_contiguous
+        read = array_reader(lambda: array.ravel(order="F" if fortran_order else "C"))
+        return cls(array.shape, array.dtype, read, fortran_order)
+
+    @property
+    def is_whole_numbers(self) -> bool:
+        return self.dtype.kind != "f" and self.scaling is None
+
+    def chunks(self, size: int) -> Iterator[NDArray[Any]]:
+        total = math.prod(self.shape)
+        return (self.read(min(size, total - start)) for start in range(0, total, size))
+
+    def scaled(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.scaling is None:
+            return values
+        with np.errstate(all="ignore"):  # infinities are refused where the values are checked
+            return values.astype(np.float64) * self.scaling[0] + self.scaling[1]
+
+
+def array_reader(load: Callable[[], NDArray[Any]]) -> Reader:
+    """Reads a flat array, which is loaded only once its header has passed every check."""
+    left: NDArray[Any] | None = None
+
+    def read(count: int) -> NDArray[Any]:
+        nonlocal left
+        if left is None:
+            left = load()
+        values, left = left[:count], left[count:]
+        return values
+
+    return read
+
+
+def stream_reader(stream: Stream, dtype: np.dtype[Any], total: int, slack: int) -> Reader:
+    """Reads `total` values and then the stream's end, where its CRC is checked."""
+
+    def read(count: int) -> NDArray[Any]:
+        nonlocal total
+        values = np.frombuffer(read_exactly(stream, count * dtype.itemsize), dtype)
+        total -= count
+        if not total and stream.read(1) and len(stream.read(slack)) == slack:
+            message = "unpacks to far more data than its header describes. Write it again."
+            raise Refused.because("too_large", message)
+        return values
+
+    return read

@@ -1,0 +1,180 @@
+"""A set of reference masks: which files they are, their checks, and preparing them once."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from pydantic import BaseModel, ConfigDict
+
+from segboard.case_scoring import empty_values, prepare_metrics
+from segboard.grid import Grid
+from segboard.io.archives import Source, VolumeFile, open_contents
+from segboard.io.formats import open_volume
+from segboard.io.matching import reference_ids
+from segboard.io.names import listing
+from segboard.io.tars import Budget
+from segboard.limits import DEFAULT_LIMITS, Limits
+from segboard.metrics.evaluate import Values
+from segboard.parallel import Progress, for_each_case
+from segboard.problems import Problem, Refused
+from segboard.protocols import Protocol
+from segboard.reference import Reference, grid_of, load_reference, read_reference
+from segboard.results import mean_over_cases, merge_notes
+from segboard.runs import MOST_VOXELS
+
+__all__ = [
+    "ReferenceReport",
+    "ReferenceSet",
+    "load_reference",
+    "mask_files",
+    "prepare_references",
+    "reference_file_name",
+]
+
+LEAST_KEPT_SHARE = 0.5
+
+
+class ReferenceSet(ExitStack):
+    """The masks in a folder, an archive or one file. Each is read when it is asked for."""
+
+    def __init__(
+        self, source: Source, cases: Sequence[str] | None = None, limits: Limits = DEFAULT_LIMITS
+    ) -> None:
+        super().__init__()
+        self._limits, self._most_bytes = limits, limits.member_bytes(MOST_VOXELS)
+        self._notes: dict[str, list[str]] = {}
+        self._foreground: dict[str, tuple[int, int]] = {}
+        with ExitStack() as cleanup:
+            budget = Budget(self._most_bytes, self._most_bytes * limits.archive_members)
+            contents = open_contents(source, limits, budget, cleanup, follow_links=True)
+            self.files = _select(contents.volumes, cases, contents.problems)
+            self.push(cleanup.pop_all())
+
+    def grid(self, case: str) -> Grid:
+        with open_volume(self.files[case], self._limits, self._most_bytes) as volume:
+            return grid_of(volume)[0]
+
+    def read(self, case: str, protocol: Protocol) -> Reference:
+        with open_volume(self.files[case], self._limits, self._most_bytes, protocol) as volume:
+            reference, self._foreground[case], self._notes[case] = read_reference(case, volume, protocol)
+        return reference
+
+    @property
+    def notes(self) -> list[str]:
+        """On the masks read so far."""
+        return [f"reference, {note}" for note in merge_notes(self._notes)]
+
+    @property
+    def kept_share(self) -> float:
+        """How much of the foreground read so far lies in the protocol's window."""
+        kept, whole = map(sum, zip((0, 0), *self._foreground.values(), strict=True))
+        return kept / whole if whole else 1.0
+
+    def crop_problems(self, protocol: Protocol) -> list[Problem]:
+        if self.kept_share >= LEAST_KEPT_SHARE:
+            return []
+        message = (
+            f"the central {protocol.crop}×{protocol.crop} window keeps only {self.kept_share:.1%} of "
+            "the reference's foreground, so its scores would say little. Choose: "
+            f"--crop {protocol.crop} keeps the window, and --crop none takes whole volumes."
+        )
+        return [Problem("", "crop_loses_foreground", message)]
+
+
+def _select(
+    volumes: list[VolumeFile], cases: Sequence[str] | None, problems: Iterable[Problem]
+) -> dict[str, VolumeFile]:
+    ids = reference_ids([volume.name for volume in volumes])
+    by_id = defaultdict(list)
+    for volume in volumes:
+        if volume.name in ids:
+            by_id[ids[volume.name].lower()].append(volume)
+    wanted = {case.lower(): case for case in (by_id if cases is None else cases)}
+    problems = list(problems)
+    if absent := [case for lower, case in wanted.items() if lower not in by_id]:
+        message = f"the list of cases has {listing(absent, 50)}, which the reference lacks: it has {listing(ids.values(), 3)}."
+        problems.append(Problem("", "unknown_case", message))
+    if not wanted:
+        problems.append(Problem("", "unknown_case", "the list of cases is empty."))
+    files = {}
+    for first, *others in (by_id[lower] for lower in sorted(wanted) if lower in by_id):
+        files[ids[first.name]] = first
+        if others:
+            message = (
+                f"is the case {ids[first.name]}, and so is {listing(o.name for o in others)}. Keep one mask "
+                "a case, or end the masks' names in _seg to tell them from scans."
+            )
+            problems.append(Problem(first.name, "duplicate_case", message))
+    if problems:
+        raise Refused(problems)
+    return files
+
+
+def mask_files(folder: Path, cases: Sequence[str] | None = None) -> list[str]:
+    """The paths, within `folder`, of the files that are the masks of `cases`."""
+    with ReferenceSet(folder, cases) as references:
+        files = references.files.values()
+        return [member.name for file in files for member in (file.member, file.voxels) if member]
+
+
+class ReferenceReport(BaseModel):
+    """All but `grids` describes the masks, and is for organizers only."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    grids: dict[str, Grid]
+    notes: list[str]
+    label_cases: dict[str, int]  # in how many cases each label occurs
+    kept_share: float
+    empty_baseline: Values
+
+
+def reference_file_name(case: str) -> str:
+    return hashlib.sha256(case.encode()).hexdigest()[:32] + ".reference"
+
+
+def prepare_references(
+    source: Source,
+    protocol: Protocol,
+    destination: Path,
+    *,
+    cases: Sequence[str] | None = None,
+    crop_confirmed: bool = False,
+    limits: Limits = DEFAULT_LIMITS,
+    jobs: int | None = 1,
+    progress: Progress | None = None,
+) -> ReferenceReport:
+    """Check each mask, and save it with all that the protocol's metrics can work out ahead."""
+    destination.mkdir(parents=True, exist_ok=True)
+    with ReferenceSet(source, cases, limits) as references:
+
+        def prepare(case: str) -> tuple[Grid, list[int], Values]:
+            reference = references.read(case, protocol)
+            prepare_metrics(protocol, reference)
+            baseline = empty_values(protocol, reference)
+            reference.save(destination / reference_file_name(case))
+            return reference.grid, reference.mask.counts(reference.class_count).tolist(), baseline
+
+        prepared, problems = for_each_case(prepare, references.files, jobs, progress)
+    if problems := problems + ([] if crop_confirmed else references.crop_problems(protocol)):
+        raise Refused(problems)
+    grids, counts, baselines = zip(*prepared.values(), strict=True)
+    label_cases = {
+        name: sum(case[index] > 0 for case in counts)
+        for index, name in enumerate(protocol.class_names)
+        if index
+    }
+    notes = references.notes
+    if never := [name for name, count in label_cases.items() if not count]:
+        notes.append(f"no reference mask has {listing(never)}")
+    if empty := [case for case, its in zip(prepared, counts, strict=True) if not any(its[1:])]:
+        notes.append(f"the reference is empty in {listing(empty)}")
+    return ReferenceReport(
+        grids=dict(zip(prepared, grids, strict=True)),
+        notes=notes,
+        label_cases=label_cases,
+        kept_share=references.kept_share,
+        empty_baseline=mean_over_cases(baselines),
+    )

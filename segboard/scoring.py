@@ -1,0 +1,116 @@
+"""Score predictions offline, from files or from arrays."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from segboard.case_scoring import empty_values, score_case
+from segboard.declarations import Declarations
+from segboard.grid import triple
+from segboard.io import geometry
+from segboard.io.archives import Source
+from segboard.io.decoding import Decoder
+from segboard.io.streams import blaming
+from segboard.io.volume import Volume
+from segboard.manifest import Manifest
+from segboard.metrics.evaluate import Values
+from segboard.parallel import Progress, for_each_case
+from segboard.predictions import Predictions
+from segboard.problems import Refused
+from segboard.protocols import Protocol, load_protocol
+from segboard.protocols.model import Crop
+from segboard.reference import read_reference
+from segboard.references import ReferenceSet
+from segboard.results import CaseScore, Result, mean_over_cases, summarize
+from segboard.tables import read_case_ids
+
+Cases = str | os.PathLike[str] | Iterable[str] | None
+
+
+def case_ids(cases: Cases) -> list[str] | None:
+    """The ids themselves, from a list of them or the path of one."""
+    if isinstance(cases, str | os.PathLike):
+        return read_case_ids(Path(cases).read_bytes(), str(cases))
+    return None if cases is None else list(cases)
+
+
+def score(
+    reference: Source,
+    predictions: Source,
+    protocol: str | Path | Protocol,
+    *,
+    cases: Cases = None,
+    crop: Crop = None,
+    metrics: Iterable[str] = (),
+    missing: Literal["refuse", "skip", "worst"] = "refuse",
+    label_map: str | Mapping[int, int] | None = None,
+    channels: str | Sequence[str] | None = None,
+    layout: str | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Result:
+    """Score a folder, an archive or one file, as `segboard score` does.
+
+    Raises `Refused` with every problem of the reference and the predictions.
+    """
+    chosen = load_protocol(protocol).adjusted(crop, metrics)
+    declarations = Declarations.parse(label_map, channels, layout)
+    baselines: list[Values] = []
+    with ReferenceSet(reference, case_ids(cases)) as references:
+        grids, problems = for_each_case(references.grid, references.files, jobs=1)
+        if problems:
+            raise Refused(problems)
+        manifest = Manifest(protocol=chosen, grids=grids, missing=missing)
+        with Predictions(predictions, manifest, declarations) as given:
+
+            def score_one(case: str) -> CaseScore:
+                truth = references.read(case, chosen)
+                if any(spec.function == "accuracy" for spec in chosen.metrics.values()):
+                    baselines.append(empty_values(chosen, truth))
+                return given.score(truth)
+
+            scores, problems = for_each_case(score_one, given.cases, jobs, progress)
+    crop_problems = references.crop_problems(chosen) if crop is None else []
+    if problems := [*given.problems, *problems, *crop_problems]:
+        raise Refused(problems)
+    result = summarize(chosen, scores, [*references.notes, *given.notes])
+    return replace(result, empty_baseline=mean_over_cases(baselines))
+
+
+def score_arrays(
+    reference: ArrayLike,
+    prediction: ArrayLike,
+    protocol: str | Path | Protocol,
+    *,
+    spacing: Sequence[float] = (1.0, 1.0, 1.0),
+    axial_axis: int = 2,
+    crop: Crop = None,
+    metrics: Iterable[str] = (),
+    label_map: str | Mapping[int, int] | None = None,
+    channels: str | Sequence[str] | None = None,
+    layout: str | None = None,
+) -> Values:
+    """Score one case in memory, and return `{metric: {region: value, "mean": value}}`.
+
+    `reference` holds labels, (i, j, k) or (i, j). `prediction` holds labels of that shape, or
+    probabilities with a channel axis first or last. `spacing` is in mm, and `axial_axis` is the one
+    that a crop keeps whole.
+    """
+    chosen = load_protocol(protocol).adjusted(crop, metrics)
+    declarations = Declarations.parse(label_map, channels, layout)
+    with blaming("reference"):
+        volume = Volume.of_array(np.asarray(reference))
+        volume.spacing = triple([*map(float, spacing), 1.0][:3])
+        volume.affine = geometry.upright_affine(volume.spacing, axial_axis)
+        truth, _, _ = read_reference("case", volume, chosen)
+    with blaming("prediction"):
+        array = np.asarray(prediction)
+        decoder = Decoder(chosen, declarations, truth.grid, truth.marked)
+        decoded = decoder.decode(lambda: nullcontext(Volume.of_array(array)))
+    return score_case(chosen, truth, decoded).values
