@@ -1,0 +1,191 @@
+"""Every route, with exactly the roles that may use it in the challenge that `World` builds."""
+
+ROLES = ("anonymous", "outsider", "participant", "teammate", "other_organizer", "organizer")
+
+ANYONE = frozenset(ROLES)
+SIGNED_IN = ANYONE - {"anonymous"}
+CREATORS = frozenset({"other_organizer", "organizer"})
+TEAM = frozenset({"participant", "teammate"})
+MEMBERS = TEAM | {"organizer"}
+ORGANIZER = frozenset({"organizer"})
+OWNER = frozenset({"participant"})
+NOBODY = frozenset()
+
+SHORTHAND = {
+    "API": "/api/v1",
+    "PHASE": "/challenges/{slug}/phases/{phase}",
+    "CHALLENGE": "/challenges/{slug}",
+    "ENTRY": "/submissions/{submission_id}",
+}
+
+TABLE = {
+    ANYONE: """
+        GET /
+        GET /healthz
+        GET /readyz
+        GET /api/docs
+        GET /api/openapi.json
+        GET,POST /sign-in
+        POST /sign-out
+        GET,POST /sign-up
+        GET,POST /verify-email
+        GET,POST /forgot-password
+        GET,POST /reset-password
+        POST API /sign-up
+        POST API /sign-in
+        POST API /verify-email
+        POST API /forgot-password
+        POST API /reset-password
+        GET API /challenges
+        GET CHALLENGE
+        GET CHALLENGE /pages/{name}
+        GET CHALLENGE /overall
+        GET API CHALLENGE
+        GET API CHALLENGE /pages
+        GET API CHALLENGE /pages/{name}
+        GET API CHALLENGE /phases
+        GET API CHALLENGE /overall
+        GET PHASE
+        GET PHASE /leaderboard
+        GET PHASE /analysis
+        GET PHASE /analysis/head-to-head
+        GET API PHASE
+        GET API PHASE /manifest
+        GET API PHASE /example
+        GET API PHASE /leaderboard
+        GET API PHASE /leaderboard.csv
+        GET API PHASE /leaderboard.json
+        GET API PHASE /leaderboard.tex
+        GET API PHASE /analysis
+        GET API PHASE /analysis/head-to-head
+        OPTIONS API PHASE /uploads
+    """,
+    SIGNED_IN: """
+        GET /account
+        POST /account/tokens
+        POST /account/password
+        POST /account/email
+        POST /account/delete
+        GET API /account
+        PUT API /account/password
+        PUT API /account/email
+        POST API /account/delete
+        GET,POST API /account/tokens
+        GET API /account/invitations
+        GET,POST CHALLENGE /team
+        POST API CHALLENGE /team
+        GET PHASE /submit
+        GET PHASE /submissions
+        GET API PHASE /submissions
+        GET API PHASE /quota
+    """,
+    CREATORS: """
+        GET,POST /new-challenge
+        POST API /challenges
+        POST API /challenge-definitions
+    """,
+    OWNER: """
+        POST /account/tokens/{token_id}/revoke
+        DELETE API /account/tokens/{token_id}
+        HEAD,PATCH,DELETE API PHASE /uploads/{upload_id}
+    """,
+    TEAM: """
+        POST CHALLENGE /team/edit
+        POST CHALLENGE /team/invitations
+        POST CHALLENGE /team/terms
+        POST CHALLENGE /team/leave
+        GET,PUT API CHALLENGE /team
+        POST API CHALLENGE /team/invitations
+        POST API CHALLENGE /team/terms
+        POST API CHALLENGE /team/leave
+        POST API PHASE /submissions
+        POST API PHASE /uploads
+    """,
+    MEMBERS: """
+        POST CHALLENGE /invitations/{invitation_id}/cancel
+        DELETE API CHALLENGE /invitations/{invitation_id}
+        GET API PHASE /downloads
+        GET API PHASE /downloads/{download_id}
+        GET ENTRY
+        POST ENTRY /final
+        POST ENTRY /withdraw
+        POST ENTRY /paper
+        GET API ENTRY
+        POST API ENTRY /final
+        POST API ENTRY /withdraw
+        GET,PUT API ENTRY /paper
+        GET API ENTRY /archive
+    """,
+    ORGANIZER: """
+        GET,POST CHALLENGE /manage
+        POST CHALLENGE /manage/publish
+        GET,POST CHALLENGE /manage/pages
+        POST CHALLENGE /manage/pages/{name}/delete
+        GET,POST CHALLENGE /manage/organizers
+        GET,POST CHALLENGE /manage/definition
+        GET,POST CHALLENGE /manage/results
+        GET,POST CHALLENGE /manage/new-phase
+        GET CHALLENGE /audit
+        GET CHALLENGE /teams
+        POST CHALLENGE /invitations
+        POST CHALLENGE /teams/{team_id}/status
+        POST CHALLENGE /teams/{team_id}/edit
+        POST CHALLENGE /teams/{team_id}/members/{user_id}/remove
+        PATCH API CHALLENGE
+        GET,PUT API CHALLENGE /definition
+        PUT,DELETE API CHALLENGE /pages/{name}
+        GET API CHALLENGE /organizers
+        PUT,DELETE API CHALLENGE /organizers/{name}
+        GET API CHALLENGE /audit
+        GET API CHALLENGE /export
+        GET,PUT API CHALLENGE /retention
+        POST API CHALLENGE /phases
+        GET,POST API CHALLENGE /invitations
+        GET API CHALLENGE /teams
+        PUT API CHALLENGE /teams/{team_id}
+        PUT API CHALLENGE /teams/{team_id}/status
+        DELETE API CHALLENGE /teams/{team_id}/members/{user_id}
+        GET,POST PHASE /settings
+        POST PHASE /close
+        POST PHASE /reveal
+        GET,POST PHASE /versions
+        GET PHASE /versions/{number}
+        POST PHASE /versions/{number}/discard
+        POST PHASE /versions/{number}/switch
+        POST PHASE /downloads
+        POST PHASE /downloads/{download_id}/delete
+        GET PHASE /analysis/bland-altman
+        PATCH API PHASE
+        POST API PHASE /close
+        POST API PHASE /reveal
+        GET,POST API PHASE /versions
+        GET API PHASE /versions/{number}
+        POST API PHASE /versions/{number}/discard
+        POST API PHASE /versions/{number}/switch
+        POST API PHASE /downloads
+        DELETE API PHASE /downloads/{download_id}
+        GET API PHASE /identical
+        GET API PHASE /report
+        GET API PHASE /analysis/bland-altman
+        POST ENTRY /disqualify
+        POST ENTRY /restore
+        POST API ENTRY /disqualify
+        POST API ENTRY /restore
+    """,
+    # For the server's operators, or switched off.
+    NOBODY: """
+        GET /metrics
+        GET /operations
+        POST /operations/jobs/{job_id}/retry
+        GET /sign-in/oidc
+        GET /sign-in/oidc/callback
+        POST /account/oidc
+    """,
+}
+
+ALLOWED = {
+    (method, "".join(SHORTHAND.get(word, word) for word in words)): roles
+    for roles, lines in TABLE.items()
+    for methods, *words in map(str.split, lines.strip().splitlines())
+    for method in methods.split(",")
+}

@@ -1,0 +1,83 @@
+"""Two servers that differ only in hidden masks must be impossible to tell apart."""
+
+import itertools
+import re
+
+import numpy as np
+import pytest
+
+from app.database import engine, session
+from app.db import Base
+from app.leaderboards.analyses import queue_stale_analyses
+from app.settings import forget_cached
+from tests.server.routes import ALLOWED
+from tests.server.site import Site, archive, masks
+from tests.server.world import CASES, PRIVATE, World
+
+TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?")
+UNSTEADY_HEADERS = {"content-length", "x-request-id", "upload-expires"}
+VARIANTS = {
+    "leaderboard": [{"part": "private"}, {"version": 1}, {"version": 1, "part": "private"}],
+    "analysis": [{"part": "private"}, {"version": 1}],
+    "overall": [{"part": "private"}],
+    "viewer": [{"case": PRIVATE[0]}],
+}
+
+
+def everything_shown(world, roles):
+    """Each answer to a GET. Ids are the same on both servers, and times are blanked."""
+    shown = {}
+    for method, path in ALLOWED:
+        variants = [{}, *(query for word in VARIANTS if word in path for query in VARIANTS[word])]
+        entries = (1, 4, 5) if "{submission_id}" in path else (1,)
+        for role, query, entry in itertools.product(roles, variants, entries):
+            if method == "GET":
+                answer = world.call(role, method, path, query, submission_id=entry)
+                headers = {k: v for k, v in answer.headers.items() if k not in UNSTEADY_HEADERS}
+                seen = (answer.status_code, headers, TIME.sub(b"TIME", answer.content))
+                shown[role, path, str(query), entry] = seen
+    return shown
+
+
+def play(app, folder, reference, **settings):
+    """What non-organizers are shown after a season, and the private ranking after the reveal."""
+    Base.metadata.drop_all(engine())
+    Base.metadata.create_all(engine())
+    engine().dispose()
+    forget_cached()
+    with session() as db:
+        world = World(Site(app, db, folder), reference, **settings)
+        organizer, url = world.people["organizer"], world.phase.url
+        swapped = {case: np.array([0, 3, 2, 1], np.uint8)[m] for case, m in masks(0, CASES).items()}
+        world.enter("participant", swapped)
+        world.enter("participant", masks(1, CASES[1:]))
+        organizer.api.post(f"{url}/versions", files={"file": archive(reference)})
+        organizer.api.post(f"{url}/close")
+        world.site.work()
+        # Whatever an organizer's visit computed and cached must not be served to others.
+        everything_shown(world, ["organizer"])
+        queue_stale_analyses(db)
+        world.site.work()
+        shown = everything_shown(world, ["anonymous", "participant"])
+        organizer.api.post(f"{url}/reveal")
+        return shown, world.site.api.get(f"{url}/leaderboard?part=private").json()["entries"]
+
+
+@pytest.mark.parametrize(
+    ("changed", "settings"),
+    [
+        (PRIVATE, {"feedback": "per_case", "reference_public": True, "decimals": 12}),
+        (CASES, {"feedback": "none", "decimals": 12}),
+    ],
+    ids=["private masks", "all masks without feedback"],
+)
+def test_hidden_masks_change_nothing_that_a_non_organizer_gets(app, tmp_path, changed, settings):
+    # Each server's hidden masks are another team's predictions, and one loses a label altogether.
+    one = masks(0, CASES) | {case: masks(2, CASES)[case] for case in changed}
+    other = masks(0, CASES) | {case: masks(3, CASES)[case] for case in changed}
+    other[changed[0]] = np.minimum(other[changed[0]], 2)
+    shown, revealed = play(app, tmp_path / "one", one, **settings)
+    also_shown, also_revealed = play(app, tmp_path / "other", other, **settings)
+    for request, answer in shown.items():
+        assert answer == also_shown[request], request
+    assert (revealed[0]["team"], also_revealed[0]["team"]) == ("team-b", "team-c")
