@@ -172,8 +172,10 @@ TABLE = {
         POST API ENTRY /disqualify
         POST API ENTRY /restore
     """,
-    # For the server's operators, or switched off.
+    # For the server's operators, for the one invited, or switched off.
     NOBODY: """
+        POST CHALLENGE /invitations/{invitation_id}/accept
+        POST API CHALLENGE /invitations/{invitation_id}/accept
         GET /metrics
         GET /operations
         POST /operations/jobs/{job_id}/retry
