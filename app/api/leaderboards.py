@@ -3,9 +3,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from app.challenges.access import Seen, SeenPhase
-from app.challenges.models import Part, Phase
+from app.challenges.models import Part
 from app.database import Db
-from app.leaderboards.board import Board, board_for
+from app.leaderboards.board import board_for
 from app.leaderboards.downloads import as_csv, as_latex
 from app.leaderboards.listing import Chosen, Leaderboard, Listing, SeenBoard, leaderboard_json
 from app.leaderboards.overall import Overall, overall_ranking
@@ -27,7 +27,7 @@ def get_leaderboard(
 def download_leaderboard_csv(phase: SeenPhase, board: SeenBoard) -> Response:
     """Every entry with every metric and region, safe to open in a spreadsheet."""
     content = as_csv(board.require_layout(), board.rows)
-    return attachment([content], _file_name(phase, board, "csv"), "text/csv")
+    return attachment([content], board.file_name(phase, "csv"), "text/csv")
 
 
 @router.get("/phases/{phase}/leaderboard.json", response_model=Leaderboard)
@@ -35,21 +35,17 @@ def download_leaderboard_json(phase: SeenPhase, board: SeenBoard) -> Response:
     """Every entry, on one page."""
     board.require_layout()
     content = leaderboard_json(board, Listing(), per_page=max(1, len(board.rows)))
-    return attachment([content], _file_name(phase, board, "json"), "application/json")
+    return attachment([content], board.file_name(phase, "json"), "application/json")
 
 
 @router.get("/phases/{phase}/leaderboard.tex", response_class=Response)
 def download_leaderboard_latex(phase: SeenPhase, board: SeenBoard) -> Response:
     """The ranking as a LaTeX `tabular`."""
     content = as_latex(board.require_layout(), board.rows)
-    return attachment([content], _file_name(phase, board, "tex"), "text/x-tex")
+    return attachment([content], board.file_name(phase, "tex"), "text/x-tex")
 
 
 @router.get("/overall")
 def get_overall_ranking(db: Db, access: Seen, part: Part | None = None) -> Overall:
     """For each stage with several tasks, the teams by the mean of their ranks."""
     return overall_ranking(db, access, part)
-
-
-def _file_name(phase: Phase, board: Board, ending: str) -> str:
-    return f"{phase.challenge.slug}-{phase.slug}-{board.part}.{ending}"

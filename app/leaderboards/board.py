@@ -66,6 +66,9 @@ class Board:
             raise Forbidden(str(self.hidden), "hidden")
         return self.layout
 
+    def file_name(self, phase: Phase, ending: str) -> str:
+        return f"{phase.challenge.slug}-{phase.slug}-{self.part}.{ending}"
+
     def score_id(self, submission: int) -> int:
         if str(submission) not in self.score_ids:
             raise NotFound("That submission is not on this leaderboard. Choose the entries again.")

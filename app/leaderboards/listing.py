@@ -13,7 +13,7 @@ from app.db import Id
 from app.errors import Invalid
 from app.leaderboards.board import AnalysisState, Board, Record, board_for
 from app.leaderboards.rows import SORT_FIELDS, Order, Row, sort_rows
-from app.paging import Page
+from app.paging import Page, PageRequest, page_of
 
 MOST_PER_PAGE = 1000
 
@@ -64,21 +64,19 @@ class Leaderboard(BaseModel):
     progress: list[Record]
 
 
-def page_of(board: Board, listing: Listing, per_page: int) -> Page[Row]:
+def listed_rows(board: Board, listing: Listing, per_page: int) -> Page[Row]:
     wanted = listing.q.strip().casefold()
     rows = [row for row in board.rows if wanted in f"{row.team}\n{row.method}".casefold()]
     if listing.sort and board.layout:
         if listing.sort not in (*SORT_FIELDS, *map("/".join, board.layout.all_columns)):
             raise Invalid(f"sort: give one of {', '.join(SORT_FIELDS)}, or a metric/region.")
         rows = sort_rows(rows, listing.sort, listing.order)
-    per_page = listing.per_page or per_page
-    start = (listing.page - 1) * per_page
-    return Page(rows[start : start + per_page], len(rows), listing.page, per_page)
+    return page_of(rows, PageRequest(listing.page, listing.per_page or per_page))
 
 
 def leaderboard_json(board: Board, listing: Listing, per_page: int = MOST_PER_PAGE) -> bytes:
     def build() -> bytes:
-        page = page_of(board, listing, per_page)
+        page = listed_rows(board, listing, per_page)
         document = Leaderboard(
             entries=page.items,
             total=page.total,

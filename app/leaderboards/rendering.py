@@ -2,16 +2,22 @@
 
 from typing import Any
 
+from fastapi import Request
+from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
 from app.leaderboards.drawing import Axis, figure, p_value
 from app.leaderboards.findings import DRAWN_ENTRIES
-from app.templating import environment
+from app.templating import environment, render
 from segboard.stats.analysis import SAMPLES
 from segboard.stats.ranking import SCHEMES
 
 environment.filters.update(figure=figure, p_value=p_value, extract=lambda key, table: table[key])
 environment.globals.update(Axis=Axis, SCHEMES=SCHEMES, SAMPLES=SAMPLES, DRAWN_ENTRIES=DRAWN_ENTRIES)
+
+
+def page(request: Request, template: str, /, **context: Any) -> HTMLResponse:
+    return render(request, f"leaderboards/{template}", **context)
 
 
 def fragment(template: str, **context: Any) -> Markup:

@@ -9,10 +9,9 @@ from app.challenges.models import Part
 from app.database import Db
 from app.leaderboards.board import board_for
 from app.leaderboards.links import Link
-from app.leaderboards.listing import Chosen, Listing, page_of
+from app.leaderboards.listing import Chosen, Listing, listed_rows
 from app.leaderboards.overall import overall_ranking
-from app.leaderboards.rendering import fragment
-from app.templating import render
+from app.leaderboards.rendering import fragment, page
 
 router = APIRouter(prefix="/challenges/{slug}")
 ROWS_A_PAGE = 50
@@ -36,18 +35,16 @@ def leaderboard_page(
             phase=phase,
             board=board,
             listing=listing,
-            page=page_of(board, listing, ROWS_A_PAGE),
+            page=listed_rows(board, listing, ROWS_A_PAGE),
             here=here,
             link=Link(here.path, vars(choice) | listing.model_dump(exclude_defaults=True)),
         )
 
     html = board.views.get(("page", phase.url, choice, listing), draw)
-    return render(
-        request, "leaderboards/leaderboard.html", access=access, phase=phase, board_html=html
-    )
+    return page(request, "leaderboard.html", access=access, phase=phase, board_html=html)
 
 
 @router.get("/overall")
 def overall_page(request: Request, db: Db, access: Seen, part: Part | None = None) -> HTMLResponse:
     overall = overall_ranking(db, access, part)
-    return render(request, "leaderboards/overall.html", access=access, overall=overall)
+    return page(request, "overall.html", access=access, overall=overall)

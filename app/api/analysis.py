@@ -1,0 +1,50 @@
+from fastapi import APIRouter, Response
+from pydantic import BaseModel, Field
+
+from app.challenges.access import Managed, SeenPhase
+from app.database import Db
+from app.db import Id
+from app.leaderboards.agreement import Agreement, agreement_of
+from app.leaderboards.board import AnalysisState, findings_of
+from app.leaderboards.findings import Findings
+from app.leaderboards.head_to_head import HeadToHead, head_to_head
+from app.leaderboards.listing import SeenBoard
+from app.leaderboards.phase_report import phase_report
+from app.outgoing import attachment
+
+router = APIRouter(prefix="/challenges/{slug}/phases/{phase}", tags=["leaderboards"])
+
+
+class AnalysisAnswer(BaseModel):
+    status: AnalysisState
+    hidden: str | None
+    entries: dict[str, str] = Field(description="The findings name entries by submission id.")
+    findings: Findings | None
+
+
+@router.get("/analysis")
+def get_analysis(db: Db, board: SeenBoard) -> AnalysisAnswer:
+    """Intervals, paired tests, ranks under each scheme and, if allowed, per-case breakdowns."""
+    findings = findings_of(db, board)
+    return AnalysisAnswer(
+        status=board.analysis, hidden=board.hidden, entries=board.labels, findings=findings
+    )
+
+
+@router.get("/analysis/head-to-head")
+def get_head_to_head(db: Db, board: SeenBoard, a: Id, b: Id, column: str = "") -> HeadToHead:
+    """Two of the leaderboard's submissions, on one ranked `metric/region`."""
+    return head_to_head(db, board, a, b, column)
+
+
+@router.get("/analysis/bland-altman")
+def get_clinical_agreement(db: Db, board: SeenBoard, entry: Id) -> list[Agreement]:
+    """A submission's clinical indices against the reference's, where that may be seen."""
+    return agreement_of(db, board, entry)
+
+
+@router.get("/report", response_class=Response)
+def download_report(db: Db, _access: Managed, phase: SeenPhase, board: SeenBoard) -> Response:
+    """One HTML file with the ranking, the analysis, participation counts and methods."""
+    name = board.file_name(phase, "html")
+    return attachment([phase_report(db, phase, board)], name, "text/html")
