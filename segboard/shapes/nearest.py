@@ -35,7 +35,7 @@ def search_offsets(
 ) -> None:
     """Try offsets (n, 3) in turn: a point that meets the target leaves `pending`.
 
-    Its area, or 1 for a border voxel, is added to `found` at that offset.
+    Its weight is added to `found` at that offset.
     """
     places, words, codes, points_before = source
     partners, i0, j0, k0 = target
@@ -51,18 +51,38 @@ def search_offsets(
             if not met:
                 continue
             left ^= met
-            if len(codes):
-                area = 0.0
-                while met:
-                    lower_bits = ~met & (met - LOWEST_BIT)
-                    area += areas[codes[points_before[n] + count_bits(words[n] & lower_bits)]]
-                    met &= met - LOWEST_BIT
-                found[o] += area
-            else:
-                found[o] += count_bits(met)
+            found[o] += _weigh(met, words[n], codes, points_before[n], areas)
             if not left:
                 break
         pending[n] = left
+
+
+@inlined
+def _weigh(
+    chosen: np.uint64, word: np.uint64, codes: NDArray[np.uint8], first_point: int, areas: Floats
+) -> float:
+    """The area of some of a word's points or, for border voxels, their number."""
+    if not len(codes):
+        return float(count_bits(chosen))
+    area = 0.0
+    while chosen:
+        lower_bits = ~chosen & (chosen - LOWEST_BIT)
+        area += areas[codes[first_point + count_bits(word & lower_bits)]]
+        chosen &= chosen - LOWEST_BIT
+    return area
+
+
+@kernel
+def weigh_blocks(
+    source: Surface, areas: Floats, pending: Words, numbers: Indices, at: Indices, blocks: Floats
+) -> None:
+    """Add each byte of the words `numbers` to its block; `at` (n, 3) is their first byte's."""
+    _, words, codes, points_before = source
+    for m, n in enumerate(numbers):
+        for byte in range(8):
+            chosen = pending[n] & np.uint64(255) << np.uint64(8 * byte)
+            weight = _weigh(chosen, words[n], codes, points_before[n], areas)
+            blocks[at[m, 0] + byte, at[m, 1], at[m, 2]] += weight
 
 
 @kernel
@@ -87,13 +107,13 @@ def list_points(
     for n in column:
         left = pending[n]
         while left:
-            bit, lower_bits = trailing_zeros(left), ~left & (left - LOWEST_BIT)
+            bit = trailing_zeros(left)
             at = next_at[bit]
             next_at[bit] += 1
             points[at, 0] = 64 * places[n, 0] + bit
             points[at, 1], points[at, 2] = places[n, 1], places[n, 2]
-            point = points_before[n] + count_bits(words[n] & lower_bits)
-            weights[at] = areas[codes[point]] if len(codes) else 1.0
+            point = LOWEST_BIT << np.uint64(bit)
+            weights[at] = _weigh(point, words[n], codes, points_before[n], areas)
             left &= left - LOWEST_BIT
 
 

@@ -97,5 +97,7 @@ def poor_prediction(name, reference, labels, specks=5000):
     if name == "noise":
         return random.choice(np.array([0, *labels], reference.dtype), reference.shape)
     prediction = np.zeros_like(reference)
-    prediction.flat[random.choice(reference.size, specks, replace=False)] = random.choice(labels, specks)
+    prediction.flat[random.choice(reference.size, specks, replace=False)] = random.choice(
+        labels, specks
+    )
     return prediction
