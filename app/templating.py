@@ -44,7 +44,7 @@ environment.filters.update(markdown=markdown, when=when)
 def render(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:
     """`values` refills a page's form fields, and `problems` are listed above it."""
     user = getattr(request.state, "user", None)
-    defaults = {"request": request, "user": user, "values": {}, "problems": ()}
+    defaults: dict[str, Any] = {"request": request, "user": user, "values": {}, "problems": ()}
     return HTMLResponse(environment.get_template(template).render(defaults | context), status)
 
 

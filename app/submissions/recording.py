@@ -44,8 +44,9 @@ def record_scored(
         )
     score.cases = {case: result.model_dump(mode="json") for case, result in in_order.items()}
     score.kind, score.notes, score.hints = whole.kind, list(whole.notes), list(whole.hints)
-    masks = " ".join(str(result.fingerprint) for result in in_order.values())
-    score.fingerprint = hashlib.sha256(masks.encode()).hexdigest()
+    masks = [result.fingerprint for result in in_order.values()]
+    # Teams that all try the example archive of empty masks have copied nothing.
+    score.fingerprint = hashlib.sha256(" ".join(masks).encode()).hexdigest() if any(masks) else None
     _record(db, score, "scored")
 
 
