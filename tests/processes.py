@@ -1,0 +1,159 @@
+"""A real installation: `segboard serve` and `segboard worker` as processes, on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import ExitStack, suppress
+from unittest import mock
+
+import httpx
+import psutil
+from sqlalchemy import text
+
+from app.accounts.tokens import create_token
+from app.accounts.users import create_user
+from app.cli import main
+from app.database import engine, migrate, session
+from app.settings import forget_cached
+from tests.services import HOST, free_ports, wait_until
+
+
+class Program(psutil.Popen):
+    def job_processes(self, lane="scoring"):
+        """Those that are ready for work. A background process is known by its niceness."""
+        found = []
+        for child in self.children():
+            with suppress(psutil.NoSuchProcess):
+                is_spawned = "--multiprocessing-fork" in child.cmdline()
+                if is_spawned and (child.nice() > self.nice()) == (lane == "background"):
+                    found.append(child)
+        return found
+
+    def stop(self, number=signal.SIGKILL):
+        """Signal this process alone, and see that none of its children outlives it."""
+        if self.poll() is None:
+            children = self.children(recursive=True)
+            self.send_signal(number)
+            self.wait(60)
+            wait_until(lambda: not any(map(is_running, children)), "its children to end", 20)
+
+
+def is_running(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+class Installation:
+    """Settings are given by their names in lower case, and also hold in this process."""
+
+    def __init__(self, folder, environment=(), **settings):
+        self.folder = folder
+        self.log = folder / "log"
+        self.port = free_ports(1)[0]
+        self.url = f"http://{HOST}:{self.port}"
+        settings = {"data_dir": folder / "data", "worker_processes": 1, **settings}
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if name[:9] != "SEGBOARD_"},
+            **dict(environment),
+            **{f"SEGBOARD_{name.upper()}": str(value) for name, value in settings.items()},
+        }
+
+    def __enter__(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with ExitStack() as self.cleanup:
+            self.cleanup.callback(forget_cached)
+            self.cleanup.enter_context(mock.patch.dict(os.environ, self.environment, clear=True))
+            forget_cached()
+            self.cleanup.callback(engine().dispose)
+            migrate()
+            self.http = self.cleanup.enter_context(
+                httpx.Client(
+                    base_url=self.url,
+                    timeout=120,
+                    trust_env=False,
+                    limits=httpx.Limits(max_connections=None),
+                )
+            )
+            self.cleanup = self.cleanup.pop_all()
+        return self
+
+    def __exit__(self, error_type, *_):
+        self.cleanup.close()
+        if error_type and self.log.exists():
+            print(self.log.read_text()[-20_000:])
+
+    def command(self, *arguments):
+        """Run a subcommand in this process."""
+        assert not main([str(argument) for argument in arguments], standalone_mode=False)
+
+    def start(self, *arguments, **settings):
+        changes = {f"SEGBOARD_{name.upper()}": str(value) for name, value in settings.items()}
+        with self.log.open("ab") as log:
+            program = Program(
+                [sys.executable, "-m", "app.cli", *map(str, arguments)],
+                env=self.environment | changes,
+                stdout=log,
+                stderr=log,
+            )
+        self.cleanup.callback(program.stop)
+        return program
+
+    def serve(self, processes=1, **settings):
+        server = self.start("serve", "--port", self.port, "--processes", processes, **settings)
+
+        def answers():
+            assert server.poll() is None, self.log.read_text()
+            with suppress(httpx.TransportError):
+                return self.http.get("/healthz").is_success
+
+        wait_until(answers, "the server")
+        return server
+
+    def add_user(self, name, **rights):
+        """The headers that stand for a new user."""
+        with session() as db:
+            token = create_token(db, create_user(db, name, **rights), "tests")
+            db.commit()
+        return {"Authorization": f"Bearer {token}"}
+
+    def query(self, statement, **values):
+        with engine().begin() as connection:
+            return connection.execute(text(statement), values).all()
+
+    def upload(self, user, archive, slug="test", **headers):
+        path = f"/api/v1/challenges/{slug}/phases/main/submissions"
+        return self.http.post(path, content=archive, headers=user | headers)
+
+    def submit(self, user, archive, slug="test"):
+        response = self.upload(user, archive, slug)
+        assert response.status_code == 202, response.text
+        return response.json()["id"]
+
+    def submission(self, user, number):
+        return self.http.get(f"/api/v1/submissions/{number}", headers=user).json()
+
+    def outcome(self, user, number):
+        def ended():
+            submission = self.submission(user, number)
+            return submission["status"] not in ("queued", "scoring") and submission
+
+        return wait_until(ended, f"submission {number}")
+
+    def count_recordings(self):
+        """Have the database itself note each time a score's end is written, in `recordings`."""
+        note = "INSERT INTO recordings VALUES (new.submission_id);"
+        trigger = "CREATE TRIGGER noting AFTER UPDATE OF finished_at ON scores FOR EACH ROW"
+        with engine().begin() as connection:
+            run = connection.exec_driver_sql
+            run("CREATE TABLE recordings (submission_id integer)")
+            if connection.dialect.name == "sqlite":
+                run(f"{trigger} BEGIN {note} END")
+            else:
+                body = f"BEGIN {note} RETURN new; END"
+                run(f"CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS '{body}'")
+                run(f"{trigger} EXECUTE FUNCTION note()")
+
+    def recordings(self):
+        return sorted(number for (number,) in self.query("SELECT * FROM recordings"))

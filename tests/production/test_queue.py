@@ -1,0 +1,265 @@
+"""Claims, leases, slices and turns, stepped through in one process."""
+
+import io
+import itertools
+import tarfile
+from datetime import timedelta
+
+import pytest
+from sqlalchemy import select, update
+
+from app.accounts.users import create_user, find_user
+from app.database import session
+from app.db import now
+from app.jobs.background import background, enqueue, is_pending
+from app.jobs.models import Batch, Job, WorkerRecord
+from app.jobs.scoring import Progress, enqueue_score, progress_of
+from app.storage import StorageUnavailable, storage
+from app.submissions.models import Score
+from tests.production.contest import mask_file, stored_summary, zipped
+from worker import scoring
+from worker.execution import attempt, execute
+from worker.inline import run_queued_jobs
+from worker.leases import Setback, claim_next, reclaim_expired, renew, settle
+
+CRASH = Setback("crash", "The process crashed.", "operators' detail")
+
+
+def claim(lane="scoring"):
+    return claim_next(lane, "test")
+
+
+def in_transaction(function, *arguments, **named):
+    with session() as db:
+        result = function(db, *arguments, **named)
+        db.commit()
+        return result
+
+
+def rows(model):
+    with session() as db:
+        return db.scalars(select(model)).all()
+
+
+def expire_leases():
+    past = update(Job).values(lease_ends_at=now() - timedelta(seconds=1))
+    in_transaction(lambda db: db.execute(past))
+
+
+def add_idle_worker(processes):
+    record = WorkerRecord(
+        name="idle",
+        release="",
+        processes=processes,
+        started_at=now(),
+        alive_until=now() + timedelta(hours=1),
+    )
+    in_transaction(lambda db: db.add(record))
+
+
+@pytest.fixture
+def one_case_a_slice(monkeypatch):
+    monkeypatch.setattr(scoring, "SLICE_SECONDS", 0)
+    monkeypatch.setattr("worker.archives.time", type("Clock", (), {"monotonic": lambda: 0}))
+
+
+@pytest.fixture
+def team(site):
+    return site.add_user("team-a")
+
+
+def test_a_job_is_claimed_once(site, contest, team):
+    number = site.submit(team, contest.archive(1))
+    assert claim().submission_id == number
+    assert claim() is None
+    assert site.submission(team, number)["status"] == "scoring"
+
+
+def test_a_worker_that_lost_its_lease_cannot_record(site, contest, team):
+    site.count_recordings()
+    number = site.submit(team, contest.archive(1))
+    stale = claim()
+    expire_leases()
+    assert in_transaction(reclaim_expired) == 1
+    fresh = claim()
+    execute(stale)
+    in_transaction(settle, stale, Setback("limit", "Too slow."))
+    assert site.submission(team, number)["status"] == "scoring"
+    for again in (fresh, fresh, stale):
+        execute(again)
+    assert site.recordings() == [number]
+    assert stored_summary(number) == contest.offline(contest.archive(1))
+
+
+def test_a_heartbeat_keeps_the_lease(site, contest, team):
+    site.submit(team, contest.archive(1))
+    held = claim()
+    expire_leases()
+    in_transaction(renew, [held.lease])
+    assert in_transaction(reclaim_expired) == 0
+
+
+@pytest.mark.parametrize("order", itertools.permutations(range(2)))
+def test_idle_workers_share_a_submission(site, contest, team, order):
+    add_idle_worker(processes=4)
+    number = site.submit(team, contest.archive(1))
+    claims = [claim(), claim()]
+    assert claim() is None  # 16 cases are worth no more than two shares
+    execute(claims[order[0]])
+    assert in_transaction(progress_of, 1) == Progress(None, 8, 16)
+    execute(claims[order[1]])
+    assert stored_summary(number) == contest.offline(contest.archive(1))
+    assert not rows(Batch)
+
+
+def test_a_tar_gz_scores_the_same_in_slices(site, contest, team, one_case_a_slice):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
+        for name, data in contest.files(1).items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    number = site.submit(team, buffer.getvalue())
+    run_queued_jobs()
+    assert stored_summary(number) == contest.offline(contest.archive(1))
+
+
+def test_slices_list_every_problem_once(site, contest, team, one_case_a_slice):
+    files = contest.files(1)
+    del files["case_003.nii.gz"]
+    files["case_001.nii.gz"] = mask_file(1, label=7)
+    files["case_015.nii.gz"] = mask_file(1, side=30)
+    number = site.submit(team, zipped(files))
+    run_queued_jobs()
+    with pytest.raises(ValueError, match="case_003") as offline:
+        contest.offline(zipped(files))
+    listed = site.outcome(team, number)["problems"]
+    assert len(listed) == 3
+    assert [problem["code"] for problem in listed] == [p.code for p in offline.value.problems]
+
+
+def test_teams_take_turns_and_rescoring_comes_last(site, contest, team, one_case_a_slice):
+    rescored = site.submit(site.add_user("team-c"), contest.archive(9))
+    in_transaction(lambda db: enqueue_score(db, db.get_one(Score, 1), background=True))
+    many = [site.submit(team, contest.archive(entry)) for entry in range(1, 5)]
+    other = site.submit(site.add_user("team-b"), contest.archive(5))
+    assert in_transaction(progress_of, other) == Progress(3, 0, 16)
+    order = []
+    while job := claim():
+        order.append(job.submission_id)
+        execute(job)
+    # Team B needs 16 turns, and team A gets one for each of them, however much it has queued.
+    finished_at = len(order) - order[::-1].index(other)
+    assert finished_at <= 2 * 16 + 2
+    assert set(order[:finished_at]) == {*many, other}
+    assert order[-16:] == [rescored] * 16
+
+
+def test_crashes_are_capped_cost_no_quota_and_can_be_retried(site, contest, team):
+    add_idle_worker(processes=2)
+    number = site.submit(team, contest.archive(1))
+    execute(claim())
+    for _ in range(5):
+        assert site.submission(team, number)["status"] == "scoring"
+        in_transaction(settle, claim(), CRASH)
+    failed = site.submission(team, number)
+    assert failed["status"] == "failed"
+    assert "crashed" in failed["problems"][0]["message"]
+    assert "operators' detail" not in str(failed)
+    assert site.query("SELECT id FROM submissions WHERE uses_quota") == []
+    assert claim() is None
+
+    operator = site.add_user("operator", is_operator=True)
+    assert "operators&#39; detail" in site.http.get("/operations", headers=operator).text
+    retry = f"/operations/jobs/{rows(Job)[0].id}/retry"
+    assert site.http.post(retry, headers=team).status_code == 403
+    assert site.http.post(retry, headers=operator).status_code == 303
+    assert site.http.post(retry, headers=operator).status_code == 404
+    run_queued_jobs()
+    assert site.submission(team, number)["status"] == "scored"
+    assert stored_summary(number) == contest.offline(contest.archive(1))
+
+
+def test_a_limit_rejects_at_once_and_ends_the_other_shares(site, contest, team):
+    add_idle_worker(processes=2)
+    number = site.submit(team, contest.archive(1))
+    first, second = claim(), claim()
+    in_transaction(settle, first, Setback("limit", "Too slow.", subject="case_002"))
+    execute(second)
+    problems = site.submission(team, number)["problems"]
+    assert problems == [{"file": "case_002", "code": "limit", "message": "Too slow."}]
+    assert not rows(Job)
+    assert not rows(Batch)
+
+
+def test_an_outage_at_any_read_is_nobodys_fault(site, contest, team, monkeypatch):
+    class Failing(io.BytesIO):
+        def count(self):
+            if next(reads) == failing_read:
+                raise StorageUnavailable
+
+        def read(self, *size):
+            self.count()
+            return super().read(*size)
+
+        def readinto(self, buffer):
+            self.count()
+            return super().readinto(buffer)
+
+    archive = contest.archive(1)
+    number = site.submit(team, archive)
+    real_open = storage().open
+    monkeypatch.setattr(
+        storage(), "open", lambda key: Failing(archive) if "archives" in key else real_open(key)
+    )
+    monkeypatch.setattr("worker.leases.OUTAGE_PAUSE", timedelta())
+    for failing_read in itertools.count():  # noqa: B007 - read by Failing
+        reads = itertools.count()
+        job = claim()
+        if not (setback := attempt(job)):
+            break
+        assert setback.kind == "pause"
+        in_transaction(settle, job, setback)
+    assert failing_read > 16
+    assert stored_summary(number) == contest.offline(archive)
+
+
+def note_failure(db, reason, name):
+    create_user(db, f"{name}-failed")
+
+
+@background(on_failure=note_failure)
+def add_user(db, name):
+    create_user(db, name)
+    if name == "broken":
+        raise RuntimeError("after a write")
+
+
+def test_a_waiting_job_is_not_queued_twice_and_twins_never_run_together(site):
+    in_transaction(enqueue, add_user, delay=3600, name="later")
+    assert claim("background") is None
+    in_transaction(enqueue, add_user, name="later")
+    assert len(rows(Job)) == 1
+    running = claim("background")
+    in_transaction(enqueue, add_user, name="later")
+    assert claim("background") is None
+    execute(running)
+    assert in_transaction(is_pending, add_user, name="later")
+    assert not in_transaction(is_pending, add_user, name="other")
+    assert claim("background")
+
+
+def test_a_failing_job_writes_nothing_but_its_failure(site):
+    in_transaction(enqueue, add_user, name="broken")
+    while job := claim("background"):
+        in_transaction(settle, job, attempt(job))
+    assert in_transaction(find_user, "broken") is None
+    assert in_transaction(find_user, "broken-failed")
+    assert "after a write" in rows(Job)[0].error
+
+
+def test_a_job_of_a_task_that_no_longer_exists_fails_alone(site):
+    in_transaction(lambda db: db.add(Job(lane="background", task="gone:x", arguments={}, key="")))
+    while job := claim("background"):
+        in_transaction(settle, job, attempt(job))
+    assert [job.status for job in rows(Job)] == ["failed"]

@@ -1,0 +1,71 @@
+"""`segboard serve` with its embedded worker, and `segboard worker`, as real processes."""
+
+import json
+import signal
+
+from tests.processes import Installation
+from tests.production.contest import Contest, stored_summary
+from tests.production.faults import filled, small_disk
+from tests.services import wait_until
+
+
+def frozen_at_work(site, server, contest, team):
+    """Score one entry, which shows that the process is warm, and stop it under the next."""
+    assert site.outcome(team, site.submit(team, contest.archive(1)))["status"] == "scored"
+    [process] = server.job_processes()
+    process.suspend()
+    number = site.submit(team, contest.archive(2))
+    wait_until(lambda: site.submission(team, number)["status"] == "scoring", "the claim")
+    return number
+
+
+def test_after_kill_9_a_restart_scores_each_submission_exactly_once(tmp_path):
+    with Installation(tmp_path, lease_seconds=3) as site:
+        contest, team = Contest(site), site.add_user("team-a")
+        site.count_recordings()
+        server = site.serve()
+        frozen_at_work(site, server, contest, team)
+        for entry in (3, 4):
+            site.submit(team, contest.archive(entry))
+        statuses = site.query("SELECT status FROM submissions ORDER BY id")
+        assert statuses == [("scored",), ("scoring",), ("queued",), ("queued",)]
+        server.stop(signal.SIGKILL)
+
+        site.serve()
+        for number in (1, 2, 3, 4):
+            assert site.outcome(team, number)["status"] == "scored"
+            assert stored_summary(number) == contest.offline(contest.archive(number))
+        assert site.recordings() == [1, 2, 3, 4]
+
+
+def test_sigterm_hands_back_what_cannot_be_finished(tmp_path):
+    with Installation(tmp_path, shutdown_seconds=0.2) as site:
+        contest, team = Contest(site), site.add_user("team-a")
+        server = site.serve()
+        frozen_at_work(site, server, contest, team)
+        server.stop(signal.SIGTERM)
+        jobs = site.query("SELECT status, failures FROM jobs WHERE lane = 'scoring'")
+        assert jobs == [("queued", 0)]
+        assert not site.query("SELECT * FROM workers")
+        assert not list((tmp_path / "data" / "scratch").iterdir())
+
+        lines = [json.loads(line) for line in site.log.read_text().splitlines() if line[0] == "{"]
+        about_first = [line["message"] for line in lines if line.get("submission") == 1]
+        assert about_first == ["Score queued", "Job done"]
+
+
+def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path):
+    with (
+        small_disk(tmp_path / "disk") as disk,
+        Installation(tmp_path, data_dir=disk / "data", limits__disk_reserve_bytes=2**20) as site,
+    ):
+        contest, team = Contest(site), site.add_user("team-a")
+        site.serve()
+        before = site.submit(team, contest.archive(1))
+        with filled(disk):
+            assert site.upload(team, contest.archive(2)).status_code in (503, 507)
+            assert not site.http.get("/readyz").json()["disk_space"]
+            assert site.http.get("/api/v1/challenges/test/phases/main/leaderboard").is_success
+        after = site.submit(team, contest.archive(2))
+        assert [site.outcome(team, n)["status"] for n in (before, after)] == ["scored"] * 2
+        assert site.query("SELECT count(*) FROM submissions") == [(2,)]
