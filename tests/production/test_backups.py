@@ -1,0 +1,124 @@
+import json
+import shutil
+import stat
+import zipfile
+
+import pytest
+from fastapi.testclient import TestClient
+
+from app.factory import create_app
+from app.operations import backups
+from app.operations.backups import restore_backup, write_backup
+from segboard.problems import Refused
+from tests.processes import Installation
+from tests.production.contest import Contest, stored_summary
+from worker.inline import run_queued_jobs
+
+CHALLENGE = "/api/v1/challenges/test"
+PHASE = f"{CHALLENGE}/phases/main"
+PUBLISHED = [
+    f"{PHASE}/leaderboard",
+    f"{CHALLENGE}/export?format=csv",
+    f"{CHALLENGE}/export?format=json",
+    f"{CHALLENGE}/audit",
+    "/api/v1/submissions/1/archive",
+]
+
+
+def published(site, organizer):
+    return [site.http.get(path, headers=organizer).raise_for_status().content for path in PUBLISHED]
+
+
+@pytest.fixture
+def place(request, tmp_path):
+    def installation(name, kind):
+        settings = {}
+        if kind == "scaled out":
+            settings["database_url"] = request.getfixturevalue("postgres_server").new_database()
+            settings["storage_url"] = f"{request.getfixturevalue('s3_url')}/{name}"
+        site = Installation(tmp_path / name, **settings)
+        return site
+
+    return installation
+
+
+@pytest.mark.parametrize(
+    ("source", "target"), [("one", "one"), ("one", "scaled out"), ("scaled out", "one")]
+)
+def test_backup_wipe_and_restore_change_nothing(place, tmp_path, source, target):
+    backup, web = tmp_path / "backup.zip", TestClient(create_app())
+    with place("old", source) as site:
+        site.http = web
+        organizer = site.add_user("organizer", may_create_challenges=True)
+        contest = Contest(site, owner="organizer")
+        for entry in (1, 2, 3):
+            site.submit(site.add_user(f"team-{entry}"), contest.archive(entry))
+        site.submit(site.add_user("team-4"), contest.archive(4, label=9))
+        run_queued_jobs()
+        site.submit(site.add_user("team-5"), contest.archive(5))
+        before = published(site, organizer)
+        expected = {entry: contest.offline(contest.archive(entry)) for entry in (1, 2, 3, 5)}
+        site.command("backup", backup)
+    assert stat.S_IMODE(backup.stat().st_mode) == 0o600
+    shutil.rmtree(tmp_path / "old")
+
+    with place("new", target) as site:
+        site.http = web
+        site.command("restore", backup)
+        assert published(site, organizer) == before
+        run_queued_jobs()
+        assert {entry: stored_summary(entry) for entry in expected} == expected
+
+        web.post(f"{PHASE}/versions", headers=organizer, files={"reason": (None, "again")})
+        run_queued_jobs()
+        assert site.query("SELECT status FROM versions ORDER BY id") == [("retired",), ("live",)]
+        assert {entry: stored_summary(entry) for entry in expected} == expected
+        assert site.submit(site.add_user("team-6"), contest.archive(6)) == 6
+
+
+def test_what_arrives_during_a_backup_is_whole_or_absent(site, contest, tmp_path, monkeypatch):
+    team, tables = site.add_user("team-a"), backups._tables
+    save_tables = backups._save_tables
+
+    def after_a_submission(step):
+        return lambda *args, **named: site.submit(team, contest.archive(1)) and step(*args, **named)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(backups, "_save_tables", after_a_submission(save_tables))
+        patch.setattr(backups, "_tables", after_a_submission(tables))
+        write_backup(tmp_path / "backup.zip")
+    assert len(site.query("SELECT id FROM submissions")) == 2
+    with Installation(tmp_path / "new") as new:
+        restore_backup(tmp_path / "backup.zip")
+        run_queued_jobs()
+        assert new.query("SELECT status FROM submissions") == [("scored",)]
+
+
+def test_nothing_is_overwritten(site, tmp_path):
+    site.add_user("team-a")
+    write_backup(tmp_path / "backup.zip")
+    with pytest.raises(Refused, match="exists already"):
+        write_backup(tmp_path / "backup.zip")
+    with pytest.raises(Refused, match="not empty"):
+        restore_backup(tmp_path / "backup.zip")
+
+
+def test_a_damaged_or_newer_backup_is_refused_and_leaves_no_rows(site, contest, tmp_path):
+    good, bad = tmp_path / "good.zip", tmp_path / "bad.zip"
+    write_backup(good)
+    data = bytearray(good.read_bytes())
+    with zipfile.ZipFile(good) as archive:
+        member = archive.getinfo("tables/versions.jsonl")
+    data[member.header_offset + member.compress_size] ^= 0xFF
+    with Installation(tmp_path / "new") as new:
+        for damaged in (data, data[:-100], contest.archive(1)):
+            bad.write_bytes(damaged)
+            with pytest.raises(Refused, match="damaged"):
+                restore_backup(bad)
+            assert not new.query("SELECT * FROM challenges")
+        with zipfile.ZipFile(bad, "w") as archive:
+            archive.writestr("backup.json", json.dumps({"format": 1, "migration": "future"}))
+        with pytest.raises(Refused, match="newer release"):
+            restore_backup(bad)
+        restore_backup(good)
+        assert new.query("SELECT slug FROM challenges") == [("test",)]

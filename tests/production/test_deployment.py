@@ -1,0 +1,98 @@
+"""The manual, the Compose file and the migrations, held to the code."""
+
+import importlib
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import click
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.runtime.migration import MigrationContext
+from pydantic import BaseModel, SecretStr, TypeAdapter
+
+from app.cli import main
+from app.database import engine
+from app.db import load_models
+from tests.processes import Installation
+from tests.services import INSTALLED_BY_CI, find_program
+
+ROOT = Path(__file__).parents[2]
+
+
+def all_settings():
+    """Each variable's name and field, from every settings class in the source."""
+    for path in [*ROOT.glob("app/**/*.py"), *ROOT.glob("worker/*.py")]:
+        for name in re.findall(r"^class (\w+)\(BaseSettings\)", path.read_text(), re.MULTILINE):
+            module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+            module = importlib.import_module(module.removesuffix(".__init__"))
+            yield from variables(getattr(module, name), "SEGBOARD_")
+
+
+def variables(model, prefix):
+    for name, field in model.model_fields.items():
+        if isinstance(field.default, BaseModel):
+            yield from variables(field.annotation, f"{prefix}{name.upper()}__")
+        else:
+            yield prefix + name.upper(), field
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    manual = (ROOT / "docs/deployment.md").read_text()
+    listed = dict(re.findall(r"^\| `(SEGBOARD_\w+)` \| (.+?) \|", manual, re.MULTILINE))
+    fields = dict(all_settings())
+    assert listed.keys() == fields.keys()
+    for name, field in fields.items():
+        if field.default in ("", SecretStr("")):
+            assert listed[name] == "none", name
+        elif field.default is not None and not field.default_factory:
+            stated = TypeAdapter(field.annotation).validate_python(listed[name].strip("`"))
+            assert stated == field.default, name
+
+
+def test_the_migrations_equal_the_models(tmp_path, database_url):
+    with Installation(tmp_path, database_url=database_url), engine().connect() as connection:
+        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        assert compare_metadata(context, load_models()) == []
+
+
+@pytest.fixture
+def compose(tmp_path):
+    program = find_program("docker-compose", str(INSTALLED_BY_CI))
+    shutil.copy(ROOT / "docker-compose.yml", tmp_path)
+
+    def read(dot_env):
+        (tmp_path / ".env").write_text(dot_env)
+        return subprocess.run(
+            [program, "config", "--format", "json"],
+            cwd=tmp_path,
+            env={"PATH": os.environ["PATH"], "HOME": str(tmp_path)},
+            capture_output=True,
+            text=True,
+        )
+
+    return read
+
+
+@pytest.mark.parametrize("dot_env", ["POSTGRES_PASSWORD=a", "REDIS_PASSWORD=b"])
+def test_compose_has_no_default_secret(compose, dot_env):
+    assert "set it in .env" in compose(dot_env).stderr
+
+
+def test_compose_publishes_one_port_and_uses_real_commands_and_settings(compose):
+    answer = compose("POSTGRES_PASSWORD=a\nREDIS_PASSWORD=b\nSEGBOARD_SIGN_UP=false")
+    assert answer.returncode == 0, answer.stderr
+    services = json.loads(answer.stdout)["services"]
+    published = [(n, port["host_ip"]) for n, s in services.items() for port in s.get("ports", [])]
+    assert published == [("web", "127.0.0.1")]
+    assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
+    known = dict(all_settings())
+    for name in ("migrate", "web", "worker"):
+        command, *arguments = services[name]["command"]
+        main.get_command(click.Context(main), command).make_context(command, arguments)
+        environment = services[name]["environment"]
+        assert environment["SEGBOARD_SIGN_UP"] == "false"
+        assert {name for name in environment if name.startswith("SEGBOARD_")} <= known.keys()

@@ -1,0 +1,92 @@
+import os
+import time
+from datetime import timedelta
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import update
+
+from app.database import session
+from app.db import now
+from app.jobs.models import Job
+from app.settings import forget_cached
+from app.storage import storage
+from app.submissions.models import Submission
+from tests.services import HOST, free_ports
+from worker.chores import CHORES, schedule_chores
+from worker.inline import run_queued_jobs
+from worker.references import DiskCache, References
+
+
+def samples(text):
+    families = text_string_to_metric_families(text)
+    return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
+
+
+@pytest.mark.parametrize("path", ["/metrics", "/operations"])
+def test_only_operators_look_inside(site, path):
+    organizer = site.add_user("organizer", may_create_challenges=True)
+    assert site.http.get(path).status_code == 303
+    assert site.http.get(path, headers=organizer).status_code == 403
+    assert site.http.get(path, headers=site.add_user("operator", is_operator=True)).is_success
+
+
+def test_metrics_show_the_queue(site, contest):
+    operator = site.add_user("operator", is_operator=True)
+    site.submit(operator, contest.archive(1))
+    found = samples(site.http.get("/metrics", headers=operator).text)
+    assert found["segboard_jobs", "scoring", "queued"] == 1
+    assert found["segboard_submissions", "queued"] == 1
+    assert found["segboard_workers",] == 0
+    assert found["segboard_longest_wait_seconds",] > 0
+
+
+def test_readiness_needs_the_database_but_not_the_broker(site, contest, monkeypatch):
+    team, [closed] = site.add_user("team-a"), free_ports(1)
+    monkeypatch.setenv("SEGBOARD_BROKER_URL", f"redis://{HOST}:{closed}")
+    forget_cached()
+    answer = site.http.get("/readyz")
+    assert answer.status_code == 200
+    assert [name for name, passes in answer.json().items() if not passes] == ["broker", "workers"]
+    site.submit(team, contest.archive(1))
+
+    monkeypatch.setenv("SEGBOARD_DATABASE_URL", f"postgresql://nobody@{HOST}:{closed}/none")
+    forget_cached()
+    assert site.http.get("/readyz").status_code == 503
+    assert site.http.get("/healthz").status_code == 200
+    assert site.upload(team, contest.archive(2)).status_code == 503
+    monkeypatch.undo()
+
+
+def test_chores_run_and_delete_only_this_installations_stray_files(site, contest):
+    site.submit(site.add_user("team-a"), contest.archive(1))
+    [named] = [file.key for file in storage().files("archives")]
+    days_old = {named: 3, "archives/stray": 3, "archives/arriving": 0, "archives/foreign": 9}
+    for key, days in days_old.items():
+        if key != named:
+            storage().write(key, b"1")
+        os.utime(storage().path(key), (time.time() - days * 86400,) * 2)
+    with session() as db:
+        db.execute(update(Submission).values(created_at=now() - timedelta(days=5)))
+        schedule_chores(db)
+        schedule_chores(db)
+        assert db.execute(update(Job).values(run_after=now())).rowcount == len(CHORES) + 1
+        db.commit()
+    run_queued_jobs()
+    assert {file.key for file in storage().files("archives")} == days_old.keys() - {"archives/stray"}
+
+
+def test_reference_caches_keep_to_their_limits(site, contest, tmp_path):
+    files = sorted((f for f in storage().files("references") if "case_" in f.key), key=str)
+    limit = 4 * max(file.size for file in files)
+    disk = DiskCache(tmp_path / "cache", limit)
+    references = References(limit, disk)
+    for file in files:
+        last = references.get(file.key)
+        assert sum(copy.size for copy in disk.copies.files()) <= limit
+    assert 1 <= len(references.loaded) < len(files)
+    storage().delete_folder("references")
+    assert references.get(files[-1].key) is last
+    assert References(limit, disk).get(files[-1].key) is not None
+    with pytest.raises(FileNotFoundError):
+        references.get(files[0].key)
