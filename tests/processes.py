@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 
 import httpx
@@ -16,7 +16,7 @@ from app.accounts.users import create_user
 from app.cli import main
 from app.database import engine, migrate, session
 from app.settings import forget_cached
-from tests.services import HOST, free_ports, wait_until
+from tests.services import HOST, PostgreSQL, Redis, free_ports, wait_until
 
 
 class Program(psutil.Popen):
@@ -157,3 +157,12 @@ class Installation:
 
     def recordings(self):
         return sorted(number for (number,) in self.query("SELECT * FROM recordings"))
+
+
+@contextmanager
+def scaled_out(folder, **settings):
+    """An installation with a PostgreSQL and a Redis of its own, and those two."""
+    with PostgreSQL() as postgres, Redis() as redis:
+        services = {"database_url": postgres.new_database(), "broker_url": redis.url}
+        with Installation(folder, **services, **settings) as site:
+            yield site, postgres, redis

@@ -14,12 +14,22 @@ from itertools import count
 import httpx
 import pytest
 
+from tests.processes import scaled_out
 from tests.production.contest import Contest, stored_summary
-from tests.services import wait_until
+from tests.services import S3, wait_until
 
 LEASE_SECONDS = 4
 QUOTA = 5
 DISK_BYTES = 64 * 2**20
+COMMON_FAULTS = [
+    "kill_worker",
+    "kill_scoring_process",
+    "freeze_worker",
+    "kill_web",
+    "flush_redis",
+    "restart_redis",
+    "restart_postgres",
+]
 
 
 @contextmanager
@@ -50,7 +60,7 @@ def filled(disk):
 class FaultRun:
     """Each fault is a method. It calls `send` when the round's teams should start to submit."""
 
-    def __init__(self, site, seed, postgres, redis, s3=None, disk=None):
+    def __init__(self, seed, site, postgres, redis, s3=None, disk=None):
         self.site, self.postgres, self.redis, self.s3, self.disk = site, postgres, redis, s3, disk
         self.chance = random.Random(seed)
         self.contest = Contest(site)
@@ -212,12 +222,17 @@ class FaultRun:
             wait_until(lambda: self.seen["answered 507"] > refusals, "an upload to be refused")
 
 
-COMMON_FAULTS = [
-    "kill_worker",
-    "kill_scoring_process",
-    "freeze_worker",
-    "kill_web",
-    "flush_redis",
-    "restart_redis",
-    "restart_postgres",
-]
+def run_with_s3(folder, seed, teams_per_fault):
+    with S3() as s3:
+        place = {"environment": s3.environment, "storage_url": s3.new_folder()}
+        with scaled_out(folder, lease_seconds=LEASE_SECONDS, **place) as parts:
+            run = FaultRun(seed, *parts, s3=s3)
+            return run.run([*COMMON_FAULTS, "interrupt_s3"], teams_per_fault)
+
+
+def run_with_folder(folder, seed, teams_per_fault):
+    with small_disk(folder / "disk") as disk:
+        place = {"storage_url": disk / "files", "limits__disk_reserve_bytes": 2**20}
+        with scaled_out(folder, lease_seconds=LEASE_SECONDS, **place) as parts:
+            run = FaultRun(seed, *parts, disk=disk)
+            return run.run([*COMMON_FAULTS, "fill_disk"], teams_per_fault)
