@@ -2,9 +2,8 @@
 
 import threading
 
-from kombu import Exchange, Queue
-
 from app.jobs.doorbell import WAKE, celery
+from app.settings import cached
 
 
 class Bell:
@@ -22,21 +21,18 @@ class Bell:
         with self._changed:
             self._changed.wait_for(lambda: self.rings != rings, seconds)
 
-    def listen(self, name: str) -> None:
-        """Hear the broker for as long as this process lives. It holds no work, so needs no stop."""
-        application = celery()
 
-        @application.task(name=WAKE, shared=False)
-        def wake() -> None:
-            self.ring()
+@cached
+def bell() -> Bell:
+    """It hears the broker for as long as this process lives: it holds no work, so needs no stop."""
+    heard = Bell()
 
-        own_queue = Queue(name, Exchange(WAKE, type="fanout"), auto_delete=True, durable=False)
-        application.conf.task_queues = [own_queue]
-        consumer = application.WorkController(
-            hostname=name,
-            pool="solo",
-            without_heartbeat=True,
-            without_gossip=True,
-            without_mingle=True,
-        )
-        threading.Thread(target=consumer.start, daemon=True).start()
+    @celery().task(name=WAKE, shared=False)
+    def wake() -> None:
+        heard.ring()
+
+    consumer = celery().WorkController(
+        pool="solo", without_heartbeat=True, without_gossip=True, without_mingle=True
+    )
+    threading.Thread(target=consumer.start, daemon=True).start()
+    return heard

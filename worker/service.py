@@ -17,14 +17,16 @@ from app.database import DATABASE_OUTAGES, session
 from app.db import now
 from app.jobs.models import Lane, WorkerRecord
 from app.jobs.settings import job_settings
+from app.leaderboards.analyses import queue_stale_analyses
 from app.storage.scratch import sweep_scratch
 from worker import leases
-from worker.bell import Bell
+from worker.bell import bell
 from worker.chores import schedule_chores
 from worker.leases import Claim
 from worker.process import JobProcess
 
 LOOK_SECONDS = 1
+BEAT_SECONDS = 2
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +37,13 @@ class Worker:
     def __init__(self) -> None:
         self.name = f"{socket.gethostname()}:{os.getpid()}-{secrets.token_hex(2)}"
         self.started_at = now()
-        self.bell = Bell()
+        self.bell = bell()
         self.held: set[str] = set()
         self.stopping = threading.Event()
         self.abort = threading.Event()
         self.stopped = threading.Event()
 
     def __enter__(self) -> Self:
-        self.bell.listen(self.name)
         # Their own processes keep analyses and reference sets from ever delaying a score.
         # The spare starts when a long job first keeps another waiting.
         slots = [("scoring", False)] * job_settings().worker_processes
@@ -111,7 +112,7 @@ class Worker:
             with _logging_errors():
                 self._beat()
                 self._sweep()
-            self.stopped.wait(job_settings().lease_seconds / 4)
+            self.stopped.wait(min(BEAT_SECONDS, job_settings().lease_seconds / 4))
 
     def _beat(self) -> None:
         with session() as db:
@@ -131,6 +132,7 @@ class Worker:
             reclaimed = leases.reclaim_expired(db)
             db.commit()
             schedule_chores(db)
+            queue_stale_analyses(db)
             db.commit()
         if reclaimed:
             self.bell.ring()

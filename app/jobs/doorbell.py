@@ -24,11 +24,16 @@ log = logging.getLogger(__name__)
 @cached
 def celery() -> "Celery":
     from celery import Celery
-    from kombu import Exchange
+    from kombu.common import Broadcast
 
-    application = Celery("segboard", broker=job_settings().broker_url, set_as_current=False)
+    chosen = job_settings()
+    # Without a host, kombu warns that it guesses one.
+    broker = "memory://localhost" if chosen.is_embedded else chosen.broker_url
+    application = Celery("segboard", broker=broker, set_as_current=False)
+    everyone = Broadcast(WAKE)
     application.conf.update(
-        task_routes={WAKE: {"exchange": Exchange(WAKE, type="fanout"), "routing_key": ""}},
+        task_queues=[everyone],
+        task_routes={WAKE: {"queue": everyone, "declare": [everyone.exchange]}},
         task_ignore_result=True,
         worker_enable_remote_control=False,
         worker_prefetch_multiplier=0,
@@ -39,7 +44,7 @@ def celery() -> "Celery":
             "max_retries": 0,
             "socket_connect_timeout": 1,
             "socket_timeout": 1,
-            "polling_interval": 0.02 if job_settings().is_embedded else 1,
+            "polling_interval": 0.01 if chosen.is_embedded else 1,
         },
     )
     return application
