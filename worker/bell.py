@@ -31,6 +31,7 @@ def bell() -> Bell:
     def wake() -> None:
         heard.ring()
 
+    celery().set_default()  # where the consumer's thread looks for the task
     consumer = celery().WorkController(
         pool="solo", without_heartbeat=True, without_gossip=True, without_mingle=True
     )

@@ -4,13 +4,12 @@ A version's folder has a random name and never changes, so nothing here can go s
 """
 
 import hashlib
-import io
 import os
 from collections import OrderedDict
-from contextlib import suppress
+from contextlib import AbstractContextManager
 from pathlib import Path
 
-from segboard.references import Reference, load_reference
+from segboard.reference import Reference, load_reference
 
 from app.jobs.settings import job_settings
 from app.settings import cached, settings
@@ -26,19 +25,18 @@ class DiskCache:
         self.limit = limit
         self.added = limit
 
-    def read(self, key: str) -> bytes:
+    def local_file(self, key: str) -> AbstractContextManager[Path]:
         name = hashlib.sha256(key.encode()).hexdigest()
-        with suppress(FileNotFoundError):
-            data = self.copies.read(name)
+        try:
             os.utime(self.copies.path(name))
-            return data
-        data = storage().read(key)
-        with suppress(StorageFull):
-            self.copies.write(name, data)
-            self.added += len(data)
-        if self.added > self.limit // 20:
-            self._trim()
-        return data
+        except FileNotFoundError:
+            if self.added > self.limit // 20:
+                self._trim()
+            try:
+                self.added += self.copies.write(name, storage().read(key)).size
+            except StorageFull:  # the disk's reserve is there for work like this
+                return storage().local_file(key)
+        return self.copies.local_file(name)
 
     def _trim(self) -> None:
         """Leave a tenth free, so that the folder is listed only now and then."""
@@ -60,10 +58,10 @@ class References:
         if key in self.loaded:
             self.loaded.move_to_end(key)
             return self.loaded[key][0]
-        data = self.source.read(key)
-        reference = load_reference(io.BytesIO(data))
-        self.loaded[key] = reference, len(data)
-        self.loaded_bytes += len(data)
+        with self.source.local_file(key) as path:
+            reference, size = load_reference(path), path.stat().st_size
+        self.loaded[key] = reference, size
+        self.loaded_bytes += size
         while self.loaded_bytes > self.memory_limit:
             self.loaded_bytes -= self.loaded.popitem(last=False)[1][1]
         return reference

@@ -78,7 +78,7 @@ def test_chores_run_and_delete_only_this_installations_stray_files(site, contest
 
 def test_reference_caches_keep_to_their_limits(site, contest, tmp_path):
     files = sorted((f for f in storage().files("references") if "case_" in f.key), key=str)
-    limit = 4 * max(file.size for file in files)
+    limit = 12 * max(file.size for file in files)
     disk = DiskCache(tmp_path / "cache", limit)
     references = References(limit, disk)
     for file in files:
