@@ -76,4 +76,4 @@ def invalid_fields(errors: Iterable[Mapping[str, Any]], file: str = "") -> Refus
         field = ".".join(str(step) for step in error["loc"])
         message = error["msg"].removeprefix("Value error, ")
         problems.append(Problem(file, Invalid.code, f"{field}: {message}" if field else message))
-    return Refused(problems)
+    return Refused(dict.fromkeys(problems))

@@ -32,7 +32,8 @@ def record_scored(
 ) -> None:
     version = score.version
     if version.scoring_version != str(segboard.SCORING_VERSION):
-        record_failed(db, score, "The server was upgraded: the next version scores this entry.")
+        # The server was upgraded meanwhile. The submission waits for the version that follows.
+        score.status = "failed"
         return
     in_order = {case: cases[case] for case in version.grids}
     whole = summarize(version.protocol, in_order, list(notes))
