@@ -86,7 +86,9 @@ class Accumulator:
         self._tallies.clear()
         self._soft_cases.clear()
 
-    def _read(self, case: str, truth: NDArray[Any], given: NDArray[Any]) -> tuple[Reference, Decoded]:
+    def _read(
+        self, case: str, truth: NDArray[Any], given: NDArray[Any]
+    ) -> tuple[Reference, Decoded]:
         # Transposed, a C-order slice is read where it lies; counts do not depend on the order.
         with blaming(f"the reference of {case}"):
             is_one_hot = truth.ndim == 3 and len(truth) > 1

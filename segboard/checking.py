@@ -53,7 +53,11 @@ def check(
     if absent := [case for case in given.cases if case not in cases]:
         notes.append(f"without a prediction, and so given the worst values: {listing(absent)}")
     seen = {manifest.protocol.labels[name] for case in cases.values() for name in case.labels}
-    wanted = manifest.protocol.regions if manifest.protocol.is_binary else {name: (label,) for name, label in manifest.protocol.labels.items()}
+    wanted = (
+        manifest.protocol.regions
+        if manifest.protocol.is_binary
+        else {name: (label,) for name, label in manifest.protocol.labels.items()}
+    )
     if never := [name for name, labels in wanted.items() if seen.isdisjoint(labels)]:
         notes.append(f"never predicted, in any case: {listing(never, 200)}")
     return Verdict(cases, notes)

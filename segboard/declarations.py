@@ -20,7 +20,10 @@ class Declarations(BaseModel):
 
     @classmethod
     def parse(
-        cls, label_map: str | Mapping[int, int] | None = None, channels: str | Sequence[str] | None = None, layout: str | None = None
+        cls,
+        label_map: str | Mapping[int, int] | None = None,
+        channels: str | Sequence[str] | None = None,
+        layout: str | None = None,
     ) -> Self:
         """From what users type ("3:4", "WT,TC,ET" and "ckji"), or a dict and a list."""
         if isinstance(label_map, Mapping):

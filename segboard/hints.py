@@ -60,7 +60,11 @@ def _mean_dice(protocol: Protocol, hard: NDArray[np.int64]) -> float:
         hard = np.add.reduceat(np.add.reduceat(hard, [0, 1], axis=0), [0, 1], axis=1)
     rows, columns = hard.sum(axis=1)[1:], hard.sum(axis=0)[1:]
     both = (rows > 0) & (columns > 0)
-    return float(np.mean(2 * hard.diagonal()[1:][both] / (rows + columns)[both])) if both.any() else 1.0
+    return (
+        float(np.mean(2 * hard.diagonal()[1:][both] / (rows + columns)[both]))
+        if both.any()
+        else 1.0
+    )
 
 
 def _centres(mask: Runs, class_count: int) -> NDArray[np.float64]:

@@ -42,7 +42,9 @@ class Predictions(ExitStack):
         sizes = [self._most_bytes(case) for case in manifest.grids]
         budget = Budget(max(sizes), manifest.limits.tar_factor * sum(sizes))
         with ExitStack() as cleanup:
-            contents = open_contents(source, manifest.limits, budget, cleanup, name=names.printable(name))
+            contents = open_contents(
+                source, manifest.limits, budget, cleanup, name=names.printable(name)
+            )
             self.push(cleanup.pop_all())
         self.problems = list(contents.problems)
         self.notes: list[str] = []
@@ -90,13 +92,16 @@ class Predictions(ExitStack):
 
     def decode(self, case: str, truth: Runs | None = None) -> Decoded:
         files = sorted(self.files[case], key=lambda file: names.suffix(file.name) != ".npz")
-        decoder = Decoder(self.manifest.protocol, self.declarations, self.manifest.grids[case], truth)
+        decoder = Decoder(
+            self.manifest.protocol, self.declarations, self.manifest.grids[case], truth
+        )
         first, *others = (self._opener(case, file) for file in files)
         if not others:
             decoded = decoder.decode(first)
         elif not self._is_nnunet_pair(files, first):
+            rest = names.listing(file.name for file in files[1:])
             message = (
-                f"is a prediction for {case}, and so is {names.listing(f.name for f in files[1:])}. "
+                f"is a prediction for {case}, and so is {rest}. "
                 "Send one file a case, without the scans."
             )
             raise Refused.because("duplicate_case", message, files[0].name)

@@ -4,19 +4,20 @@ import json
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from segboard.metrics.tally import Tally
 from nibabel.volumeutils import shape_zoom_affine
+from numpy.typing import NDArray
 
-from segboard.grid import Box, Grid, triple
+from segboard.grid import REVERSED_AXES, Box, Grid, shape_text, triple
 from segboard.io import geometry
 from segboard.io.labels import read_labels
 from segboard.io.placement import three_axes
+from segboard.io.streams import Stream
 from segboard.io.volume import Volume
-from segboard.grid import REVERSED_AXES, shape_text
 from segboard.metrics.case import Arrays
+from segboard.metrics.tally import Tally
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 from segboard.runs import MOST_VOXELS, Runs
@@ -64,24 +65,27 @@ class Reference:
             "class_count": self.class_count,
             "store": {key: list(arrays) for key, arrays in self.store.items()},
         }
-        stored = (array for arrays in self.store.values() for array in arrays.values())
+        stored: list[NDArray[Any]] = [self.marked.starts, self.marked.classes]
+        stored += (array for arrays in self.store.values() for array in arrays.values())
         # Arrays one after another load several times faster than the members of an .npz.
         with path.open("wb") as file:
             file.write(json.dumps(about).encode() + b"\n")
-            for array in (self.marked.starts, self.marked.classes, *stored):
+            for array in stored:
                 np.save(file, array, allow_pickle=False)
 
 
-def load_reference(path: Path) -> Reference:
-    with Path(path).open("rb") as file:
+def load_reference(source: Path | Stream) -> Reference:
+    with source.open("rb") if isinstance(source, Path) else source as file:
         about = json.loads(file.readline())
         if about["format"] != FORMAT:
-            raise ValueError(f"{path} was prepared by a newer release of segboard")
+            raise ValueError("this reference was prepared by a newer release of segboard")
         shape, affine, spacing = (about["grid"][key] for key in ("shape", "affine", "spacing"))
         grid = Grid.of(triple(shape), np.array(affine), triple(spacing))
         window = Box(*map(triple, about["window"]))
         marked = Runs(window.shape, np.load(file), np.load(file))
-        store = {key: {name: np.load(file) for name in names} for key, names in about["store"].items()}
+        store = {
+            key: {name: np.load(file) for name in names} for key, names in about["store"].items()
+        }
     return Reference(about["case"], grid, window, marked, about["class_count"], store)
 
 
@@ -106,7 +110,9 @@ def grid_of(volume: Volume) -> tuple[Grid, list[str]]:
     return Grid.of(shape, affine, volume.spacing), notes
 
 
-def read_reference(case: str, volume: Volume, protocol: Protocol) -> tuple[Reference, tuple[int, int], list[str]]:
+def read_reference(
+    case: str, volume: Volume, protocol: Protocol
+) -> tuple[Reference, tuple[int, int], list[str]]:
     """The reference, its foreground voxels after and before the crop, if any, and notes."""
     grid, notes = grid_of(volume)
     class_count = len(protocol.class_labels)

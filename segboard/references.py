@@ -58,7 +58,9 @@ class ReferenceSet(ExitStack):
 
     def read(self, case: str, protocol: Protocol) -> Reference:
         with open_volume(self.files[case], self._limits, self._most_bytes, protocol) as volume:
-            reference, self._foreground[case], self._notes[case] = read_reference(case, volume, protocol)
+            reference, self._foreground[case], self._notes[case] = read_reference(
+                case, volume, protocol
+            )
         return reference
 
     @property
@@ -76,8 +78,8 @@ class ReferenceSet(ExitStack):
         if self.kept_share >= LEAST_KEPT_SHARE:
             return []
         message = (
-            f"the central {protocol.crop}×{protocol.crop} window keeps only {self.kept_share:.1%} of "
-            "the reference's foreground, so its scores would say little. Choose: "
+            f"the central {protocol.crop}×{protocol.crop} window keeps only {self.kept_share:.1%} "
+            "of the reference's foreground, so its scores would say little. Choose: "
             f"--crop {protocol.crop} keeps the window, and --crop none takes whole volumes."
         )
         return [Problem("", "crop_loses_foreground", message)]
@@ -94,7 +96,10 @@ def _select(
     wanted = {case.lower(): case for case in (by_id if cases is None else cases)}
     problems = list(problems)
     if absent := [case for lower, case in wanted.items() if lower not in by_id]:
-        message = f"the list of cases has {listing(absent, 50)}, which the reference lacks: it has {listing(ids.values(), 3)}."
+        message = (
+            f"the list of cases has {listing(absent, 50)}, which the reference lacks: "
+            f"it has {listing(ids.values(), 3)}."
+        )
         problems.append(Problem("", "unknown_case", message))
     if not wanted:
         problems.append(Problem("", "unknown_case", "the list of cases is empty."))
@@ -103,8 +108,8 @@ def _select(
         files[ids[first.name]] = first
         if others:
             message = (
-                f"is the case {ids[first.name]}, and so is {listing(o.name for o in others)}. Keep one mask "
-                "a case, or end the masks' names in _seg to tell them from scans."
+                f"is the case {ids[first.name]}, and so is {listing(o.name for o in others)}. "
+                "Keep one mask a case, or end the masks' names in _seg to tell them from scans."
             )
             problems.append(Problem(first.name, "duplicate_case", message))
     if problems:

@@ -86,7 +86,9 @@ def summarize(
     cases = {case: scores[case].values for case in sorted(scores)}
     summary = mean_over_cases(list(cases.values()))
     counts = {
-        metric: {region: sum(v[metric][region] is not None for v in cases.values()) for region in row}
+        metric: {
+            region: sum(v[metric][region] is not None for v in cases.values()) for region in row
+        }
         for metric, row in summary.items()
     }
     kinds = {score.kind for score in scores.values()}
@@ -101,7 +103,11 @@ def summarize(
         summary,
         cases,
         counts,
-        "labels" if "probabilities" not in kinds else "mixed" if "labels" in kinds else "probabilities",
+        "labels"
+        if "probabilities" not in kinds
+        else "mixed"
+        if "labels" in kinds
+        else "probabilities",
         [*notes, *merge_notes({case: score.notes for case, score in scores.items()})],
         merge_notes({case: score.hints for case, score in scores.items()}),
         clinical,

@@ -30,7 +30,9 @@ protocol_option = click.option(
     help="A preset (see `segboard protocols`) or a TOML file.",
 )
 cases_option = click.option(
-    "--cases", type=EXISTING_FILE, help="Only these cases: one id a line, or a table's first column."
+    "--cases",
+    type=EXISTING_FILE,
+    help="Only these cases: one id a line, or a table's first column.",
 )
 crop_option = click.option(
     "--crop",

@@ -11,7 +11,9 @@ def number(value: float | None) -> str:
     return "–" if value is None else f"{value:.4f}"
 
 
-def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1) -> None:
+def print_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], text_columns: int = 1
+) -> None:
     """Columns after the first `text_columns` are numbers. Cells are never markup, and never cut."""
     from rich import box
     from rich.console import Console
@@ -27,7 +29,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], text_colum
 
 
 def print_summary(summary: Summary, headings: Mapping[str, str] | None = None) -> None:
-    """One row a region and one column a metric; a metric of the whole case stands beside the means."""
+    """A row a region and a column a metric. One of the whole case stands among the means."""
     regions = dict.fromkeys(region for row in summary.values() for region in row)
     rows = (
         [region, *(number(row[region]) if region in row else "" for row in summary.values())]

@@ -59,7 +59,9 @@ def _print_result(result: Result) -> None:
     protocol, count = result.protocol, len(result.cases)
     window = f", in the central {protocol.crop}×{protocol.crop}" if protocol.crop else ""
     kind = "labels and probabilities" if result.kind == "mixed" else result.kind
-    click.echo(f"{protocol.name}: the mean of {count} case{'s' * (count != 1)}, from {kind}{window}\n")
+    click.echo(
+        f"{protocol.name}: the mean of {count} case{'s' * (count != 1)}, from {kind}{window}\n"
+    )
     headings = {metric: protocol.describe(metric) for metric in result.summary}
     print_summary(result.summary, headings)
     if result.empty_baseline:
@@ -83,7 +85,9 @@ def _print_result(result: Result) -> None:
         for region, defined in row.items()
         if defined < count
     ]
-    left_out = [f"undefined, and left out of the means: {', '.join(undefined)}"] if undefined else []
+    left_out = (
+        [f"undefined, and left out of the means: {', '.join(undefined)}"] if undefined else []
+    )
     if notes := [*left_out, *result.notes, *result.hints]:
         click.echo()
         print_notes(notes)

@@ -55,7 +55,9 @@ def open_contents(
             source = cleanup.enter_context(_open_file(path))
         if names.suffix(name) in (".hdr", ".img"):
             pair = [p for p in path.parent.iterdir() if names.stem(p.name) == names.stem(path.name)]
-            members = [_file_member(p, p.name) for p in pair if p.suffix.lower() in (".hdr", ".img")]
+            members = [
+                _file_member(p, p.name) for p in pair if p.suffix.lower() in (".hdr", ".img")
+            ]
             return Contents(_sort_out(members, name, packed=False).volumes, [], is_one_file=True)
     shared = SharedFile(source)
     whole = partial(shared.section, 0, shared.size)

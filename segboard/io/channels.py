@@ -77,7 +77,7 @@ def interpret(count: int, protocol: Protocol, declarations: Declarations) -> Cha
 
 def regions_advice(protocol: Protocol) -> str:
     example = ",".join(list(protocol.regions)[:3]) + (",..." if len(protocol.regions) > 3 else "")
-    return f"For one sigmoid a region, declare the channels in your order, as with --channels {example}."
+    return f"For one sigmoid a region, declare their order, as with --channels {example}."
 
 
 def _as_declared(declared: tuple[str, ...], protocol: Protocol) -> Channels:

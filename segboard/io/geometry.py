@@ -19,6 +19,7 @@ ALL_TURNS = [
 # What Nifti1Image(array, np.eye(4)) and SimpleITK's GetImageFromArray write.
 BARE_AFFINES = (np.eye(4).tolist(), np.diag([-1.0, -1.0, 1.0, 1.0]).tolist())
 
+OTHER_ORIGIN = "the affine's origin or scale differs from the reference's, and was ignored"
 NO_GEOMETRY = "the file has no geometry, so its voxels were taken in the reference's order"
 
 
@@ -39,7 +40,7 @@ def upright_affine(spacing: Spacing, axial_axis: int) -> NDArray[np.float64]:
 
 
 def align(given: Grid, reference: Grid) -> tuple[Turn, list[str]] | None:
-    """The turn from a header's voxel order to the reference's, with notes; None if there is none."""
+    """The turn from a header's voxel order to the reference's, if there is one, with notes."""
     if given.shape == reference.shape and given.affine == reference.affine:
         return NO_TURN, []
     if not is_usable(given.matrix):
@@ -50,8 +51,8 @@ def align(given: Grid, reference: Grid) -> tuple[Turn, list[str]] | None:
     if is_bare(given.matrix):
         if turn and given.shape == reference.shape:
             message = (
-                "has a header that may be a placeholder (unit spacing, zero origin), or may say that "
-                "its axes are flipped or permuted. Save it with the scan's own header."
+                "has a header that may be a placeholder (unit spacing, zero origin), or may say "
+                "that its axes are flipped or permuted. Save it with the scan's own header."
             )
             raise Refused.because("wrong_geometry", message)
         if not turn:
@@ -60,7 +61,7 @@ def align(given: Grid, reference: Grid) -> tuple[Turn, list[str]] | None:
         was, now = _axis_codes(given), _axis_codes(reference)
         return turn, [f"the axes ({was}) were turned to the reference's ({now})"]
     if given.shape == reference.shape and _same_steps(given, reference):
-        return NO_TURN, ["the origin or the scale of the affine differs from the reference's, and was ignored"]
+        return NO_TURN, [OTHER_ORIGIN]
     return None
 
 
@@ -106,8 +107,11 @@ def _same_points(given: Grid, reference: Grid) -> Turn | None:
 def _same_steps(given: Grid, reference: Grid) -> bool:
     """Whether the axes agree, with the spacing from either `pixdim` or the affine on each side."""
     corners = CORNERS * (np.array(given.shape)[:, None] - 1)
-    for own, theirs in product((_steps(given), given.spacing), (_steps(reference), reference.spacing)):
-        landed = np.linalg.solve(_directions(reference) * theirs, _directions(given) * own @ corners)
+    spacings = (np.array([_steps(grid), grid.spacing]) for grid in (given, reference))
+    for own, theirs in product(*spacings):
+        landed = np.linalg.solve(
+            _directions(reference) * theirs, _directions(given) * own @ corners
+        )
         if np.abs(landed - corners).max() <= TOLERANCE:
             return True
     return False

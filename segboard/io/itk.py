@@ -108,7 +108,9 @@ def _check_data(path: Path, start: int, is_compressed: bool, size: int, limits: 
         if is_compressed:
             is_gzip = file.peek(2)[:2] == GZIP_MAGIC
             found = 0
-            for piece in pieces_of(inflated(file)) if is_gzip else inflate(file, igzip_lib.DECOMP_ZLIB):
+            for piece in (
+                pieces_of(inflated(file)) if is_gzip else inflate(file, igzip_lib.DECOMP_ZLIB)
+            ):
                 found += len(piece)
                 if found > size + limits.header_bytes:
                     message = "unpacks to far more data than its header describes. Write it again."

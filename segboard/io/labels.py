@@ -24,7 +24,12 @@ class Fractions(Refused):
 
 
 def read_labels(
-    volume: Volume, shape: Shape, classes: Mapping[int, int], protocol: Protocol, *, is_reference: bool = False
+    volume: Volume,
+    shape: Shape,
+    classes: Mapping[int, int],
+    protocol: Protocol,
+    *,
+    is_reference: bool = False,
 ) -> tuple[Runs, list[str]]:
     """The mask and notes, where `classes` gives the class of each value that the file may hold."""
     classifier = _Classifier(volume, classes, protocol.is_binary and not is_reference)
@@ -68,12 +73,16 @@ class _Classifier:
             raise Refused([NOT_FINITE])
         if max(-low, high) > 2**31:
             raise _not_a_mask(low, high)
-        whole = np.rint(values)
+        whole: NDArray[Any] = np.rint(values)
         distances = np.abs(values - whole)
         furthest = int(distances.argmax())
         if not distances[furthest]:
             return whole
-        if low >= 0 and high <= 1 and (self._may_be_soft or distances[furthest] > WHOLE_NUMBER_TOLERANCE):
+        if (
+            low >= 0
+            and high <= 1
+            and (self._may_be_soft or distances[furthest] > WHOLE_NUMBER_TOLERANCE)
+        ):
             message = (
                 "holds one channel of fractions between 0 and 1. Save labels, or one channel of "
                 "probabilities for each class with background first."
@@ -99,7 +108,9 @@ def _not_a_mask(low: float, high: float) -> Refused:
     return Refused.because("not_a_mask", message)
 
 
-def _unknown_labels(unknown: set[int], protocol: Protocol, volume: Volume, is_reference: bool) -> Refused:
+def _unknown_labels(
+    unknown: set[int], protocol: Protocol, volume: Volume, is_reference: bool
+) -> Refused:
     first = min(unknown)
     nearest = min(protocol.labels.values(), key=lambda label: (abs(label - first), -label))
     cure = f"If {first} stands for one of them, say so, as with --label-map {first}:{nearest}."
@@ -109,5 +120,7 @@ def _unknown_labels(unknown: set[int], protocol: Protocol, volume: Volume, is_re
         cure = f"Under the key `slices`, save channel numbers, 0 to {len(protocol.labels)}."
     labels = listing((f"{value} ({name})" for name, value in protocol.labels.items()), 20)
     found = f"label {first}" if len(unknown) == 1 else f"labels {listing(sorted(unknown), 20)}"
-    message = f"holds the {found}, which the protocol lacks: it has 0 (background), {labels}. {cure}"
+    message = (
+        f"holds the {found}, which the protocol lacks: it has 0 (background), {labels}. {cure}"
+    )
     return Refused.because("unknown_label", message)

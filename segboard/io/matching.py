@@ -10,9 +10,35 @@ MASK_ENDING = re.compile(r"(?<=.)(_seg|-seg|_gt)$", re.I)
 SEPARATORS = re.compile(r"[\W_]+")
 FRAME = re.compile(r"(.+)_frame(\d+)")
 GENERIC_WORDS = frozenset(
-    "case id image img label labels mask masks model output out patient pred predicted prediction "
-    "predictions preds result results scan seg segmentation sub subject submission trans "
-    "volume".split()
+    [
+        "case",
+        "id",
+        "image",
+        "img",
+        "label",
+        "labels",
+        "mask",
+        "masks",
+        "model",
+        "output",
+        "out",
+        "patient",
+        "pred",
+        "predicted",
+        "prediction",
+        "predictions",
+        "preds",
+        "result",
+        "results",
+        "scan",
+        "seg",
+        "segmentation",
+        "sub",
+        "subject",
+        "submission",
+        "trans",
+        "volume",
+    ]
 )
 
 Words = tuple[str, ...]

@@ -28,7 +28,11 @@ def painting_order(given: Sequence[str], protocol: Protocol) -> list[tuple[int, 
     order = []
     for place in sorted(range(len(sets)), key=lambda place: -len(sets[place])):
         own = sets[place].difference(*(inner for inner in sets if inner < sets[place]))
-        splitting = [name for name, labels in protocol.regions.items() if own & set(labels) and own - set(labels)]
+        splitting = [
+            name
+            for name, labels in protocol.regions.items()
+            if own & set(labels) and own - set(labels)
+        ]
         if splitting:
             message = (
                 f"has the region {given[place]!r} but does not say which part of it is "

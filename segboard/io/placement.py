@@ -50,7 +50,7 @@ def place(volume: Volume, grid: Grid, crop: int | None, layout: tuple[str, ...] 
     declared = _layout_turn(layout)
     declared_axis = layout.index("c") if "c" in layout else None
     if volume.convention == "slices":
-        targets.update([padded_window(grid, crop)])
+        targets = dict([padded_window(grid, crop)]) | targets
         declared, declared_axis = slices_turn(grid).inverse(), 1
     channel_axis, shape = _split_channels(volume, list(targets), declared_axis, grid)
 
@@ -131,8 +131,8 @@ def _mismatch(
         return Refused.because("wrong_geometry", message)
     shape = three_axes(volume.shape)
     if volume.convention == "slices":
-        slices, *plane = slices_turn(grid).shape(targets[-1])
-        cure = f"Under the key `slices`, save {slices}×{shape_text(tuple(plane))}, or with channels second."
+        wanted = shape_text(slices_turn(grid).shape(targets[0]))
+        cure = f"Under the key `slices`, save {wanted}, with any channels second."
     elif any(set(target) <= set(volume.shape) for target in targets):
         example = "kji" if shape else "ckji"
         cure = f"If its axes are in another order, declare that, as with --layout {example}."

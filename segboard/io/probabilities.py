@@ -35,7 +35,9 @@ def read_probabilities(
     totals = np.zeros(size if channels.is_softmax else 0, np.float32)
     sums = np.zeros((class_count, class_count + 2))
     # Class 0 is kept for what lies outside the window.
-    zones = truth and truth.turned(placement.turn.inverse()).relabelled(np.arange(class_count + 1) + 1)
+    zones = truth and truth.turned(placement.turn.inverse()).relabelled(
+        np.arange(class_count + 1) + 1
+    )
     zones = zones and zones.placed(placement.window.corner, placement.shape)
 
     for channel, start, stored in _channel_chunks(volume, placement):
@@ -65,7 +67,9 @@ def read_probabilities(
     return mask, sums.T[1:-1]
 
 
-def _channel_chunks(volume: Volume, placement: Placement) -> Iterator[tuple[int, int, NDArray[Any]]]:
+def _channel_chunks(
+    volume: Volume, placement: Placement
+) -> Iterator[tuple[int, int, NDArray[Any]]]:
     """Each channel's values in pieces, with the index of the first voxel, in storage order."""
     size, channels, stride = math.prod(placement.shape), placement.channels, placement.stride
     if stride * channels > VALUES_A_CHUNK:

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import IO, Any, cast
 
-from isal import igzip, isal_zlib
+from isal import igzip, igzip_lib
 
 from segboard.problems import Refused
 
@@ -19,7 +19,7 @@ GZIP_MAGIC = b"\x1f\x8b"
 PIECE_BYTES = 256 * 1024
 
 # Other OSErrors are the disk's or the store's, and never the participant's fault.
-DAMAGE = (EOFError, gzip.BadGzipFile, isal_zlib.error, zipfile.BadZipFile, tarfile.TarError)
+DAMAGE = (EOFError, gzip.BadGzipFile, igzip_lib.IsalError, zipfile.BadZipFile, tarfile.TarError)
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from segboard.metrics.case import Case, Region
-from segboard.metrics.registry import EmptyRule
+from segboard.metrics.registry import Worst
 from segboard.metrics.tally import Overlap, Tally
 from segboard.protocols.metric_spec import MetricSpec
 from segboard.protocols.model import WHOLE_CASE, Protocol
@@ -46,8 +46,9 @@ def evaluate(protocol: Protocol, case: Tally, *, missing: bool = False) -> Value
 
 def _value(spec: MetricSpec, region: str, subject: Overlap | Tally, missing: bool) -> float | None:
     rule = _rule(spec, subject, missing)
-    if rule == "formula":
-        value = spec.metric.function(subject, **spec.options_for(region))
+    if rule == "formula" or callable(rule):
+        function = rule if callable(rule) else spec.metric.function
+        value = function(subject, **spec.options_for(region))
         return float(value) if value is not None and math.isfinite(value) else None
     if rule == "diagonal":
         assert isinstance(subject, Region)
@@ -55,7 +56,7 @@ def _value(spec: MetricSpec, region: str, subject: Overlap | Tally, missing: boo
     return None if rule == "undefined" else float(rule)
 
 
-def _rule(spec: MetricSpec, subject: Overlap | Tally, missing: bool) -> EmptyRule:
+def _rule(spec: MetricSpec, subject: Overlap | Tally, missing: bool) -> Worst:
     metric = spec.metric
     one_empty = metric.one_empty if spec.one_empty is None else spec.one_empty
     if missing and metric.worst != "formula":

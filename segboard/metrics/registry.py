@@ -12,6 +12,7 @@ from segboard.metrics.tally import Overlap, Tally
 Better = Literal["higher", "lower"]
 # "formula" leaves the value to the metric's function; "diagonal" is the volume's, in mm.
 EmptyRule = float | Literal["formula", "undefined", "diagonal"]
+Worst = EmptyRule | Callable[..., float]
 Function = TypeVar("Function", bound=Callable[..., float | None])
 
 PLUGIN_GROUP = "segboard.metrics"
@@ -22,7 +23,7 @@ class Metric:
     function: Callable[..., float | None]
     of: type[Overlap] | type[Tally]
     better: Better | None
-    worst: EmptyRule
+    worst: Worst
     both_empty: EmptyRule
     one_empty: EmptyRule
     shown: tuple[str, ...]
@@ -48,7 +49,7 @@ def metric(
     *,
     better: Better | None,
     of: type[Overlap] | type[Tally] = Region,
-    worst: EmptyRule = "formula",
+    worst: Worst = "formula",
     both_empty: EmptyRule = "formula",
     one_empty: EmptyRule = "formula",
     shown: tuple[str, ...] = (),
@@ -61,8 +62,9 @@ def metric(
 
     `better` is None for a metric that cannot be ranked. `both_empty` and `one_empty` are the
     default rules for a region's empty masks. `worst` is the value of a missing case, where
-    "formula" means that of an empty prediction and "diagonal" the protocol's one-empty value.
-    Results print the options in `shown` beside the metric's name.
+    "formula" means that of an empty prediction and "diagonal" the protocol's one-empty value; it
+    may also be a function with the metric's own parameters. Results print the options in `shown`
+    beside the metric's name.
     """
 
     def register(function: Function) -> Function:
