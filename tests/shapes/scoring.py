@@ -11,8 +11,8 @@ def values(reference, prediction, metrics, spacing=(1, 1, 1), **keys):
         {"name": "test", "labels": {"organ": 1}, "metrics": {"dice": {}} | metrics} | keys
     )
     arrays = reference.astype(np.uint8), prediction.astype(np.uint8)
-    summary = segboard.score_arrays(*arrays, protocol, spacing=spacing).summary
-    return {name: summary[name]["organ"] for name in metrics}
+    scores = segboard.score_arrays(*arrays, protocol, spacing=spacing)
+    return {name: scores[name]["organ"] for name in metrics}
 
 
 def boxes(shape, *indices):
