@@ -13,8 +13,8 @@ SCORES = {"lesion_dice": {}, "lesion_hd95": {"penalty": 374}}
 def scattered_boxes(random, shape):
     corners = random.integers(-2, shape, (random.integers(0, 12), 3))
     stops = corners + random.integers(1, 8, corners.shape)
-    indices = map(lambda a, b: tuple(map(slice, a.clip(0), b.clip(0))), corners, stops)
-    return boxes(shape, *indices)
+    limits = zip(corners.clip(0), stops.clip(0), strict=True)
+    return boxes(shape, *(tuple(map(slice, *pair)) for pair in limits))
 
 
 def test_lesion_scores_agree_with_plain_scipy():
