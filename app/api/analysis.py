@@ -1,18 +1,25 @@
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from pydantic import BaseModel, Field
 
 from app.challenges.access import Managed, SeenPhase
 from app.database import Db
 from app.db import Id
+from app.fields import Given
+from app.incoming import form_schema
 from app.leaderboards.agreement import Agreement, agreement_of
 from app.leaderboards.board import AnalysisState, findings_of
+from app.leaderboards.case_tables import remove_case_table
 from app.leaderboards.findings import Findings
 from app.leaderboards.head_to_head import HeadToHead, head_to_head
 from app.leaderboards.listing import SeenBoard
 from app.leaderboards.phase_report import phase_report
+from app.leaderboards.scans import LoadedScans, remove_scans
+from app.leaderboards.uploads import receive_case_table, receive_scans
 from app.outgoing import attachment
+from segboard.stats.case_table import CaseTable
 
 router = APIRouter(prefix="/challenges/{slug}/phases/{phase}", tags=["leaderboards"])
+ONE_FILE = form_schema(Given, raw=True)
 
 
 class AnalysisAnswer(BaseModel):
@@ -48,3 +55,25 @@ def download_report(db: Db, _access: Managed, phase: SeenPhase, board: SeenBoard
     """One HTML file with the ranking, the analysis, participation counts and methods."""
     name = board.file_name(phase, "html")
     return attachment([phase_report(db, phase, board)], name, "text/html")
+
+
+@router.put("/case-table", openapi_extra=ONE_FILE)
+async def put_case_table(request: Request, db: Db, access: Managed, phase: SeenPhase) -> CaseTable:
+    """A CSV file: the case, then its subgroups and, in a column `patient`, its patient."""
+    return await receive_case_table(request, db, access, phase)
+
+
+@router.delete("/case-table", status_code=204)
+def delete_case_table(db: Db, access: Managed, phase: SeenPhase) -> None:
+    remove_case_table(db, access, phase)
+
+
+@router.post("/scans", openapi_extra=ONE_FILE)
+async def post_scans(request: Request, db: Db, access: Managed, phase: SeenPhase) -> LoadedScans:
+    """Add one scan, or an archive of them, for the viewer. Their names say their cases."""
+    return await receive_scans(request, db, access, phase)
+
+
+@router.delete("/scans", status_code=204)
+def delete_scans(db: Db, access: Managed, phase: SeenPhase) -> None:
+    remove_scans(db, access, phase)

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 from app.audit.log import record
 from app.challenges.access import Access
 from app.challenges.models import Phase, lock_phase
-from app.errors import Conflict
+from app.challenges.versions import live_version
 from app.leaderboards.models import StoredCaseTable
 from segboard.stats.case_table import CaseTable, read_case_table
 
@@ -15,19 +15,11 @@ def case_table_of(db: Session, phase: Phase) -> CaseTable:
     return CaseTable.model_validate(stored.table) if stored else CaseTable()
 
 
-def cases_of(phase: Phase) -> list[str]:
-    """All cases, public and private, that an organizer's tables and scans may describe."""
-    if phase.version is None:
-        raise Conflict("Load the phase's reference masks first: they name its cases.")
-    return list(phase.version.grids)
-
-
 def set_case_table(
     db: Session, access: Access, phase: Phase, data: bytes, file_name: str
 ) -> CaseTable:
-    cases = cases_of(phase)
-    assert phase.version
-    table = read_case_table(data, file_name, cases, phase.version.protocol.patient_of)
+    version = live_version(phase)
+    table = read_case_table(data, file_name, list(version.grids), version.protocol.patient_of)
     lock_phase(db, phase.id)
     db.merge(StoredCaseTable(phase_id=phase.id, file_name=file_name, table=table.model_dump()))
     record(db, access.challenge, access.user, "case_table.set", phase=phase.slug, file=file_name)

@@ -38,4 +38,5 @@ class Scan(Base):
 
     phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"), primary_key=True)
     case_id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str]

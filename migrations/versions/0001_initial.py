@@ -257,9 +257,10 @@ def upgrade() -> None:
         "scans",
         sa.Column("phase_id", sa.Integer(), nullable=False),
         sa.Column("case_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
         sa.Column("key", sa.String(), nullable=False),
         sa.ForeignKeyConstraint(["phase_id"], ["phases.id"], name=op.f("fk_scans_phase_id")),
-        sa.PrimaryKeyConstraint("phase_id", "case_id", name=op.f("pk_scans")),
+        sa.PrimaryKeyConstraint("phase_id", "case_id", "name", name=op.f("pk_scans")),
     )
     op.create_table(
         "submissions",

@@ -155,6 +155,11 @@ TABLE = {
         POST PHASE /downloads
         POST PHASE /downloads/{download_id}/delete
         GET PHASE /analysis/bland-altman
+        GET PHASE /analysis/data
+        POST PHASE /analysis/data/case-table
+        POST PHASE /analysis/data/case-table/remove
+        POST PHASE /analysis/data/scans
+        POST PHASE /analysis/data/scans/remove
         PATCH API PHASE
         POST API PHASE /close
         POST API PHASE /reveal
@@ -167,6 +172,11 @@ TABLE = {
         GET API PHASE /identical
         GET API PHASE /report
         GET API PHASE /analysis/bland-altman
+        PUT,DELETE API PHASE /case-table
+        POST,DELETE API PHASE /scans
+        GET ENTRY /viewer
+        GET API ENTRY /viewer/errors.nii.gz
+        GET API ENTRY /viewer/scan.nii.gz
         POST ENTRY /disqualify
         POST ENTRY /restore
         POST API ENTRY /disqualify

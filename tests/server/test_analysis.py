@@ -30,7 +30,10 @@ def everything(site, phase, a, b, **query):
     more = "".join(f"&{key}={value}" for key, value in query.items())
     return {
         f"{name} {address}": client.get(f"{phase.url}/{address}{more}").text
-        for name, client, addresses in (("api", site.api, both + downloads), ("page", site.browser, both))
+        for name, client, addresses in (
+            ("api", site.api, both + downloads),
+            ("page", site.browser, both),
+        )
         for address in addresses
     }
 
@@ -59,7 +62,9 @@ def contest(site):
         phase = site.phase(owner=organizer, **settings)
         assert organizer.api.put(f"{phase.url}/case-table", content=CASE_TABLE).status_code == 200
         sent = enter(site, phase, a=[masks(1), masks(4)], b=[masks(2)], c=[eroded(3)])
-        entries = {entry["team"]: entry["submission"] for entry in board(organizer, phase)["entries"]}
+        entries = {
+            entry["team"]: entry["submission"] for entry in board(organizer, phase)["entries"]
+        }
         assert set(entries) == set(sent)
         return organizer, phase, entries["a"], entries["b"]
 
@@ -127,7 +132,9 @@ def test_summary_feedback_names_no_case_and_none_names_no_team(site, contest):
     assert "Which differences are real" in answers["page analysis?"]
     assert not re.search(r"case_0|median_difference\":[-\d]|\"q1\"", "".join(answers.values()))
     organizer.api.patch(phase.url, json={"feedback": "none"})
-    assert not re.search(r"\d\.\d{3}|\"team\"|<table", "".join(everything(site, phase, a, b).values()))
+    assert not re.search(
+        r"\d\.\d{3}|\"team\"|<table", "".join(everything(site, phase, a, b).values())
+    )
 
 
 @pytest.mark.parametrize("private_only", [True, False], ids=["private cases", "rounded digits"])
@@ -137,7 +144,9 @@ def test_what_is_hidden_moves_nothing_that_a_stranger_sees(site, contest, config
     )
 
     def seen():
-        public, private = (everything(site, phase, a, b, part=part) for part in ("public", "private"))
+        public, private = (
+            everything(site, phase, a, b, part=part) for part in ("public", "private")
+        )
         return public, private, board(organizer, phase, part="private")
 
     *before, exact = seen()

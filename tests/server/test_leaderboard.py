@@ -62,7 +62,7 @@ def test_a_baseline_stands_at_its_score_and_a_disqualified_team_last(site):
     organizer = site.person("organizer")
     phase = site.phase(owner=organizer)
     sent = enter(site, phase, a=[eroded(0)], b=[eroded(1)], c=[eroded(3)])
-    site.submit(organizer, phase, eroded(2), baseline=True)
+    site.submit(organizer, phase, eroded(2), baseline=True, method="U-Net")
     update(site, sent["a"][0], disqualified_reason="trained on the test set")
     entries = board(site, phase)["entries"]
     assert order(entries) == [(1, "b"), (None, "baseline"), (2, "c"), (None, "a")]
@@ -119,8 +119,14 @@ def test_the_overall_ranking_needs_every_task(site):
     ):  # fmt: skip
         site.submit(person, phase, eroded(steps))
     [stage] = site.api.get(f"{first.challenge.url}/overall").json()["stages"]
-    found = [(row["rank"], row["team"], row["mean_rank"], row["unranked"]) for row in stage["entries"]]
-    assert found == [(1, "a", 1.5, None), (2, "b", 2.5, None), (None, "c", None, "no rank in kidneys")]
+    found = [
+        (row["rank"], row["team"], row["mean_rank"], row["unranked"]) for row in stage["entries"]
+    ]
+    assert found == [
+        (1, "a", 1.5, None),
+        (2, "b", 2.5, None),
+        (None, "c", None, "no rank in kidneys"),
+    ]
     assert "no rank in kidneys" in site.browser.get(f"{first.challenge.url}/overall").text
 
 
