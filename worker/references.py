@@ -30,20 +30,22 @@ class DiskCache:
         try:
             os.utime(self.copies.path(name))
         except FileNotFoundError:
-            if self.added > self.limit // 20:
-                self._trim()
+            data = storage().read(key)
+            self.added += len(data)
+            if self.added > self.limit // 10:
+                self._trim(0.9 * self.limit - len(data))
             try:
-                self.added += self.copies.write(name, storage().read(key)).size
+                self.copies.write(name, data)
             except StorageFull:  # the disk's reserve is there for work like this
                 return storage().local_file(key)
         return self.copies.local_file(name)
 
-    def _trim(self) -> None:
-        """Leave a tenth free, so that the folder is listed only now and then."""
+    def _trim(self, size: float) -> None:
+        """A tenth of the limit is left free, so that the folder is listed only now and then."""
         self.added, kept = 0, 0
         for copy in sorted(self.copies.files(), key=lambda file: file.modified, reverse=True):
             kept += copy.size
-            if kept > 0.9 * self.limit:
+            if kept > size:
                 self.copies.delete(copy.key)
 
 

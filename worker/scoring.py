@@ -70,7 +70,7 @@ def score_cases(db: Session, score_id: int, start: int, stop: int, priority: int
         outcome_json = _outcomes.dump_json(outcome).decode()
         db.add(Batch(score_id=score_id, start=start, stop=end, outcome_json=outcome_json))
         if end < stop:
-            enqueue_cases(db, score, range(end, stop), priority, freed=1)
+            enqueue_cases(db, score, range(end, stop), priority, is_remainder=True)
         return
     others = db.execute(delete(Batch).where(of_score).returning(Batch.start, Batch.outcome_json))
     batches = {start: outcome} | {place: _outcomes.validate_json(text) for place, text in others}

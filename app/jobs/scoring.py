@@ -37,26 +37,27 @@ def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
     log.info("Score queued", extra={"submission": score.submission_id})
 
 
-def enqueue_cases(db: Session, score: Score, cases: range, priority: int, freed: int = 0) -> None:
+def enqueue_cases(
+    db: Session, score: Score, cases: range, priority: int, is_remainder: bool = False
+) -> None:
     """Queue the cases at these places in the version's list, as one job for each idle process.
 
-    `freed` is the number of processes that this transaction sets free.
+    A remainder is what the running job, which this transaction ends, has left undone.
     """
     team_id = score.submission.team_id
     owner = f"team {team_id}" if team_id else f"user {score.submission.user_id}"
-    processes = select(func.sum(WorkerRecord.processes)).where(WorkerRecord.alive_until > now())
-    competing = (Job.lane == "scoring", Job.priority <= priority)
-    waiting = (Job.status == "queued", Job.lane == "scoring", Job.priority == priority)
+    active = (Job.status.in_(["queued", "running"]), Job.lane == "scoring")
+    peers = (*active, Job.priority == priority)
     figures = [
-        processes,
-        select(func.count()).where(Job.status.in_(["queued", "running"]), *competing),
-        select(func.min(Job.turn)).where(*waiting, Job.run_after <= now()),
-        select(func.max(Job.turn)).where(*waiting, Job.owner == owner),
+        select(func.sum(WorkerRecord.processes)).where(WorkerRecord.alive_until > now()),
+        select(func.count()).where(*active, Job.priority <= priority),
+        select(func.min(Job.turn)).where(*peers),
+        select(func.max(Job.turn)).where(*peers, Job.owner == owner),
     ]
     capacity, busy, current_turn, own_turn = db.execute(
         select(*(func.coalesce(figure.scalar_subquery(), 0) for figure in figures))
     ).one()
-    shares = max(1, min(capacity - busy + freed, len(cases) // SMALLEST_SHARE))
+    shares = max(1, min(capacity - busy + is_remainder, len(cases) // SMALLEST_SHARE))
     bounds = [cases.start + len(cases) * share // shares for share in range(shares + 1)]
     for share, (start, stop) in enumerate(pairwise(bounds)):
         arguments = {"score_id": score.id, "start": start, "stop": stop, "priority": priority}

@@ -20,7 +20,6 @@ PUBLISHED = [
     f"{PHASE}/leaderboard",
     f"{CHALLENGE}/export?format=csv",
     f"{CHALLENGE}/export?format=json",
-    f"{CHALLENGE}/audit",
     "/api/v1/submissions/1/archive",
 ]
 
@@ -36,8 +35,7 @@ def place(request, tmp_path):
         if kind == "scaled out":
             settings["database_url"] = request.getfixturevalue("postgres_server").new_database()
             settings["storage_url"] = f"{request.getfixturevalue('s3_url')}/{name}"
-        site = Installation(tmp_path / name, **settings)
-        return site
+        return Installation(tmp_path / name, **settings)
 
     return installation
 

@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import update
 
+from app.challenges.models import Version
 from app.database import session
 from app.db import now
 from app.jobs.models import Job
@@ -77,16 +78,18 @@ def test_chores_run_and_delete_only_this_installations_stray_files(site, contest
 
 
 def test_reference_caches_keep_to_their_limits(site, contest, tmp_path):
-    files = sorted((f for f in storage().files("references") if "case_" in f.key), key=str)
-    limit = 12 * max(file.size for file in files)
+    with session() as db:
+        version = db.get_one(Version, 1)
+        keys = [version.reference_key(case) for case in version.grids]
+    limit = 4 * max(len(storage().read(key)) for key in keys)
     disk = DiskCache(tmp_path / "cache", limit)
     references = References(limit, disk)
-    for file in files:
-        last = references.get(file.key)
+    for key in keys:
+        last = references.get(key)
         assert sum(copy.size for copy in disk.copies.files()) <= limit
-    assert 1 <= len(references.loaded) < len(files)
+    assert 1 <= len(references.loaded) < len(keys)
     storage().delete_folder("references")
-    assert references.get(files[-1].key) is last
-    assert References(limit, disk).get(files[-1].key) is not None
+    assert references.get(keys[-1]) is last
+    assert References(limit, disk).get(keys[-1]).case == last.case
     with pytest.raises(FileNotFoundError):
-        references.get(files[0].key)
+        references.get(keys[0])

@@ -99,7 +99,7 @@ def test_a_heartbeat_keeps_the_lease(site, contest, team):
     assert in_transaction(reclaim_expired) == 0
 
 
-@pytest.mark.parametrize("order", itertools.permutations(range(2)))
+@pytest.mark.parametrize("order", [(0, 1), (1, 0)])
 def test_idle_workers_share_a_submission(site, contest, team, order):
     add_idle_worker(processes=4)
     number = site.submit(team, contest.archive(1))
