@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
-from segboard.results import CaseScore, summarize
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
@@ -14,6 +13,7 @@ from app.challenges.rescoring import switch_if_rescored
 from app.db import now
 from app.submissions.models import PENDING, Score, Status, Submission
 from segboard.problems import Problem
+from segboard.results import CaseScore, summarize
 
 
 def record_started(db: Session, score: Score) -> None:

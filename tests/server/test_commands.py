@@ -11,10 +11,10 @@ from pathlib import Path
 import httpx
 from click.testing import CliRunner
 from playwright.sync_api import expect
-from tests.processes import Installation
 
 from app.cli import main
 from app.storage import storage
+from tests.processes import Installation
 from tests.server.site import CASES, masks, write_folder
 from tests.services import wait_until
 
