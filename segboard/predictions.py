@@ -42,9 +42,7 @@ class Predictions(ExitStack):
         sizes = [self._most_bytes(case) for case in manifest.grids]
         budget = Budget(max(sizes), manifest.limits.tar_factor * sum(sizes))
         with ExitStack() as cleanup:
-            contents = open_contents(
-                source, manifest.limits, budget, cleanup, name=names.printable(name)
-            )
+            contents = open_contents(source, manifest.limits, budget, cleanup, name=name)
             self.push(cleanup.pop_all())
         self.problems = list(contents.problems)
         self.notes: list[str] = []

@@ -40,7 +40,11 @@ class ReferenceSet(ExitStack):
     """The masks in a folder, an archive or one file. Each is read when it is asked for."""
 
     def __init__(
-        self, source: Source, cases: Sequence[str] | None = None, limits: Limits = DEFAULT_LIMITS
+        self,
+        source: Source,
+        cases: Sequence[str] | None = None,
+        limits: Limits = DEFAULT_LIMITS,
+        name: str = "",
     ) -> None:
         super().__init__()
         self._limits, self._most_bytes = limits, limits.member_bytes(MOST_VOXELS)
@@ -48,7 +52,7 @@ class ReferenceSet(ExitStack):
         self._foreground: dict[str, tuple[int, int]] = {}
         with ExitStack() as cleanup:
             budget = Budget(self._most_bytes, self._most_bytes * limits.archive_members)
-            contents = open_contents(source, limits, budget, cleanup, follow_links=True)
+            contents = open_contents(source, limits, budget, cleanup, name=name, follow_links=True)
             self.files = _select(contents.volumes, cases, contents.problems)
             self.push(cleanup.pop_all())
 
@@ -148,12 +152,13 @@ def prepare_references(
     cases: Sequence[str] | None = None,
     crop_confirmed: bool = False,
     limits: Limits = DEFAULT_LIMITS,
+    name: str = "",
     jobs: int | None = 1,
     progress: Progress | None = None,
 ) -> ReferenceReport:
     """Check each mask, and save it with all that the protocol's metrics can work out ahead."""
     destination.mkdir(parents=True, exist_ok=True)
-    with ReferenceSet(source, cases, limits) as references:
+    with ReferenceSet(source, cases, limits, name) as references:
 
         def prepare(case: str) -> tuple[Grid, list[int], Values]:
             reference = references.read(case, protocol)

@@ -46,6 +46,7 @@ def open_contents(
     follow_links: bool = False,
 ) -> Contents:
     """The volumes in `source`, which stay readable until `cleanup` closes."""
+    name = names.printable(name)
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         name = name or names.printable(path.name)

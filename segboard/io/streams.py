@@ -19,7 +19,8 @@ GZIP_MAGIC = b"\x1f\x8b"
 PIECE_BYTES = 256 * 1024
 
 # Other OSErrors are the disk's or the store's, and never the participant's fault.
-DAMAGE = (EOFError, gzip.BadGzipFile, igzip_lib.IsalError, zipfile.BadZipFile, tarfile.TarError)
+_INFLATER_ERROR = cast(type[Exception], igzip_lib.IsalError)
+DAMAGE = (EOFError, gzip.BadGzipFile, _INFLATER_ERROR, zipfile.BadZipFile, tarfile.TarError)
 
 
 @contextmanager
