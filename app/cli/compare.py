@@ -4,25 +4,25 @@ from typing import TYPE_CHECKING
 
 import click
 
-from app.cli._output import json_option, print_json
+from app.cli._options import EXISTING_FILE
+from app.cli._output import json_option, print_json, write_file
+from app.cli._tables import print_notes, print_table
 from segboard.problems import Refused
 
 if TYPE_CHECKING:
     from app.leaderboards.comparison import Compared
     from segboard.stats.score_tables import Missing
 
-READABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 
 @click.command()
-@click.argument("tables", metavar="TABLE.csv...", nargs=-1, required=True, type=READABLE)
+@click.argument("tables", metavar="TABLE.csv...", nargs=-1, required=True, type=EXISTING_FILE)
 @click.option("--protocol", metavar="NAME|FILE", help="Rank as this protocol does.")
 @click.option(
     "--missing",
     type=click.Choice(["skip", "worst"]),
     help="Drop a case that some table lacks for every entry, or give it the worst value.",
 )
-@click.option("--case-table", type=READABLE, help="The cases' subgroups and patients.")
+@click.option("--case-table", type=EXISTING_FILE, help="The cases' subgroups and patients.")
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
@@ -57,10 +57,7 @@ def compare(
         case_table,
     )
     if report:
-        try:
-            report.write_bytes(compared.report())
-        except OSError as error:
-            raise Refused.because("unwritable", str(error.strerror), str(report)) from None
+        write_file(report, compared.report())
     if as_json:
         print_json(compared.findings.analysis.model_dump() | {"notes": compared.notes})
     else:
@@ -76,34 +73,28 @@ def _named(paths: tuple[Path, ...]) -> dict[str, Path]:
 
 
 def _print_ranking(compared: "Compared") -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
-
     from app.leaderboards.drawing import figure
 
     layout, analysis = compared.layout, compared.findings.analysis
-    titles = layout.score_title, "95% interval", "Rank interval"
-    table = Table(
-        Column("Rank", justify="right"),
-        Column("Entry", overflow="fold"),
-        *(Column(title, justify="right") for title in titles),
-        box=box.SIMPLE_HEAD,
+    print_table(
+        ["Rank", "Entry", layout.score_title, "95% interval", "Rank interval"],
+        (
+            [
+                figure(row.rank, 0) + (" *" if row.level_with_leader else ""),
+                row.team,
+                figure(row.score, layout.score_decimals),
+                " to ".join(figure(end, layout.score_decimals) for end in row.score_ci or [None]),
+                " to ".join(figure(end, 0) for end in row.rank_ci or [None]),
+            ]
+            for row in compared.rows
+        ),
+        text_columns=2,
     )
-    for row in compared.rows:
-        table.add_row(
-            ("* " if row.level_with_leader else "") + figure(row.rank, 0),
-            row.team,
-            figure(row.score, layout.score_decimals),
-            " to ".join(figure(end, layout.score_decimals) for end in row.score_ci or [None]),
-            " to ".join(figure(end, 0) for end in row.rank_ci or [None]),
-        )
-    Console(markup=False, emoji=False).print(table)
     significant = sum(pair.winner is not None for pair in analysis.pairs)
     click.echo(
-        "* Not significantly behind the leader.\n"
+        "\n* Not significantly behind the leader.\n"
         f"{significant} of {len(analysis.pairs)} paired tests on {analysis.patients} patients are "
         "significant at 5% (Wilcoxon, Holm-corrected).\n"
         f"Median Kendall's tau of the bootstrap rankings: {figure(analysis.kendall_tau, 3)}"
     )
-    click.echo("\n".join(compared.notes))
+    print_notes(compared.notes)

@@ -1,0 +1,140 @@
+"""The leaderboard of a large synthetic phase, against /healthz on the same running server.
+
+python -m benchmarks.leaderboard [--teams 1000] [--submissions 20000] [--protocol NAME]
+"""
+
+import argparse
+import statistics
+import tempfile
+import time
+from http.client import HTTPConnection
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import insert, select
+
+from app.accounts.users import create_user
+from app.challenges.models import Phase, lock_phase
+from app.database import session
+from app.submissions.models import Score, Submission
+from app.teams.models import Team
+from tests.processes import Installation
+from tests.server.site import masks, write_folder
+from tests.services import HOST, wait_until
+
+PAGE = "/challenges/test/phases/main/leaderboard"
+ADDRESSES = {"/healthz": "/healthz", "page": PAGE, "JSON": f"/api/v1{PAGE}"}
+TARGET = 5
+
+
+def values_of(protocol, numbers):
+    regions = list(protocol.regions)
+    row = dict(zip(regions, numbers.tolist(), strict=True)) | {"mean": numbers.mean()}
+    return {
+        metric: row
+        if protocol.regions_of(metric) != ("all",)
+        else dict.fromkeys(("all", "mean"), row["mean"])
+        for metric in protocol.metrics
+    }
+
+
+def fill(teams, submissions):
+    """Write scores straight into the database. A team improves, so its last is its entry."""
+    generator = np.random.default_rng(0)
+    with session() as db:
+        phase = db.scalars(select(Phase)).one()
+        version, user = phase.version, create_user(db, "uploader")
+        protocol, cases = version.protocol, version.cases("public")
+        named = {"challenge_id": phase.challenge_id, "status": "approved"}
+        rows = [Team(name=f"team-{number}", **named) for number in range(teams)]
+        db.add_all(rows)
+        db.flush()
+        sent = {"phase_id": phase.id, "user_id": user.id, "status": "scored", "method": "U-Net"}
+        sent |= {"file_name": "masks.zip", "size": 1, "sha256": "0" * 64}
+        ids = db.scalars(
+            insert(Submission).returning(Submission.id, sort_by_parameter_order=True),
+            [sent | {"team_id": rows[number % teams].id} for number in range(submissions)],
+        ).all()
+        skill = generator.uniform(0.5, 0.85, teams)
+        for number, submission in enumerate(ids):
+            level = skill[number % teams] - 0.1 * (1 - number / submissions)
+            numbers = level + generator.uniform(-0.1, 0.1, (len(cases), len(protocol.regions)))
+            numbers += level - numbers.mean()
+            is_entry = number >= submissions - teams
+            by_case = zip(cases, numbers, strict=True) if is_entry else ()
+            score = {
+                "submission_id": submission,
+                "version_id": version.id,
+                "status": "scored",
+                "kind": "labels",
+                "public_summary": values_of(protocol, numbers.mean(axis=0)),
+                "cases": {case: {"values": values_of(protocol, row)} for case, row in by_case},
+            }
+            db.execute(insert(Score), [score])
+        db.commit()
+
+
+def mark_changed():
+    with session() as db:
+        lock_phase(db, db.scalars(select(Phase.id)).one())
+        db.commit()
+
+
+def seconds_for(connection, address):
+    start = time.perf_counter()
+    connection.request("GET", address)
+    response = connection.getresponse()
+    response.read()
+    assert response.status == 200
+    return time.perf_counter() - start
+
+
+def measure(site, rounds):
+    connection = HTTPConnection(HOST, site.port)
+    print(f"first page after a start: {seconds_for(connection, PAGE):.2f} s")
+    start = time.perf_counter()
+    wait_until(
+        lambda: (
+            site.http.get(ADDRESSES["JSON"], params={"per_page": 1}).json()["analysis"] == "ready"
+        ),
+        "the analysis",
+        600,
+    )
+    print(f"the worker's analysis followed after {time.perf_counter() - start:.1f} s")
+    connection.close()
+    times = {name: [] for name in ADDRESSES}
+    for _ in range(rounds):
+        for name, address in ADDRESSES.items():
+            times[name].append(seconds_for(connection, address))
+    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
+    for name, seconds in medians.items():
+        print(f"{name:9}{seconds * 1000:6.2f} ms {seconds / medians['/healthz']:5.1f}×")
+    print(f"target: under {TARGET}× when nothing changed")
+    mark_changed()
+    print(f"first page after a change: {seconds_for(connection, PAGE):.2f} s")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name, default in (
+        ("teams", 1000),
+        ("submissions", 20_000),
+        ("cases", 250),
+        ("rounds", 500),
+    ):
+        parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--protocol", default="iac-brats2023")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
+        cases = [f"case{number:04}" for number in range(options.cases)]
+        reference = write_folder(Path(folder, "reference"), masks(cases=cases))
+        scoring = "--protocol", options.protocol, "--reference", reference
+        site.command("challenge", "create", "test", *scoring)
+        fill(options.teams, options.submissions)
+        site.serve()
+        print(f"{options.teams:,} teams, {options.submissions:,} submissions, {len(cases)} cases")
+        measure(site, options.rounds)
+
+
+if __name__ == "__main__":
+    main()

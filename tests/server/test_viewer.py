@@ -1,0 +1,89 @@
+import gzip
+import json
+
+import nibabel
+import numpy as np
+import pytest
+
+from app.storage import storage
+from tests.server.boards import update
+from tests.server.site import AFFINE, CASES, archive, masks
+
+
+def volume_of(answer):
+    assert answer.status_code == 200, answer.text
+    return nibabel.Nifti1Image.from_bytes(gzip.decompress(answer.content))
+
+
+def in_whole_volume(image):
+    """The viewer's cropped volume, put back by its affine."""
+    corner = np.rint(np.linalg.solve(AFFINE, image.affine[:, 3])[:3]).astype(int)
+    whole = np.zeros((24, 24, 12), np.uint8)
+    whole[tuple(map(slice, corner, corner + image.shape))] = image.dataobj
+    return whole
+
+
+@pytest.mark.parametrize("crop", ["none", "20"])
+def test_errors_equal_plain_numpy_and_start_at_the_worst_slice(site, crop):
+    organizer = site.person("organizer")
+    phase = site.phase(owner=organizer, protocol="kits23", crop=crop)
+    sent = site.submit(site.person("team-a"), phase, masks(1))["id"]
+    answer = organizer.api.get(
+        f"/submissions/{sent}/viewer/errors.nii.gz", params={"case": "case_02", "region": "masses"}
+    )
+    truth, predicted = (masks(seed)["case_02"] >= 2 for seed in (0, 1))
+    expected = np.select([truth & predicted, predicted, truth], [1, 2, 3])
+    assert np.array_equal(in_whole_volume(volume_of(answer)), expected)
+    assert json.loads(answer.headers["Voxel-Counts"]) == np.bincount(expected.flat)[1:].tolist()
+    voxel = np.linalg.solve(AFFINE, [*json.loads(answer.headers["Worst-Point"]), 1])
+    i, j, k = np.rint(voxel[:3]).astype(int)
+    assert expected[i, j, k] > 1
+    assert k == np.argmax((expected > 1).sum(axis=(0, 1)))
+
+
+def test_a_team_views_only_its_own_public_cases_of_a_public_reference(site):
+    organizer, team, rival = map(site.person, ("organizer", "team-a", "team-b"))
+    phase = site.phase(owner=organizer, feedback="per_case", private_cases=["case_06"])
+    sent = site.submit(team, phase)["id"]
+    organizer.api.post(f"{phase.url}/scans", files={"file": ("scans.zip", archive(masks(5)))})
+
+    def statuses(person, case):
+        viewer = f"/submissions/{sent}/viewer"
+        asked = (person.browser, ""), (person.api, "/errors.nii.gz"), (person.api, "/scan.nii.gz")
+        return {client.get(f"{viewer}{end}?case={case}").status_code for client, end in asked}
+
+    assert statuses(team, "case_01") == {403}
+    organizer.api.patch(phase.url, json={"reference_public": True})
+    assert statuses(team, "case_01") == statuses(organizer, "case_06") == {200}
+    assert statuses(team, "case_06") == {403}
+    assert statuses(rival, "case_01") == statuses(organizer, "no_case") == {404}
+    update(site, sent, archive_key=None)
+    assert statuses(organizer, "case_01") == {404}
+
+
+def test_scans_are_loaded_whole_or_not_at_all(site):
+    organizer = site.person("organizer")
+    phase = site.phase(owner=organizer)
+    sent = site.submit(site.person("team-a"), phase)["id"]
+    scan = np.random.default_rng(0).integers(-1000, 1000, (24, 24, 12), np.int16)
+
+    def load(**by_name):
+        return organizer.api.post(f"{phase.url}/scans", content=archive(by_name))
+
+    def stored():
+        return [file for folder in ("scans", "uploads") for file in storage().files(folder)]
+
+    refused = load(case_01_t1=scan, case_02_t1=scan[:5])
+    assert [problem["file"] for problem in refused.json()["problems"]] == ["case_02_t1.nii.gz"]
+    assert stored() == []
+    load(case_01_t1=scan * 0)
+    loaded = load(case_01_t1=scan, case_01_t2=scan / 2, case_01_seg=masks()[CASES[0]], other=scan)
+    assert loaded.json() == {"loaded": 2, "left_out": ["case_01_seg.nii.gz", "other.nii.gz"]}
+    for name, voxels in (("", scan), ("case_01_t2", scan / 2)):
+        address = f"/submissions/{sent}/viewer/scan.nii.gz?case=case_01&scan={name}"
+        image = volume_of(organizer.api.get(address))
+        assert np.array_equal(image.get_fdata(), voxels)
+        assert np.array_equal(image.affine, AFFINE)
+    assert len(stored()) == 2
+    organizer.api.delete(f"{phase.url}/scans")
+    assert stored() == []
