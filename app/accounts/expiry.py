@@ -6,7 +6,6 @@ from app.db import now
 
 
 def delete_expired(db: Session) -> None:
-    """Drop the sessions and links that no longer work."""
+    """Drop the sessions and links that no longer work. The caller commits."""
     db.execute(delete(BrowserSession).where(BrowserSession.expires_at < now()))
     db.execute(delete(OneTimeLink).where(OneTimeLink.expires_at < now()))
-    db.commit()

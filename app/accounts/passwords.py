@@ -24,6 +24,7 @@ RESET_MAILS = "3/hour"
 def authenticate(db: Session, login: str, password: str, client: str) -> User:
     """The user with this name or address and this password; `client` is the caller's address."""
     user = find_by_login(db, login)
+    db.commit()  # Hold no connection while waiting for a turn to hash.
     account = user.id if user else name_key(login.strip())
     rate_limits.check(FAILURES, "sign-in from", client)
     rate_limits.check(FAILURES, "sign-in as", account)

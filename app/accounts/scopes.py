@@ -10,7 +10,9 @@ from app.submissions.models import Submission
 PHASE = "/challenges/{slug}/phases/{phase}"
 SUBMITTING_ROUTES = {
     ("GET", f"{PHASE}/manifest"),
+    ("GET", f"{PHASE}/quota"),
     ("POST", f"{PHASE}/submissions"),
+    ("OPTIONS", f"{PHASE}/uploads"),
     ("POST", f"{PHASE}/uploads"),
     ("HEAD", f"{PHASE}/uploads/{{upload_id}}"),
     ("PATCH", f"{PHASE}/uploads/{{upload_id}}"),
@@ -23,7 +25,8 @@ SUBMITTING_ROUTES = {
 def enforce_scope(db: Session, token: ApiToken, request: Request) -> None:
     if token.challenge is None:
         return
-    if (request.method, request.scope["route"].path) not in SUBMITTING_ROUTES:
+    is_api = request.scope["path"].startswith("/api/")
+    if not is_api or (request.method, request.scope["route"].path) not in SUBMITTING_ROUTES:
         allowed = False
     elif "slug" in request.path_params:
         allowed = request.path_params["slug"] == token.challenge.slug

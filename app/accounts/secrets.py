@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import threading
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
@@ -12,6 +13,8 @@ SHORTEST_PASSWORD = 8
 
 # OWASP's Argon2id parameters. The library's own take 64 MiB for each simultaneous sign-in.
 _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+# A burst of sign-ins waits here instead of taking all memory and every core.
+_hashing = threading.Semaphore(2)
 
 
 def new_secret() -> str:
@@ -28,15 +31,17 @@ def hash_password(password: str) -> str:
         raise Invalid(
             f"A password needs at least {SHORTEST_PASSWORD} characters.", code="short_password"
         )
-    return _hasher.hash(password)
+    with _hashing:
+        return _hasher.hash(password)
 
 
 def password_matches(password_hash: str | None, password: str) -> bool:
     """Takes as long without a hash as with one, so the time does not tell who has an account."""
-    if password_hash is None:
-        _hasher.hash(password)
-        return False
-    try:
-        return _hasher.verify(password_hash, password)
-    except VerificationError:
-        return False
+    with _hashing:
+        if password_hash is None:
+            _hasher.hash(password)
+            return False
+        try:
+            return _hasher.verify(password_hash, password)
+        except VerificationError:
+            return False

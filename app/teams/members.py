@@ -1,6 +1,6 @@
 """Changes to a team: by its members, and by the challenge's organizers."""
 
-from sqlalchemy import Select, exists, select, update
+from sqlalchemy import Select, delete, exists, select, update
 from sqlalchemy.orm import Session, selectinload
 
 from app.accounts.mail import send_mail
@@ -11,7 +11,7 @@ from app.challenges.models import Challenge, Phase, lock_phase
 from app.errors import Conflict, Forbidden, NotFound
 from app.submissions.models import Submission
 from app.teams.fields import Decision, TeamDetails
-from app.teams.models import Membership, Team, TeamStatus
+from app.teams.models import Invitation, Membership, Team, TeamStatus
 from app.teams.registration import membership_of, name_team, record_terms
 
 
@@ -126,11 +126,12 @@ def drop_member(db: Session, membership: Membership) -> None:
     team = membership.team
     lock_team(db, team)
     team.memberships.remove(membership)
-    if not team.memberships:
-        for invitation in team.invitations:
-            db.delete(invitation)
-        if not has_submitted(db, team):
-            db.delete(team)
+    if team.memberships:
+        return
+    if has_submitted(db, team):
+        db.execute(delete(Invitation).filter_by(team_id=team.id))
+    else:
+        db.delete(team)
 
 
 def decide(db: Session, access: Access, team: Team, decision: Decision) -> Team:

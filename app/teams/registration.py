@@ -95,15 +95,19 @@ def _start_team(db: Session, user: User, challenge: Challenge, given: Registrati
 
 def check_may_enter(db: Session, user: User, challenge: Challenge, accepts_terms: bool) -> None:
     if user.must_verify_email:
-        raise Forbidden(
-            "Verify your email address first: open the link that was sent to you, "
-            f"or ask for another at {settings().public_url}/account.",
-            code="email_unverified",
-        )
+        raise _verify_first()
     if team := team_of(db, user, challenge.id):
         raise Conflict(f"You are already in the team {team.name}.", code="already_in_team")
     if challenge.terms and not accepts_terms:
         raise Invalid("Accept the challenge's terms to take part.", code="terms_not_accepted")
+
+
+def _verify_first() -> Forbidden:
+    return Forbidden(
+        "Verify your email address first: open the link that was sent to you, "
+        f"or ask for another at {settings().public_url}/account",
+        code="email_unverified",
+    )
 
 
 def record_terms(db: Session, challenge: Challenge, membership: Membership) -> None:
@@ -113,10 +117,12 @@ def record_terms(db: Session, challenge: Challenge, membership: Membership) -> N
 
 
 def obstacle_to_submitting(db: Session, user: User, challenge: Challenge) -> Forbidden | None:
-    """What the user must settle on the team page before submitting, if anything."""
+    """What the user must settle before submitting, if anything."""
     page = f"{settings().public_url}{challenge.url}/team"
     membership = membership_of(db, user, challenge.id)
     if membership is None:
+        if user.must_verify_email:
+            return _verify_first()
         if challenge.registration != "open" or challenge.terms:
             return Forbidden(f"Register first, at {page}", code="not_registered")
     elif membership.team.status == "pending":

@@ -382,6 +382,35 @@ def upgrade() -> None:
         op.f("ix_scores_version_id_status"), "scores", ["version_id", "status"], unique=False
     )
     op.create_table(
+        "uploads",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("user_id", sa.Integer(), nullable=False),
+        sa.Column("phase_id", sa.Integer(), nullable=False),
+        sa.Column("file_name", sa.String(), nullable=False),
+        sa.Column("fingerprint", sa.String(), nullable=False),
+        sa.Column("expected_sha256", sa.String(), nullable=False),
+        sa.Column("details", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("length", sa.BigInteger(), nullable=False),
+        sa.Column("received", sa.BigInteger(), nullable=False),
+        sa.Column("part_count", sa.Integer(), nullable=False),
+        sa.Column("submission_id", sa.Integer(), nullable=True),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        sa.Column("active_at", sa.DateTime(), nullable=False),
+        sa.Column("joining_until", sa.DateTime(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["phase_id"], ["phases.id"], name=op.f("fk_uploads_phase_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["submission_id"],
+            ["submissions.id"],
+            name=op.f("fk_uploads_submission_id"),
+            ondelete="CASCADE",
+        ),
+        sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_uploads_user_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_uploads")),
+    )
+    op.create_index(op.f("ix_uploads_user_id"), "uploads", ["user_id"], unique=False)
+    op.create_table(
         "batches",
         sa.Column("score_id", sa.Integer(), nullable=False),
         sa.Column("start", sa.Integer(), nullable=False),
@@ -423,4 +452,17 @@ def upgrade() -> None:
         "jobs",
         ["status", "lane", "priority", "turn"],
         unique=False,
+    )
+    op.create_table(
+        "upload_parts",
+        sa.Column("upload_id", sa.String(), nullable=False),
+        sa.Column("start", sa.BigInteger(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["upload_id"],
+            ["uploads.id"],
+            name=op.f("fk_upload_parts_upload_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("upload_id", "start", name=op.f("pk_upload_parts")),
     )

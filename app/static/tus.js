@@ -1,0 +1,78 @@
+// A client of the tus protocol: it sends a file in parts, and goes on after a broken connection.
+
+const PART_BYTES = 32 * 2 ** 20;
+const SILENCE_MS = 60_000;
+// No answer, the server's passing troubles, and an upload that is being put together.
+const WORTH_RETRYING = new Set([0, 408, 423, 502, 503, 504]);
+
+export class Refusal extends Error {
+  constructor(answer) {
+    super(answer.status ? `The server answered ${answer.status} ${answer.statusText}.` : "The connection broke.");
+    this.status = answer.status;
+    this.problems = answer.response?.problems ?? [{ message: this.message }];
+  }
+}
+
+// Only XMLHttpRequest reports how much of a body has been sent.
+export function request(method, url, { headers = {}, body = null, signal, onProgress } = {}) {
+  return new Promise((resolve, reject) => {
+    signal?.throwIfAborted();
+    const xhr = new XMLHttpRequest();
+    const abort = () => xhr.abort();
+    let watchdog = setTimeout(abort, SILENCE_MS);
+    xhr.open(method, url);
+    xhr.responseType = "json";
+    for (const [name, value] of Object.entries(headers)) xhr.setRequestHeader(name, value);
+    xhr.upload.onprogress = (event) => {
+      clearTimeout(watchdog);
+      watchdog = setTimeout(abort, SILENCE_MS);
+      onProgress?.(event.loaded);
+    };
+    xhr.onloadend = () => {
+      clearTimeout(watchdog);
+      signal?.removeEventListener("abort", abort);
+      if (xhr.status >= 200 && xhr.status < 300) resolve(xhr);
+      else reject(signal?.aborted ? signal.reason : new Refusal(xhr));
+    };
+    signal?.addEventListener("abort", abort);
+    xhr.send(body);
+  });
+}
+
+const base64 = (text) => btoa(String.fromCharCode(...new TextEncoder().encode(text)));
+
+// Resolves to the submission's id. Choosing the same file again, even later, resumes its upload.
+export async function upload(url, file, details, { signal, onProgress, onWait }) {
+  const tus = (method, address, headers, options) =>
+    request(method, address, { headers: { "Tus-Resumable": "1.0.0", ...headers }, signal, ...options });
+  const fingerprint = `${file.lastModified} ${encodeURIComponent(file.name).slice(-150)}`;
+  const creation = {
+    "Upload-Length": file.size,
+    "Upload-Metadata": `filename ${base64(file.name)},fingerprint ${base64(fingerprint)}`,
+    "Content-Type": "application/json",
+  };
+  let location;
+  for (let failures = 0; ; failures++) {
+    try {
+      location ??= (await tus("POST", url, creation, { body: JSON.stringify(details) })).getResponseHeader("Location");
+      let answer = await tus("HEAD", location);
+      while (!answer.getResponseHeader("Submission-Id")) {
+        const offset = Number(answer.getResponseHeader("Upload-Offset"));
+        const headers = { "Upload-Offset": offset, "Content-Type": "application/offset+octet-stream" };
+        onProgress(offset);
+        answer = await tus("PATCH", location, headers, {
+          body: file.slice(offset, offset + PART_BYTES),
+          onProgress: (sent) => onProgress(offset + sent),
+        });
+        failures = 0;
+      }
+      return answer.getResponseHeader("Submission-Id");
+    } catch (error) {
+      if (!WORTH_RETRYING.has(error.status) && error.problems?.[0].code !== "wrong_offset") throw error;
+      // A file that was changed or moved looks like a broken connection, but reading it tells.
+      await file.slice(0, 1).arrayBuffer();
+      if (error.status !== 423) onWait();
+      await new Promise((wake) => setTimeout(wake, Math.min(250 * 2 ** failures, 8000)));
+    }
+  }
+}

@@ -1,0 +1,81 @@
+// The upload page's form.
+
+import { request, upload } from "./tus.js";
+
+const form = document.getElementById("upload");
+const element = (selector) => form.querySelector(selector);
+const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
+const warnOfLeaving = (event) => event.preventDefault();
+
+function details() {
+  const fields = ["method", "description", "label_map", "channels", "layout"];
+  const answers = [...form.querySelectorAll("[data-question]")].map((input) => [input.dataset.question, input.value]);
+  const sender = form.elements.sender?.selectedOptions[0].dataset ?? {};
+  return {
+    ...Object.fromEntries(fields.map((name) => [name, form.elements[name].value])),
+    answers: Object.fromEntries(answers),
+    team: sender.team ?? "",
+    baseline: "baseline" in sender,
+  };
+}
+
+function showSending(isSending) {
+  element("#send").disabled = isSending;
+  element("#sending").hidden = element("#cancel").hidden = !isSending;
+  window[isSending ? "addEventListener" : "removeEventListener"]("beforeunload", warnOfLeaving);
+}
+
+function showProblems(problems) {
+  const lines = problems.map(({ message }) => Object.assign(document.createElement("p"), { textContent: message }));
+  element("#problems").replaceChildren(...lines);
+  element("#problems").hidden = lines.length === 0;
+}
+
+// The archive is in, so sending the form again would spend a second submission.
+function showPaperRefused(page, problems) {
+  showProblems([{ message: "Your predictions are submitted, but the PDF was not taken." }, ...problems]);
+  const link = Object.assign(document.createElement("a"), { href: page, textContent: "Add it on the submission's page" });
+  element("#problems").append(link);
+  element("#send").disabled = true;
+}
+
+async function send(signal) {
+  const [file] = form.elements.file.files;
+  const paper = form.elements.paper?.files[0];
+  const [bar, status] = [element("progress"), element("#sending p")];
+  bar.max = file.size;
+  const id = await upload(form.dataset.uploads, file, details(), {
+    signal,
+    onProgress(sent) {
+      bar.value = sent;
+      status.textContent = sent < file.size ? `${megabytes(sent)} of ${megabytes(file.size)}` : "Finishing…";
+    },
+    onWait() {
+      status.textContent = "The connection broke. Trying again: nothing is lost.";
+    },
+  });
+  const page = `/submissions/${id}`;
+  let refusal;
+  if (paper) await request("PUT", `/api/v1${page}/paper`, { body: paper }).catch((error) => (refusal = error));
+  showSending(false);
+  if (refusal) showPaperRefused(page, refusal.problems);
+  else location.assign(page);
+}
+
+function onSubmit(event) {
+  event.preventDefault();
+  const cancelling = new AbortController();
+  element("#cancel").onclick = () => cancelling.abort();
+  showProblems([]);
+  showSending(true);
+  send(cancelling.signal).catch((error) => {
+    showSending(false);
+    if (cancelling.signal.aborted) return;
+    showProblems(error.problems ?? [{ message: "The file cannot be read, or has changed. Choose it again." }]);
+  });
+}
+
+if (form) {
+  form.addEventListener("submit", onSubmit);
+  showSending(false);
+}

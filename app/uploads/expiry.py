@@ -1,0 +1,26 @@
+"""Deleting uploads."""
+
+from sqlalchemy import delete, select
+from sqlalchemy.orm import Session
+
+from app.db import now
+from app.storage import storage
+from app.uploads.models import LIFETIME, Upload
+
+
+def discard(db: Session, upload: Upload) -> None:
+    db.execute(delete(Upload).filter_by(id=upload.id))
+    db.commit()
+    storage().delete_folder(upload.folder)
+
+
+def delete_abandoned_uploads(db: Session) -> None:
+    """Delete expired uploads, and the parts that no unfinished upload owns. The caller commits."""
+    expired = Upload.active_at < now() - LIFETIME
+    # Listed first: a part is written only after its upload's row, so that row is then seen.
+    keys = [file.key for file in storage().files("uploads")]
+    unfinished = set(db.scalars(select(Upload.id).filter_by(submission_id=None).where(~expired)))
+    for key in keys:
+        if key.split("/")[1] not in unfinished:
+            storage().delete(key)
+    db.execute(delete(Upload).where(expired))

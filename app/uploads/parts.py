@@ -1,0 +1,149 @@
+"""Receiving an upload's parts, and making a submission of them when the last one is in."""
+
+from collections.abc import AsyncIterator, Iterator
+from contextlib import suppress
+from datetime import timedelta
+
+from anyio import fail_after
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from sqlalchemy import Update, delete, select, update
+from sqlalchemy.orm import Session
+from starlette.requests import ClientDisconnect
+
+from app.challenges.access import Access
+from app.challenges.models import Phase
+from app.db import now
+from app.errors import Conflict, Invalid, TooLarge
+from app.guards import allow_body
+from app.incoming import ReceivedFile, new_key
+from app.storage import storage
+from app.submissions.accept import SubmissionDetails, accept_submission
+from app.uploads.expiry import discard
+from app.uploads.models import Upload, UploadPart
+from app.uploads.starting import no_such_upload
+
+MOST_PARTS = 100_000
+SILENCE_SECONDS = 120
+# While it holds, a sender that lost patience is told to wait, instead of starting a second join.
+JOINING_LEASE = timedelta(seconds=30)
+
+
+async def receive_part(
+    request: Request, db: Session, access: Access, phase: Phase, upload: Upload, offset: int
+) -> None:
+    if offset != upload.received:
+        raise _wrong_offset()
+    if upload.submission_id:
+        return
+    if upload.part_count >= MOST_PARTS:
+        raise TooLarge(f"An upload has at most {MOST_PARTS:,} parts. Send larger ones.")
+    allow_body(request, upload.length - offset)
+    key = new_key(upload.folder)
+    stored = await storage().receive(key, _whatever_arrives(request))
+    if offset + stored.size < upload.length:
+        await run_in_threadpool(_keep_part, db, upload, key, stored.size)
+    else:
+        await run_in_threadpool(_finish, db, access, phase, upload, key)
+
+
+async def _whatever_arrives(request: Request) -> AsyncIterator[bytes]:
+    """A connection that breaks or falls silent ends the part, and what came before is kept."""
+    chunks = request.stream()
+    with suppress(ClientDisconnect, TimeoutError, StopAsyncIteration):
+        while True:
+            with fail_after(SILENCE_SECONDS):
+                chunk = await anext(chunks)
+            yield chunk
+
+
+def _if_unchanged(upload: Upload) -> Update:
+    """Of two requests for the same offset, this lets exactly one through."""
+    return (
+        update(Upload)
+        .filter_by(id=upload.id, received=upload.received)
+        .where(Upload.joining_until.is_(None) | (Upload.joining_until < now()))
+        .values(active_at=now())
+        .returning(Upload.id)
+    )
+
+
+def _keep_part(db: Session, upload: Upload, key: str, size: int) -> None:
+    if size == 0:
+        storage().delete(key)
+        return
+    start = upload.received
+    advance = _if_unchanged(upload).values(received=start + size, part_count=Upload.part_count + 1)
+    if not db.scalar(advance):
+        db.rollback()
+        storage().delete(key)
+        raise _wrong_offset()
+    db.add(UploadPart(upload_id=upload.id, start=start, key=key))
+    db.commit()
+
+
+def _finish(db: Session, access: Access, phase: Phase, upload: Upload, last_key: str) -> None:
+    """The last part is never recorded: if anything here fails, the sender sends it again."""
+    upload_id = upload.id
+    try:
+        claimed = db.scalar(_if_unchanged(upload).values(joining_until=now() + JOINING_LEASE))
+        db.commit()
+        if not claimed:
+            raise _wrong_offset()
+        try:
+            _submit(db, access, phase, upload, _join(db, upload, last_key))
+        except Exception:
+            db.rollback()
+            _change(db, upload_id, joining_until=None)
+            raise
+    finally:
+        storage().delete(last_key)
+    storage().delete_folder(upload.folder)
+
+
+def _join(db: Session, upload: Upload, last_key: str) -> ReceivedFile:
+    parts = select(UploadPart.key).filter_by(upload_id=upload.id).order_by(UploadPart.start)
+    keys = [*db.scalars(parts), last_key]
+    db.commit()
+    key = new_key("archives")
+    try:
+        stored = storage().save(key, _chunks(db, upload, keys))
+    except FileNotFoundError:  # Backups leave the parts out.
+        discard(db, upload)
+        raise no_such_upload() from None
+    if stored.size != upload.length or upload.expected_sha256 not in ("", stored.sha256):
+        storage().delete(key)
+        discard(db, upload)
+        message = "What arrived is not the file that was announced. Did it change? Send it again."
+        raise Invalid(message, "checksum_mismatch")
+    return ReceivedFile(key, upload.file_name, stored.size, stored.sha256)
+
+
+def _chunks(db: Session, upload: Upload, keys: list[str]) -> Iterator[bytes]:
+    renewed_at = now()
+    for key in keys:
+        for chunk in storage().chunks(key):
+            if now() - renewed_at > JOINING_LEASE / 3:
+                renewed_at = now()
+                _change(db, upload.id, joining_until=renewed_at + JOINING_LEASE)
+            yield chunk
+
+
+def _submit(
+    db: Session, access: Access, phase: Phase, upload: Upload, archive: ReceivedFile
+) -> None:
+    details = SubmissionDetails(**upload.details)
+    # With a key, a crash right after the submission's commit cannot lead to a second one.
+    details.idempotency_key = details.idempotency_key or f"upload {upload.id}"
+    submission = accept_submission(db, access, phase, details, archive, upload.created_at)
+    db.execute(delete(UploadPart).filter_by(upload_id=upload.id))
+    _change(db, upload.id, submission_id=submission.id, received=upload.length, joining_until=None)
+
+
+def _change(db: Session, upload_id: str, **values: object) -> None:
+    db.execute(update(Upload).filter_by(id=upload_id).values(**values))
+    db.commit()
+
+
+def _wrong_offset() -> Conflict:
+    return Conflict("The upload is not at that offset. Ask for it with HEAD.", "wrong_offset")

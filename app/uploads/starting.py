@@ -1,0 +1,123 @@
+"""Starting an upload, and finding it again."""
+
+from datetime import timedelta
+
+from pydantic import BaseModel, Field
+from sqlalchemy import Select, select
+from sqlalchemy.orm import Session
+
+from app.challenges.access import Access
+from app.challenges.models import Phase
+from app.db import now
+from app.errors import AppError, Invalid, NotFound, TooLarge, TooMany
+from app.fields import Line
+from app.incoming import plain_name
+from app.settings import settings
+from app.storage import storage
+from app.submissions.accept import SubmissionDetails, check_admission
+from app.uploads.expiry import discard
+from app.uploads.models import LIFETIME, Upload
+
+MOST_UNFINISHED = 20
+IDLE = timedelta(minutes=10)
+
+
+class Joining(AppError):
+    status = 423
+    code = "joining"
+
+
+class FileFacts(BaseModel):
+    """What a sender says of its file."""
+
+    filename: str = ""
+    fingerprint: Line = ""
+    sha256: str = Field("", pattern="^([0-9a-f]{64})?$")
+
+
+def start_upload(
+    db: Session,
+    access: Access,
+    phase: Phase,
+    length: int,
+    file: FileFacts,
+    details: SubmissionDetails,
+) -> Upload:
+    """A new upload or, where the fingerprint is that of an unfinished one, that one."""
+    if length == 0:
+        raise Invalid("The file is empty.", "empty_upload")
+    if length > settings().max_upload_bytes:
+        raise TooLarge(f"An upload may have at most {settings().max_upload_bytes:,} bytes.")
+    upload = _earlier_upload(db, access, phase, length, file, details)
+    if upload and upload.submission_id:
+        return upload
+    check_admission(db, access, phase, details, upload.created_at if upload else now())
+    if upload is None:
+        user_id = access.require_user().id
+        _make_way(db, user_id)
+        # For a moment the parts and the archive made of them both exist.
+        storage().require_room(2 * length)
+        upload = Upload(
+            user_id=user_id, phase_id=phase.id, length=length, fingerprint=file.fingerprint
+        )
+        db.add(upload)
+    upload.file_name, upload.expected_sha256 = plain_name(file.filename), file.sha256
+    upload.details, upload.active_at = details.model_dump(), now()
+    db.commit()
+    return upload
+
+
+def find_upload(db: Session, access: Access, phase: Phase, upload_id: str) -> Upload:
+    upload = db.scalar(_own_uploads(access, phase).filter_by(id=upload_id))
+    db.commit()  # A body may follow, and must hold no connection.
+    if upload is None:
+        raise no_such_upload()
+    if upload.joining_until and upload.joining_until > now():
+        message = "All of the upload has arrived, and is being put together. Ask again in a moment."
+        raise Joining(message, headers={"Retry-After": "1"})
+    return upload
+
+
+def has_unfinished_upload(db: Session, access: Access, phase: Phase) -> bool:
+    return db.scalar(_own_uploads(access, phase).filter_by(submission_id=None)) is not None
+
+
+def no_such_upload() -> NotFound:
+    return NotFound("There is no such upload, or it has expired. Start it again.", "no_upload")
+
+
+def _own_uploads(access: Access, phase: Phase) -> Select[Upload]:
+    own = select(Upload).filter_by(user_id=access.require_user().id, phase_id=phase.id)
+    return own.where(Upload.active_at > now() - LIFETIME)
+
+
+def _earlier_upload(
+    db: Session,
+    access: Access,
+    phase: Phase,
+    length: int,
+    file: FileFacts,
+    details: SubmissionDetails,
+) -> Upload | None:
+    """A finished one counts only for a retry: without its key, the same file is a new entry."""
+    if not file.fingerprint:
+        return None
+    alike = _own_uploads(access, phase).filter_by(fingerprint=file.fingerprint, length=length)
+    for upload in db.scalars(alike.order_by(Upload.received.desc())):
+        key = details.idempotency_key
+        if upload.submission_id is None or (key and key == upload.details["idempotency_key"]):
+            return upload
+    return None
+
+
+def _make_way(db: Session, user_id: int) -> None:
+    """Unfinished uploads cost no quota, so their number is bounded instead."""
+    own = select(Upload).filter_by(user_id=user_id, submission_id=None)
+    unfinished = db.scalars(own.order_by(Upload.active_at)).all()
+    if len(unfinished) < MOST_UNFINISHED:
+        return
+    wait = unfinished[0].active_at + IDLE - now()
+    if wait > timedelta():
+        message = f"You have {len(unfinished)} unfinished uploads. Finish or cancel one first."
+        raise TooMany(message, "too_many_uploads", retry_after=wait.total_seconds())
+    discard(db, unfinished[0])

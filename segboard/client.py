@@ -1,0 +1,204 @@
+"""Take part in a challenge from Python.
+
+>>> with Client("https://example.org/challenges/hearts/phases/main") as phase:  # doctest: +SKIP
+...     receipt = phase.submit("predictions/", method="U-Net")
+...     print(phase.wait(receipt["id"])["summary"])
+"""
+
+import hashlib
+import json
+import os
+import re
+import time
+from base64 import b64encode
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import httpx2
+
+from segboard.connection import Connection
+from segboard.declarations import NO_DECLARATIONS, Declarations
+from segboard.manifest import Manifest
+from segboard.problems import Problem, Refused
+
+PHASE_URL = re.compile(r"(https?://.+?)(?:/api/v1)?(/challenges/[\w-]+/phases/[\w-]+)(?:[/?#].*)?")
+TUS = {"Tus-Resumable": "1.0.0"}
+PART_BYTES = 32 * 2**20
+READ_BYTES = 2**18
+
+Json = dict[str, Any]
+OnProgress = Callable[[int, int], object]
+"""Called with how much is done and how much there is."""
+
+
+class Client:
+    """One phase of a challenge, given by the address of any of its pages.
+
+    The token defaults to SEGBOARD_TOKEN. Whatever the server or the check refuses raises
+    `Refused`. A server that stays away for `patience` seconds raises `ConnectionError`.
+    """
+
+    def __init__(self, phase_url: str, token: str | None = None, patience: float = 600) -> None:
+        address = PHASE_URL.fullmatch(phase_url.strip())
+        if address is None:
+            raise Refused.because(
+                "bad_address",
+                f"{phase_url} is not the address of a phase, "
+                "such as https://example.org/challenges/hearts/phases/main",
+            )
+        self.site, self._phase = address.groups()
+        token = token or os.environ.get("SEGBOARD_TOKEN", "")
+        self._server = Connection(f"{self.site}/api/v1", token.strip(), patience)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._server.close()
+
+    def manifest(self) -> Manifest:
+        """The phase's protocol, and each case's id and grid."""
+        return Manifest.model_validate(self._get(f"{self._phase}/manifest"))
+
+    def leaderboard(self, page: int = 1) -> Json:
+        return self._get(f"{self._phase}/leaderboard?page={page}")
+
+    def submission(self, submission_id: int) -> Json:
+        return self._get(f"/submissions/{submission_id}")
+
+    def submit(
+        self,
+        predictions: str | os.PathLike[str],
+        *,
+        method: str = "",
+        description: str = "",
+        answers: Mapping[str, str] | None = None,
+        paper: str | os.PathLike[str] | None = None,
+        declarations: Declarations = NO_DECLARATIONS,
+        idempotency_key: str | None = None,
+        team: str = "",
+        baseline: bool = False,
+        check: bool = True,
+        on_progress: OnProgress | None = None,
+    ) -> Json:
+        """Pack, check and upload a folder, an archive or one file, and return the submission.
+
+        A broken upload goes on where it stopped, also when the same call is made again later.
+        """
+        from segboard import checking
+        from segboard.packing import packed
+
+        details = {
+            "method": method,
+            "description": description,
+            "answers": dict(answers or {}),
+            "label_map": ",".join(f"{own}:{to}" for own, to in declarations.label_map.items()),
+            "channels": ",".join(declarations.channels),
+            "layout": "".join(declarations.layout),
+            "idempotency_key": idempotency_key,
+            "team": team,
+            "baseline": baseline,
+        }
+        pdf = Path(paper).read_bytes() if paper else None
+        manifest = self.manifest()
+        with packed(Path(predictions), manifest.limits) as archive:
+            if check:
+                checking.check(archive, manifest, declarations)
+            submission_id = self._upload(archive, details, on_progress or (lambda *_: None))
+        if pdf is not None:
+            self._add_paper(submission_id, pdf)
+        return self.submission(submission_id)
+
+    def wait(
+        self,
+        submission_id: int,
+        timeout: float | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> Json:
+        """The submission, once its status is `scored`, `rejected` or `failed`."""
+        began = time.monotonic()
+        while (found := self.submission(submission_id))["status"] in ("queued", "scoring"):
+            waited = time.monotonic() - began
+            if timeout is not None and waited > timeout:
+                raise TimeoutError(f"Submission {submission_id} is still {found['status']}.")
+            if on_progress and found["progress"]:
+                on_progress(found["progress"]["cases_done"], found["progress"]["cases_total"])
+            time.sleep(min(0.1 + waited / 10, 5))
+        return found
+
+    def _get(self, path: str) -> Json:
+        answer = self._server.persist(lambda: self._server.send("GET", path))
+        try:
+            return dict(answer.json())
+        except ValueError:
+            raise Refused.because("bad_address", f"{self.site} is no segboard server.") from None
+
+    def _upload(self, archive: Path, details: Json, on_progress: OnProgress) -> int:
+        size = archive.stat().st_size
+        url = self._start_upload(archive, size, details)
+
+        def send_next_part() -> httpx2.Response:
+            state = self._server.send("HEAD", url, headers=TUS)
+            if "Submission-Id" in state.headers:
+                return state
+            offset = int(state.headers["Upload-Offset"])
+            length = min(PART_BYTES, size - offset)
+            headers = TUS | {
+                "Upload-Offset": str(offset),
+                "Content-Length": str(length),
+                "Content-Type": "application/offset+octet-stream",
+            }
+            content = _read(archive, offset, length, lambda sent: on_progress(sent, size))
+            return self._server.send("PATCH", url, headers=headers, content=content)
+
+        while True:
+            answer = self._server.persist(send_next_part)
+            if "Submission-Id" in answer.headers:
+                return int(answer.headers["Submission-Id"])
+
+    def _start_upload(self, archive: Path, size: int, details: Json) -> str:
+        with archive.open("rb") as file:
+            sha256 = hashlib.file_digest(file, "sha256").hexdigest()
+        # Two runs that send one archive under different details must not share an upload.
+        fingerprint = hashlib.sha256(json.dumps([sha256, details]).encode()).hexdigest()
+        facts = {"filename": archive.name, "sha256": sha256, "fingerprint": fingerprint}
+        metadata = ",".join(
+            f"{key} {b64encode(value.encode(errors='replace')).decode()}"
+            for key, value in facts.items()
+        )
+        headers = TUS | {"Upload-Length": str(size), "Upload-Metadata": metadata}
+        started = self._server.persist(
+            lambda: self._server.send(
+                "POST", f"{self._phase}/uploads", headers=headers, json=details
+            )
+        )
+        return started.headers["Location"].removeprefix("/api/v1")
+
+    def _add_paper(self, submission_id: int, pdf: bytes) -> None:
+        page = f"/submissions/{submission_id}"
+        try:
+            self._server.persist(lambda: self._server.send("PUT", f"{page}/paper", content=pdf))
+        except Refused as refusal:
+            message = f"The predictions are submitted, but the PDF is not: see {self.site}{page}"
+            raise Refused([Problem("", "paper", message), *refusal.problems]) from None
+
+
+def _read(
+    archive: Path, offset: int, length: int, report: Callable[[int], object]
+) -> Iterator[bytes]:
+    with archive.open("rb") as file:
+        file.seek(offset)
+        while (left := offset + length - file.tell()) > 0:
+            if not (chunk := file.read(min(READ_BYTES, left))):
+                raise Refused.because("changed", "it changed during the upload", archive.name)
+            yield chunk
+            report(file.tell())
+
+
+def fetch_manifest(phase_url: str, token: str | None = None) -> Manifest:
+    try:
+        with Client(phase_url, token) as phase:
+            return phase.manifest()
+    except ConnectionError as error:
+        raise Refused.because("unreachable", str(error)) from None
