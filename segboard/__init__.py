@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from segboard.accumulator import Accumulator
     from segboard.metrics.case import Case, Region
     from segboard.metrics.registry import metric
+    from segboard.model_inputs import prepare
     from segboard.protocols import Protocol, load_protocol
     from segboard.results import Result
     from segboard.scoring import score, score_arrays
@@ -24,6 +25,7 @@ __all__ = [
     "Result",
     "load_protocol",
     "metric",
+    "prepare",
     "score",
     "score_arrays",
 ]
@@ -40,6 +42,7 @@ _MODULES = {
     "Result": "results",
     "load_protocol": "protocols",
     "metric": "metrics.registry",
+    "prepare": "model_inputs",
     "score": "scoring",
     "score_arrays": "scoring",
 }

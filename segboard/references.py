@@ -22,7 +22,6 @@ from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 from segboard.reference import Reference, grid_of, load_reference, read_reference
 from segboard.results import mean_over_cases, merge_notes
-from segboard.runs import MOST_VOXELS
 
 __all__ = [
     "ReferenceReport",
@@ -47,11 +46,11 @@ class ReferenceSet(ExitStack):
         name: str = "",
     ) -> None:
         super().__init__()
-        self._limits, self._most_bytes = limits, limits.member_bytes(MOST_VOXELS)
+        budget = Budget.for_any_grid(limits)
+        self._limits, self._most_bytes = limits, budget.member
         self._notes: dict[str, list[str]] = {}
         self._foreground: dict[str, tuple[int, int]] = {}
         with ExitStack() as cleanup:
-            budget = Budget(self._most_bytes, self._most_bytes * limits.archive_members)
             contents = open_contents(source, limits, budget, cleanup, name=name, follow_links=True)
             self.files = _select(contents.volumes, cases, contents.problems)
             self.push(cleanup.pop_all())

@@ -8,6 +8,7 @@ from segboard.io import names
 
 MASK_ENDING = re.compile(r"(?<=.)(_seg|-seg|_gt)$", re.I)
 SEPARATORS = re.compile(r"[\W_]+")
+KITS_NAMES = ("segmentation", "imaging")  # these need their folder even in a set of one
 FRAME = re.compile(r"(.+)_frame(\d+)")
 GENERIC_WORDS = frozenset(
     [
@@ -44,19 +45,22 @@ GENERIC_WORDS = frozenset(
 Words = tuple[str, ...]
 
 
+def is_marked_as_mask(file: str) -> bool:
+    stem = names.stem(file)
+    return bool(MASK_ENDING.search(stem)) or stem.lower() == "segmentation"
+
+
 def reference_ids(files: Sequence[str]) -> dict[str, str]:
     """The case of each file that is a mask. Where some are marked as masks, the rest are scans."""
-    stems = {file: names.stem(file) for file in files}
-    marked = {
-        file: stem
-        for file, stem in stems.items()
-        if MASK_ENDING.search(stem) or stem.lower() == "segmentation"
-    }
-    ids = {file: MASK_ENDING.sub("", stem) for file, stem in (marked or stems).items()}
-    uses = Counter(ids.values())
+    masks = list(filter(is_marked_as_mask, files)) or files
+    ids = {file: MASK_ENDING.sub("", names.stem(file)) for file in masks}
+    # Two formats of one file are a duplicate, and not two folders' files of a common name.
+    folders = Counter(
+        case for case, _ in {(case, file.rpartition("/")[0]) for file, case in ids.items()}
+    )
     return {
         file: names.folder(file) or case
-        if uses[case] > 1 or case.lower() == "segmentation"
+        if folders[case] > 1 or case.lower() in KITS_NAMES
         else case
         for file, case in ids.items()
     }

@@ -12,6 +12,7 @@ from segboard.io.names import is_volume, printable
 from segboard.io.streams import SharedFile, Stream
 from segboard.limits import Limits
 from segboard.problems import Refused
+from segboard.runs import MOST_VOXELS
 
 MOST_BYTES_OF_A_NAME = 64 * 1024
 NAME_RECORDS = (b"x", b"X", b"g", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
@@ -22,6 +23,12 @@ class Budget(NamedTuple):
 
     member: int
     total: int
+
+    @classmethod
+    def for_any_grid(cls, limits: Limits) -> "Budget":
+        """For references and scans, which have no grid to be measured against."""
+        member = limits.member_bytes(MOST_VOXELS)
+        return cls(member, member * limits.archive_members)
 
 
 def is_tar(head: bytes) -> bool:
