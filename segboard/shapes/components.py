@@ -74,27 +74,29 @@ def row_spans(spans: Spans, shape: Shape, dilations: int = 0) -> Spans:
         return spans
     grid, _ = paint(spans, shape, margin=dilations + 1)
     for _ in range(dilations):
-        grown = np.empty_like(grid.words)
-        _dilate(grid.words, grown)
-        grid = grid._replace(words=grown)
+        grid = grid._replace(words=_dilated(grid.words))
     most_spans = np.bitwise_count(grid.words & ~(grid.words << LOWEST_BIT)).sum()
     rows = np.empty((most_spans, 2), np.int32)
     return rows[: _list_spans(grid, shape, rows)]
 
 
-@kernel
-def _dilate(words: Words, grown: Words) -> None:
-    for k in range(words.shape[0]):
-        for j in range(words.shape[1]):
-            for i in range(words.shape[2]):
-                word = words[k, j, i]
-                for dk in range(-1, 2):
-                    for dj in range(-1, 2):
-                        word |= word_at(words, k + dk, j + dj, i, 0)
-                        if not (dk and dj):
-                            word |= word_at(words, k + dk, j + dj, i, -1)
-                            word |= word_at(words, k + dk, j + dj, i, 1)
-                grown[k, j, i] = word
+def _dilated(grid: Words) -> Words:
+    """By the 18-neighbour element. The grid's empty margin lets it be shifted as one line."""
+    words, (_, height, width) = grid.ravel(), grid.shape
+
+    def on_both_sides(line: Words, step: int) -> Words:
+        shifted = np.zeros_like(line)
+        shifted[step:] = line[:-step]
+        shifted[:-step] |= line[step:]
+        return shifted
+
+    along_x = words | words << LOWEST_BIT | words >> LOWEST_BIT
+    along_x[1:] |= words[:-1] >> 63
+    along_x[:-1] |= words[1:] << 63
+    in_slice = along_x | on_both_sides(along_x, width)
+    from_next_slice = along_x | on_both_sides(words, width)
+    dilated: Words = in_slice | on_both_sides(from_next_slice, width * height)
+    return dilated.reshape(grid.shape)
 
 
 @kernel
