@@ -15,7 +15,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.database import DATABASE_OUTAGES
-from app.errors import AppError, Invalid, Unavailable, invalid_fields, status_of
+from app.errors import AppError, Invalid, Unavailable, status_of
+from app.fields import invalid_fields
 from app.storage import StorageFull, StorageUnavailable
 from app.templating import redirect, render
 from segboard.problems import Problem, Refused

@@ -1,8 +1,7 @@
 """Why a request is refused. Each error is a list of problems, as the command prints them."""
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
 
 from segboard.problems import Problem, Refused
 
@@ -67,13 +66,3 @@ class Unavailable(AppError):
 
 def status_of(refusal: Refused) -> int:
     return refusal.status if isinstance(refusal, AppError) else Invalid.status
-
-
-def invalid_fields(errors: Iterable[Mapping[str, Any]], file: str = "") -> Refused:
-    """Turn pydantic's errors into problems that name the field."""
-    problems = []
-    for error in errors:
-        field = ".".join(str(step) for step in error["loc"])
-        message = error["msg"].removeprefix("Value error, ")
-        problems.append(Problem(file, Invalid.code, f"{field}: {message}" if field else message))
-    return Refused(dict.fromkeys(problems))

@@ -1,6 +1,6 @@
 """The kinds of value that users give, checked the same way in forms, JSON and TOML."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Annotated, Any, Self, TypeVar
 
@@ -14,16 +14,28 @@ from pydantic import (
     ValidationError,
 )
 
-from app.errors import invalid_fields
+from app.errors import Invalid
+from segboard.problems import Problem, Refused
 
 M = TypeVar("M", bound=BaseModel)
 
 NOTHING = "none"
 """Stands for no value in TOML, which has no null."""
 
-Slug = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]*$", max_length=64)]
-Line = Annotated[str, StringConstraints(pattern=r"^[^\x00-\x1f]*$", max_length=200)]
-Text = Annotated[str, StringConstraints(pattern=r"^[^\x00]*$", max_length=200_000)]
+SLUG = r"^[A-Za-z0-9][A-Za-z0-9_-]*$"
+LINE = r"^[^\x00-\x1f]*$"
+TEXT = r"^[^\x00]*$"
+CROP = r"^(none|[1-9][0-9]{0,4})$"
+PATTERN_RULES = {
+    SLUG: "use only letters, digits, - and _, and start with a letter or a digit",
+    LINE: "must be one line, without control characters",
+    TEXT: "must not hold a NUL character",
+    CROP: "give the window's side in voxels, or none",
+}
+
+Slug = Annotated[str, StringConstraints(pattern=SLUG, max_length=64)]
+Line = Annotated[str, StringConstraints(pattern=LINE, max_length=200)]
+Text = Annotated[str, StringConstraints(pattern=TEXT, max_length=200_000)]
 Reason = Annotated[Text, Field(min_length=1, max_length=2000)]
 Count = Annotated[int, Field(ge=1, le=100_000)]
 Moment = Annotated[
@@ -56,3 +68,14 @@ def parse(model: type[M], values: Mapping[str, Any], file: str = "") -> M:
         return model.model_validate(values)
     except ValidationError as error:
         raise invalid_fields(error.errors(), file) from None
+
+
+def invalid_fields(errors: Iterable[Mapping[str, Any]], file: str = "") -> Refused:
+    """Turn pydantic's errors into problems that name the field."""
+    problems = []
+    for error in errors:
+        field = ".".join(str(step) for step in error["loc"])
+        pattern = error.get("ctx", {}).get("pattern")
+        message = PATTERN_RULES.get(pattern) or error["msg"].removeprefix("Value error, ")
+        problems.append(Problem(file, Invalid.code, f"{field}: {message}" if field else message))
+    return Refused(dict.fromkeys(problems))

@@ -161,7 +161,7 @@ def add_organizer(db: Session, access: Access, name: str) -> None:
     user = user_named(db, name)
     if all(organizer.user_id != user.id for organizer in access.challenge.organizers):
         access.challenge.organizers.append(Organizer(user=user))
-        audit.record(db, access.challenge, access.user, "organizer.added", user_id=user.id)
+        audit.record(db, access.challenge, access.user, "organizer.added", name=user.name)
     db.commit()
 
 
@@ -173,7 +173,7 @@ def remove_organizer(db: Session, access: Access, name: str) -> None:
     if not staying:
         raise Conflict("A challenge keeps at least one organizer. Add another one first.")
     access.challenge.organizers = staying
-    audit.record(db, access.challenge, access.user, "organizer.removed", user_id=user.id)
+    audit.record(db, access.challenge, access.user, "organizer.removed", name=user.name)
     db.commit()
 
 

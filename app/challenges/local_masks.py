@@ -7,7 +7,6 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from segboard.references import ReferenceReport, mask_files
 from sqlalchemy.orm import Session
 
 from app.accounts.models import User
@@ -19,6 +18,8 @@ from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
 from app.challenges.versions import add_version, base_version, draft_version, require_archives
 from app.incoming import new_key
 from app.storage import scratch_folder, storage
+from segboard.parallel import Progress
+from segboard.references import ReferenceReport, mask_files
 
 
 @dataclass(frozen=True)
@@ -34,25 +35,32 @@ def create_from_masks(
     phase: NewPhase,
     scoring: NewVersion,
     masks: Path,
-    jobs: int = 1,
+    progress: Progress | None = None,
 ) -> Version:
     """A challenge with one phase, or, if the masks are refused, nothing at all."""
     editing.require_free_slug(db, challenge.slug)
-    prepared = _prepare(None, scoring, masks, jobs)
+    prepared = _prepare(None, scoring, masks, progress)
     access = editing.put_new_challenge(db, owner, challenge)
     return _install(db, access, editing.put_new_phase(db, access, phase), prepared)
 
 
 def load_masks(
-    db: Session, access: Access, phase: Phase, changes: NewVersion, masks: Path, jobs: int = 1
+    db: Session,
+    access: Access,
+    phase: Phase,
+    changes: NewVersion,
+    masks: Path,
+    progress: Progress | None = None,
 ) -> Version:
     require_archives(db, phase, changes)
-    return _install(db, access, phase, _prepare(base_version(phase), changes, masks, jobs))
+    return _install(db, access, phase, _prepare(base_version(phase), changes, masks, progress))
 
 
-def _prepare(base: Version | None, changes: NewVersion, masks: Path, jobs: int) -> Prepared:
+def _prepare(
+    base: Version | None, changes: NewVersion, masks: Path, progress: Progress | None
+) -> Prepared:
     version = draft_version(base, changes)
-    report = prepare_masks(version, masks, jobs)
+    report = prepare_masks(version, masks, jobs=None, progress=progress)
     # The masks are kept as they came, to be prepared again when the protocol changes.
     with scratch_folder() as folder:
         source = _pack(masks, version, folder / "reference.zip") if masks.is_dir() else masks

@@ -2,11 +2,8 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict
-from pathlib import Path
 from tempfile import TemporaryFile
 
-from segboard.example import write_example_archive
-from segboard.references import ReferenceReport, prepare_references, reference_file_name
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Version, lock_phase
@@ -15,10 +12,20 @@ from app.jobs.background import background
 from app.settings import settings
 from app.storage import scratch_folder, storage
 from app.storage.base import chunks_of
+from segboard.example import write_example_archive
+from segboard.io.archives import Source
+from segboard.parallel import Progress
 from segboard.problems import Problem, Refused
+from segboard.references import ReferenceReport, prepare_references, reference_file_name
 
 
-def prepare_masks(version: Version, masks: Path, jobs: int = 1) -> ReferenceReport:
+def prepare_masks(
+    version: Version,
+    masks: Source,
+    name: str = "",
+    jobs: int | None = 1,
+    progress: Progress | None = None,
+) -> ReferenceReport:
     """Write the prepared cases to storage, or refuse with every problem. It changes no row."""
     with scratch_folder() as prepared:
         report = prepare_references(
@@ -28,7 +35,9 @@ def prepare_masks(version: Version, masks: Path, jobs: int = 1) -> ReferenceRepo
             cases=version.case_list,
             crop_confirmed=version.crop is not None,
             limits=settings().limits,
+            name=name,
             jobs=jobs,
+            progress=progress,
         )
         _check_private_cases(version, list(report.grids))
         for case in report.grids:
@@ -102,11 +111,8 @@ def prepare_version(db: Session, version_id: int) -> None:
     if version.status != "preparing" or version.source_key is None:
         return
     try:
-        with storage().local_file(version.source_key) as stored, scratch_folder() as folder:
-            # The reader takes a single mask's case, and the words of its messages, from the name.
-            named = folder / version.source_name
-            named.symlink_to(stored)
-            report = prepare_masks(version, named)
+        with storage().open(version.source_key) as masks:
+            report = prepare_masks(version, masks, version.source_name)
     except Refused as refusal:
         _record_refused(db, version, refusal.problems)
     else:

@@ -12,6 +12,7 @@ from app.challenges.downloads import NewDownload, add_download
 from app.challenges.models import Download, Phase, Version
 from app.challenges.schemas import NewVersion
 from app.challenges.versions import create_version
+from app.errors import Invalid
 from app.fields import parse
 from app.incoming import Body, receive_form
 from segboard.tables import read_case_ids
@@ -33,6 +34,8 @@ def _version_fields(body: Body) -> dict[str, Any]:
         fields[name] = read_case_ids(body.parts[name], name) if body.parts[name].strip() else []
     # The page has a list of presets, and a box for a protocol of the organizer's own.
     if preset := fields.pop("preset", ""):
+        if fields.get("protocol", "").strip():
+            raise Invalid("Choose a preset or give your own protocol, not both.")
         fields["protocol"] = preset
     return fields
 

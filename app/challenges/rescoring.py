@@ -47,7 +47,9 @@ def switch_if_rescored(db: Session, phase: Phase) -> None:
 
 
 def _behind(version: Version) -> Select[Score]:
-    lacking = select(Score).where(Score.version_id == version.id, Score.status != "scored")
+    # Listing the statuses lets the index skip the scored ones: this runs for every new score.
+    unscored = Score.status.in_([*PENDING, "rejected", "failed"])
+    lacking = select(Score).where(Score.version_id == version.id, unscored)
     return lacking.join(Score.submission).where(Submission.status == "scored")
 
 

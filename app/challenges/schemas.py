@@ -6,7 +6,7 @@ import tomli_w
 from pydantic import BeforeValidator, Field
 
 from app.challenges.models import FeedbackLevel, Registration
-from app.fields import BlankIsNone, Count, Given, Line, Moment, Slug, Text
+from app.fields import CROP, BlankIsNone, Count, Given, Line, Moment, Slug, Text
 
 Title = Annotated[Line, Field(min_length=1)]
 Limit = Annotated[Count | None, BlankIsNone]
@@ -76,7 +76,7 @@ class Scoring(Given):
         "", description="A preset's name, or a protocol's TOML."
     )
     crop: Annotated[
-        Annotated[str, Field(pattern=r"^(none|[1-9][0-9]{0,4})$")] | None,
+        Annotated[str, Field(pattern=CROP)] | None,
         BeforeValidator(_crop_as_text),
     ] = Field(None, description="A window size or `none`, in place of the protocol's crop.")
     missing: Literal["refuse", "worst"] = "refuse"

@@ -1,8 +1,10 @@
-import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+
+from app.cli._options import EXISTING_FILE, cases_option, crop_option, protocol_option
+from app.cli._progress import progress_bar
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -10,19 +12,17 @@ if TYPE_CHECKING:
     from app.challenges.models import Version
     from app.challenges.schemas import NewVersion
 
-FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-
 reference_option = click.option(
     "--reference",
     required=True,
     type=click.Path(exists=True, path_type=Path),
     help="A folder or an archive of reference masks.",
 )
-cases_option = click.option("--cases", type=FILE, help="Use only the cases that this file lists.")
 private_option = click.option(
-    "--private-cases", type=FILE, help="Cases that give no feedback until they are revealed."
+    "--private-cases",
+    type=EXISTING_FILE,
+    help="Cases that give no feedback until they are revealed.",
 )
-crop_option = click.option("--crop", metavar="N|none", help="Replace the protocol's crop.")
 owner_option = click.option("--owner", metavar="NAME", help="The user who will organize it.")
 
 
@@ -33,7 +33,7 @@ def challenge() -> None:
 
 @challenge.command()
 @click.argument("slug")
-@click.option("--protocol", required=True, metavar="NAME|FILE", help="A preset or a TOML file.")
+@protocol_option
 @reference_option
 @cases_option
 @private_option
@@ -51,11 +51,13 @@ def create(slug: str, reference: Path, owner: str | None, title: str, **scoring:
     phase = NewPhase(slug="main", title="Main phase")
     with _database() as db:
         user = user_named(db, owner) if owner else None
-        _describe(create_from_masks(db, user, new, phase, changes, reference, os.cpu_count() or 1))
+        with progress_bar("Checking the masks") as progress:
+            version = create_from_masks(db, user, new, phase, changes, reference, progress)
+        _describe(version)
 
 
 @challenge.command()
-@click.argument("file", type=FILE)
+@click.argument("file", type=EXISTING_FILE)
 @owner_option
 def apply(file: Path, owner: str | None) -> None:
     """Create or change a challenge from its TOML definition."""
@@ -98,7 +100,9 @@ def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
     with _database() as db:
         access = command_line_access(db, slug)
         found = find_phase(access.challenge, phase)
-        _describe(load_masks(db, access, found, changes, reference, os.cpu_count() or 1))
+        with progress_bar("Checking the masks") as progress:
+            version = load_masks(db, access, found, changes, reference, progress)
+        _describe(version)
 
 
 @challenge.command("add-organizer")

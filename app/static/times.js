@@ -4,8 +4,8 @@
 
   function remaining(seconds) {
     const [days, hours, minutes] = [seconds / 86400, (seconds / 3600) % 24, (seconds / 60) % 60].map(Math.floor);
-    if (days) return `${days} d ${hours} h`;
-    return hours ? `${hours} h ${minutes} min` : `${minutes} min ${Math.floor(seconds % 60)} s`;
+    if (days) return `${days}\u00a0d ${hours}\u00a0h`;
+    return hours ? `${hours}\u00a0h ${minutes}\u00a0min` : `${minutes}\u00a0min ${Math.floor(seconds % 60)}\u00a0s`;
   }
 
   for (const time of document.querySelectorAll("time[datetime]")) {

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from app.challenges.models import Part, Phase
+from app.challenges.models import Part, Phase, Version
 
 
 @dataclass(frozen=True)
@@ -33,11 +33,14 @@ class Feedback:
         return value
 
 
-def feedback_for(phase: Phase, is_organizer: bool, part: Part = "public") -> Feedback:
+def feedback_for(
+    phase: Phase, is_organizer: bool, part: Part = "public", version: Version | None = None
+) -> Feedback:
+    """`version` is needed where the scores may be those of one that is no longer live."""
     if is_organizer:
         return Feedback(summary=True, per_case=True, masks=True, decimals=None)
     revealed = phase.revealed_at is not None
-    if part == "private" and not revealed:
+    if not revealed and (part == "private" or _has_become_private(phase, version)):
         return Feedback(summary=False, per_case=False, masks=False, decimals=phase.decimals)
     return Feedback(
         summary=revealed or phase.feedback != "none",
@@ -45,3 +48,11 @@ def feedback_for(phase: Phase, is_organizer: bool, part: Part = "public") -> Fee
         masks=phase.reference_public,
         decimals=phase.decimals,
     )
+
+
+def _has_become_private(phase: Phase, version: Version | None) -> bool:
+    """Whether an old version's public scores rest on a case that is now private."""
+    live = phase.version
+    if version is None or live is None or version.id == live.id:
+        return False
+    return not set(live.private_cases).isdisjoint(version.cases("public"))

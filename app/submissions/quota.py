@@ -39,7 +39,9 @@ def _times(
 
 
 def quota_of(db: Session, phase: Phase, team: Team | None) -> Quota:
-    used = _times(db, phase, team, Submission.uses_quota.is_(True)) if team else []
+    used = []
+    if team and (phase.daily_quota or phase.total_quota):
+        used = _times(db, phase, team, Submission.uses_quota.is_(True))
     total_left = daily_left = next_slot = None
     if phase.total_quota:
         total_left = max(0, phase.total_quota - len(used))

@@ -58,6 +58,8 @@ class SubmissionView(SubmissionRow):
     notes: list[str]
     hints: list[str]
     """For organizers only."""
+    empty_baseline: Values | None
+    """For organizers only: what an empty prediction would score on all cases."""
     cases: dict[str, Values]
     """The cases whose values the feedback policy shows."""
 
@@ -65,18 +67,27 @@ class SubmissionView(SubmissionRow):
 def _summary(access: Access, score: Score | None, part: Part) -> Values | None:
     if score is None:
         return None
-    feedback = feedback_for(score.version.phase, access.is_organizer, part)
+    feedback = feedback_for(score.version.phase, access.is_organizer, part, score.version)
     return feedback.round(score.summary(part)) if feedback.summary else None
 
 
 def _cases(access: Access, score: Score) -> dict[str, Values]:
     shown = {}
     for part in score.version.parts if score.status == "scored" else ():
-        feedback = feedback_for(score.version.phase, access.is_organizer, part)
+        feedback = feedback_for(score.version.phase, access.is_organizer, part, score.version)
         if feedback.per_case:
             for case in score.version.cases(part):
                 shown[case] = feedback.round(score.cases[case]["values"])
     return shown
+
+
+def viewable_cases(access: Access, submission: Submission) -> set[str]:
+    """The cases that this reader may open in the viewer, which needs the archive."""
+    phase, version = submission.phase, submission.phase.version
+    if version is None or submission.archive_key is None:
+        return set()
+    parts = [part for part in version.parts if feedback_for(phase, access.is_organizer, part).masks]
+    return {case for part in parts for case in version.cases(part)}
 
 
 def row_of(access: Access, submission: Submission) -> SubmissionRow:
@@ -103,6 +114,9 @@ def view_of(db: Session, access: Access, submission: Submission) -> SubmissionVi
         problems=score.problems if score else [],
         notes=score.notes if score else [],
         hints=score.hints if score and access.is_organizer else [],
+        empty_baseline=score.version.report["empty_baseline"]
+        if score and access.is_organizer
+        else None,
         cases=_cases(access, score) if score else {},
     )
 

@@ -1,10 +1,12 @@
 """The pages that anyone reads: the list of challenges, a challenge and a phase."""
 
 from fastapi import APIRouter, Request, Response
+from sqlalchemy.orm import selectinload
 
 from app.accounts.callers import OptionalCaller
 from app.challenges.access import Invited, Seen, SeenPhase, listed_challenges
 from app.challenges.editing import find_page
+from app.challenges.models import Challenge, Phase
 from app.database import Db
 from app.paging import Paging, paginate
 from app.submissions.quota import quota_of
@@ -15,7 +17,8 @@ router = APIRouter()
 
 @router.get("/")
 def home(request: Request, db: Db, user: OptionalCaller, paging: Paging) -> Response:
-    page = paginate(db, listed_challenges(user), paging)
+    states = selectinload(Challenge.phases).joinedload(Phase.version)
+    page = paginate(db, listed_challenges(user).options(states), paging)
     return render(request, "challenges/list.html", page=page)
 
 

@@ -1,5 +1,7 @@
 """An organizer's pages for one phase: its settings, its reference and its downloads."""
 
+import functools
+
 from fastapi import APIRouter, Request, Response
 
 from app.challenges import downloads, editing, versions
@@ -12,7 +14,7 @@ from app.db import Id
 from app.forms import FormValues, form_values, parse_form, refill
 from app.templating import redirect, render
 from segboard.problems import Refused
-from segboard.protocols import preset_names
+from segboard.protocols import load_protocol, preset_names
 
 router = APIRouter(prefix="/challenges/{slug}")
 
@@ -63,6 +65,11 @@ def reveal_phase(db: Db, access: Managed, phase: SeenPhase) -> Response:
     return redirect(phase.url)
 
 
+@functools.cache
+def _preset_titles() -> dict[str, str]:
+    return {name: f"{name}: {load_protocol(name).title}" for name in preset_names()}
+
+
 @router.get(f"{PHASE}/versions")
 def versions_page(request: Request, db: Db, access: Managed, phase: SeenPhase) -> Response:
     base = versions.base_version(phase)
@@ -76,7 +83,7 @@ def versions_page(request: Request, db: Db, access: Managed, phase: SeenPhase) -
         phase=phase,
         values=values,
         has_masks=bool(base and base.source_key),
-        presets=preset_names(),
+        presets=_preset_titles(),
         deleted=versions.count_deleted_archives(db, phase),
     )
 

@@ -9,10 +9,9 @@ from app.forms import FormValues, parse_form
 from app.paging import Paging
 from app.submissions import entries
 from app.submissions.access import ManagedSubmission, SeenSubmission, SubmissionAccess
-from app.submissions.feedback import feedback_for
 from app.submissions.quota import quota_of
 from app.submissions.receiving import receive_paper
-from app.submissions.views import list_submissions, view_of
+from app.submissions.views import list_submissions, view_of, viewable_cases
 from app.templating import redirect, render
 
 router = APIRouter()
@@ -40,23 +39,16 @@ def submissions_page(
 def submission_page(
     request: Request, db: Db, access: SubmissionAccess, submission: SeenSubmission
 ) -> Response:
-    phase, score = submission.phase, submission.score
-    version = score.version if score else None
-    viewable = {
-        case
-        for part in (version.parts if version else ())
-        if version and feedback_for(phase, access.is_organizer, part).masks
-        for case in version.cases(part)
-    }
+    score = submission.score
     return render(
         request,
         "submissions/submission.html",
         access=access,
-        phase=phase,
-        version=version,
+        phase=submission.phase,
+        version=score.version if score else None,
         entry=view_of(db, access, submission),
         has_archive=submission.archive_key is not None,
-        viewable=viewable,
+        viewable=viewable_cases(access, submission),
     )
 
 

@@ -160,6 +160,16 @@ TABLE = {
         POST PHASE /analysis/data/case-table/remove
         POST PHASE /analysis/data/scans
         POST PHASE /analysis/data/scans/remove
+        PUT,DELETE API PHASE /case-table
+        POST,DELETE API PHASE /scans
+        GET ENTRY /viewer
+        GET API ENTRY /viewer/errors.nii.gz
+        GET API ENTRY /viewer/scan.nii.gz
+        GET PHASE /analysis/data
+        POST PHASE /analysis/data/case-table
+        POST PHASE /analysis/data/case-table/remove
+        POST PHASE /analysis/data/scans
+        POST PHASE /analysis/data/scans/remove
         PATCH API PHASE
         POST API PHASE /close
         POST API PHASE /reveal

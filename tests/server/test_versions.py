@@ -2,6 +2,7 @@ import pytest
 
 import segboard
 from app.challenges.versions import rescore_after_upgrade
+from app.submissions.models import Submission
 from tests.server.site import CASES, archive, masks
 from worker.execution import execute
 from worker.leases import claim_next
@@ -148,3 +149,14 @@ def test_a_release_that_scores_differently_never_mixes_its_numbers_in(site, owne
     assert [(each["number"], each["status"]) for each in listed] == [(2, "live"), (1, "retired")]
     entries = owner.api.get(f"{phase.url}/submissions").json()["items"]
     assert [entry["status"] for entry in entries] == ["scored"] * 3
+
+
+def test_an_old_version_hides_its_scores_once_one_of_its_cases_is_private(site, owner):
+    phase, team = site.phase(owner=owner, feedback="per_case"), site.person("team-a")
+    url = site.submit(team, phase)["url"]
+    revise(owner, phase, masks(0, [*CASES, "case_07"]), private_cases=CASES[0])
+    site.db.get(Submission, 1).archive_key = None
+    site.work()
+    entry = team.api.get(url).json()
+    assert (entry["version"], entry["summary"], entry["cases"]) == (1, None, {})
+    assert ranking(site, phase, version=1) == []

@@ -10,7 +10,7 @@ from app.db import Base
 from app.settings import settings
 from app.teams.registration import create_team
 from tests.server.routes import ROLES
-from tests.server.site import archive, masks
+from tests.server.site import archive, masks, nifti
 
 PATIENTS = [f"patient{number:03}" for number in range(1, 7)]
 CASES = [f"{patient}_frame{frame}" for patient in PATIENTS for frame in ("01", "12")]
@@ -48,6 +48,8 @@ class World:
         url = self.phase.url
         organizer.api.put("/challenges/hearts/pages/rules", json={"title": "Rules"})
         organizer.api.post(f"{url}/downloads", data={"title": "Scans"}, files={"file": b"scans"})
+        scan = {"file": (f"{CASES[0]}.nii.gz", nifti(masks()["case_01"] * 80))}
+        organizer.api.post(f"{url}/scans", files=scan)
         participant.api.post("/challenges/hearts/team/invitations", json={"user": "invitee"})
         upload = participant.api.post(f"{url}/uploads", headers=TUS | {"Upload-Length": "9"})
         token = select(ApiToken.id).filter_by(user_id=participant.user.id)
