@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from app.accounts.callers import OptionalCaller
 from app.audit.log import list_events
-from app.challenges import definitions, editing
+from app.challenges import definitions, deleting, editing
 from app.challenges.access import Creator, Invited, Managed, Seen, listed_challenges
 from app.challenges.schemas import (
     ChallengeDefinition,
@@ -77,6 +77,12 @@ def change_challenge(db: Db, access: Managed, changes: ChallengeSettings) -> Cha
     """Change the settings that you send. `is_draft: false` publishes a draft."""
     editing.update_challenge(db, access, changes)
     return ChallengeView.of(access.challenge)
+
+
+@router.delete("/challenges/{slug}", status_code=204)
+def delete_challenge(db: Db, access: Managed) -> None:
+    """Delete a challenge that has no team and no submission."""
+    deleting.delete_challenge(db, access)
 
 
 @router.get("/challenges/{slug}/definition", response_class=Response)

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict
 
-from app.challenges import downloads, editing, versions
+from app.challenges import deleting, downloads, editing, versions
 from app.challenges.access import Managed, Seen, SeenPhase
 from app.challenges.models import Version, VersionStatus
 from app.challenges.receiving import receive_download, receive_version
@@ -96,6 +96,12 @@ def change_phase(db: Db, access: Managed, phase: SeenPhase, changes: PhaseSettin
     """Change the settings that you send."""
     editing.update_phase(db, access, phase, changes)
     return PhaseView.of(phase)
+
+
+@router.delete("/{phase}", status_code=204)
+def delete_phase(db: Db, access: Managed, phase: SeenPhase) -> None:
+    """Delete a phase that has no submission."""
+    deleting.delete_phase(db, access, phase)
 
 
 @router.post("/{phase}/close")

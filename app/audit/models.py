@@ -12,7 +12,9 @@ class AuditEvent(Base):
     __tablename__ = "audit_events"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id"), index=True)
+    challenge_id: Mapped[int] = mapped_column(
+        ForeignKey("challenges.id", ondelete="CASCADE"), index=True
+    )
     # None for the command line, and for what the server does by itself.
     user_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"))
     action: Mapped[str]

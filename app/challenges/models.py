@@ -4,24 +4,29 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
-from segboard.references import reference_file_name
 from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint, text, update
 from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
 from app.accounts.models import User
 from app.db import Base, now
+from app.errors import NotFound
 from app.settings import settings
 from segboard.manifest import Manifest
 from segboard.protocols import Protocol
+from segboard.references import reference_file_name
 
 Registration = Literal["open", "approval", "invitation"]
 FeedbackLevel = Literal["none", "summary", "per_case"]
 Part = Literal["public", "private"]
 VersionStatus = Literal["waiting", "preparing", "refused", "rescoring", "live", "retired"]
 
+# Caches are keyed by these rows' ids, so SQLite must not hand out a deleted one again.
+NO_ID_REUSE = {"sqlite_autoincrement": True}
+
 
 class Challenge(Base):
     __tablename__ = "challenges"
+    __table_args__ = NO_ID_REUSE
 
     id: Mapped[int] = mapped_column(primary_key=True)
     slug: Mapped[str] = mapped_column(unique=True)
@@ -60,7 +65,9 @@ class Challenge(Base):
 class Organizer(Base):
     __tablename__ = "organizers"
 
-    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id"), primary_key=True)
+    challenge_id: Mapped[int] = mapped_column(
+        ForeignKey("challenges.id", ondelete="CASCADE"), primary_key=True
+    )
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), primary_key=True, index=True)
 
     user: Mapped[User] = relationship()
@@ -71,7 +78,7 @@ class TextPage(Base):
     __table_args__ = (UniqueConstraint("challenge_id", "slug"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id"))
+    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id", ondelete="CASCADE"))
     slug: Mapped[str]
     title: Mapped[str]
     body: Mapped[str]
@@ -79,10 +86,10 @@ class TextPage(Base):
 
 class Phase(Base):
     __tablename__ = "phases"
-    __table_args__ = (UniqueConstraint("challenge_id", "slug"),)
+    __table_args__ = (UniqueConstraint("challenge_id", "slug"), NO_ID_REUSE)
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id"))
+    challenge_id: Mapped[int] = mapped_column(ForeignKey("challenges.id", ondelete="CASCADE"))
     slug: Mapped[str]
     title: Mapped[str]
     task: Mapped[str] = mapped_column(default="")
@@ -129,7 +136,9 @@ def lock_phase(db: Session, phase_id: int) -> None:
 
     An UPDATE is the one lock that SQLite and PostgreSQL share. Read what it protects after it.
     """
-    db.execute(update(Phase).where(Phase.id == phase_id).values(revision=Phase.revision + 1))
+    bump = update(Phase).where(Phase.id == phase_id).values(revision=Phase.revision + 1)
+    if db.scalar(bump.returning(Phase.id)) is None:
+        raise NotFound("This phase has been deleted.")
 
 
 _parse_protocol = functools.lru_cache(maxsize=256)(Protocol.model_validate_json)
@@ -148,10 +157,11 @@ class Version(Base):
             sqlite_where=text("status = 'live'"),
             postgresql_where=text("status = 'live'"),
         ),
+        NO_ID_REUSE,
     )
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"))
+    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id", ondelete="CASCADE"))
     number: Mapped[int]
     status: Mapped[VersionStatus] = mapped_column(String, default="preparing")
     reason: Mapped[str] = mapped_column(default="")
@@ -227,7 +237,7 @@ class Download(Base):
     __tablename__ = "downloads"
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"), index=True)
+    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id", ondelete="CASCADE"), index=True)
     title: Mapped[str]
     released_at: Mapped[datetime | None]
     link: Mapped[str | None]

@@ -102,13 +102,14 @@ def _still_preparing(db: Session, version: Version) -> bool:
 
 
 def _give_up(db: Session, reason: str, version_id: int) -> None:
-    _record_refused(db, db.get_one(Version, version_id), [Problem("", "server_failed", reason)])
+    if version := db.get(Version, version_id):
+        _record_refused(db, version, [Problem("", "server_failed", reason)])
 
 
 @background(seconds=4 * 3600, on_failure=_give_up)
 def prepare_version(db: Session, version_id: int) -> None:
-    version = db.get_one(Version, version_id)
-    if version.status != "preparing" or version.source_key is None:
+    version = db.get(Version, version_id)
+    if version is None or version.status != "preparing" or version.source_key is None:
         return
     try:
         with storage().open(version.source_key) as masks:

@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request, Response
 
 from app.audit.log import list_events
-from app.challenges import definitions, editing
+from app.challenges import definitions, deleting, editing
 from app.challenges.access import Creator, Managed
 from app.challenges.schemas import ChallengeDefinition, ChallengeSettings, PageDefinition
 from app.database import Db
@@ -59,6 +59,12 @@ def save_settings(request: Request, db: Db, access: Managed, form: FormValues) -
 def publish(db: Db, access: Managed) -> Response:
     editing.update_challenge(db, access, ChallengeSettings(is_draft=False))
     return redirect(access.challenge.url)
+
+
+@router.post(f"{MANAGE}/delete")
+def delete_challenge(db: Db, access: Managed) -> Response:
+    deleting.delete_challenge(db, access)
+    return redirect("/")
 
 
 @router.get(f"{MANAGE}/pages")

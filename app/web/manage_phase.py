@@ -4,7 +4,7 @@ import functools
 
 from fastapi import APIRouter, Request, Response
 
-from app.challenges import downloads, editing, versions
+from app.challenges import deleting, downloads, editing, versions
 from app.challenges.access import Managed, SeenPhase
 from app.challenges.receiving import receive_download, receive_version
 from app.challenges.rescoring import entries_held_back, score_counts
@@ -51,6 +51,12 @@ def save_settings(
     except Refused as refusal:
         return refill(request, db, refusal, form, "manage/phase.html", access=access, phase=phase)
     return redirect(phase.url)
+
+
+@router.post(f"{PHASE}/delete")
+def delete_phase(db: Db, access: Managed, phase: SeenPhase) -> Response:
+    deleting.delete_phase(db, access, phase)
+    return redirect(access.challenge.url)
 
 
 @router.post(f"{PHASE}/close")

@@ -131,7 +131,8 @@ TABLE = {
         POST CHALLENGE /teams/{team_id}/status
         POST CHALLENGE /teams/{team_id}/edit
         POST CHALLENGE /teams/{team_id}/members/{user_id}/remove
-        PATCH API CHALLENGE
+        POST CHALLENGE /manage/delete
+        PATCH,DELETE API CHALLENGE
         GET,PUT API CHALLENGE /definition
         PUT,DELETE API CHALLENGE /pages/{name}
         GET API CHALLENGE /organizers
@@ -170,7 +171,8 @@ TABLE = {
         POST PHASE /analysis/data/case-table/remove
         POST PHASE /analysis/data/scans
         POST PHASE /analysis/data/scans/remove
-        PATCH API PHASE
+        POST PHASE /delete
+        PATCH,DELETE API PHASE
         POST API PHASE /close
         POST API PHASE /reveal
         GET,POST API PHASE /versions

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from app.db import now
+from app.storage import storage
 from app.teams.registration import create_team
 from tests.server.site import archive, masks
 
@@ -167,3 +168,31 @@ def test_errors_have_one_shape_in_the_api_and_are_pages_elsewhere(site, owner):
     assert (
         site.browser.get("/submissions/1").headers["Location"] == "/sign-in?next=%2Fsubmissions%2F1"
     )
+
+
+def test_only_what_no_team_has_used_can_be_deleted_and_its_files_go_too(site, owner):
+    used = site.phase("used", owner)
+    site.submit(site.person("team-a"), used)
+    assert owner.api.delete(used.url).status_code == 409
+    assert owner.api.delete("/challenges/used").status_code == 409
+    kept = {file.key for file in storage().files()}
+
+    for url in ("/challenges/one/phases/main", "/challenges/two"):
+        phase = site.phase(url.split("/")[2], owner)
+        owner.api.post(f"{phase.url}/downloads", data={"title": "Scans"}, files={"file": b"scans"})
+        owner.api.post(f"{phase.url}/scans", files={"file": archive(masks())})
+        owner.api.post(f"{phase.url}/versions", files={"file": archive(masks(1))})
+        assert [owner.api.delete(url).status_code for _ in range(2)] == [204, 404]
+    site.work()
+    assert {file.key for file in storage().files()} == kept
+
+
+def test_a_phases_form_saves_what_it_shows_and_reads_times_as_utc(site, owner):
+    phase = site.phase(owner=owner, asks_paper=True)
+    form = {"closes_at": "2030-01-31T23:59", "daily_quota": "", "questions": "Commit\r\n\r\nData"}
+    assert owner.browser.post(f"{phase.url}/settings", data=form).status_code == 303
+    saved = owner.api.get(phase.url).json()
+    assert (saved["closes_at"], saved["daily_quota"]) == ("2030-01-31T23:59:00Z", None)
+    assert (saved["questions"], saved["asks_paper"]) == (["Commit", "Data"], False)
+    assert 'value="2030-01-31T23:59"' in owner.browser.get(f"{phase.url}/settings").text
+    assert "2030-01-31 23:59 UTC" in site.browser.get(phase.url).text
