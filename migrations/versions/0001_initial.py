@@ -24,6 +24,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_challenges")),
         sa.UniqueConstraint("slug", name=op.f("uq_challenges_slug")),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "users",
@@ -82,7 +83,10 @@ def upgrade() -> None:
         sa.Column("details", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["challenge_id"], ["challenges.id"], name=op.f("fk_audit_events_challenge_id")
+            ["challenge_id"],
+            ["challenges.id"],
+            name=op.f("fk_audit_events_challenge_id"),
+            ondelete="CASCADE",
         ),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_audit_events_user_id")),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_audit_events")),
@@ -118,7 +122,10 @@ def upgrade() -> None:
         sa.Column("challenge_id", sa.Integer(), nullable=False),
         sa.Column("user_id", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["challenge_id"], ["challenges.id"], name=op.f("fk_organizers_challenge_id")
+            ["challenge_id"],
+            ["challenges.id"],
+            name=op.f("fk_organizers_challenge_id"),
+            ondelete="CASCADE",
         ),
         sa.ForeignKeyConstraint(["user_id"], ["users.id"], name=op.f("fk_organizers_user_id")),
         sa.PrimaryKeyConstraint("challenge_id", "user_id", name=op.f("pk_organizers")),
@@ -146,10 +153,14 @@ def upgrade() -> None:
         sa.Column("asks_paper", sa.Boolean(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["challenge_id"], ["challenges.id"], name=op.f("fk_phases_challenge_id")
+            ["challenge_id"],
+            ["challenges.id"],
+            name=op.f("fk_phases_challenge_id"),
+            ondelete="CASCADE",
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_phases")),
         sa.UniqueConstraint("challenge_id", "slug", name=op.f("uq_phases_challenge_id_slug")),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "teams",
@@ -180,7 +191,10 @@ def upgrade() -> None:
         sa.Column("title", sa.String(), nullable=False),
         sa.Column("body", sa.String(), nullable=False),
         sa.ForeignKeyConstraint(
-            ["challenge_id"], ["challenges.id"], name=op.f("fk_text_pages_challenge_id")
+            ["challenge_id"],
+            ["challenges.id"],
+            name=op.f("fk_text_pages_challenge_id"),
+            ondelete="CASCADE",
         ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_text_pages")),
         sa.UniqueConstraint("challenge_id", "slug", name=op.f("uq_text_pages_challenge_id_slug")),
@@ -204,7 +218,9 @@ def upgrade() -> None:
         sa.Column("file_name", sa.String(), nullable=True),
         sa.Column("size", sa.BigInteger(), nullable=True),
         sa.Column("sha256", sa.String(), nullable=True),
-        sa.ForeignKeyConstraint(["phase_id"], ["phases.id"], name=op.f("fk_downloads_phase_id")),
+        sa.ForeignKeyConstraint(
+            ["phase_id"], ["phases.id"], name=op.f("fk_downloads_phase_id"), ondelete="CASCADE"
+        ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_downloads")),
     )
     op.create_index(op.f("ix_downloads_phase_id"), "downloads", ["phase_id"], unique=False)
@@ -329,9 +345,12 @@ def upgrade() -> None:
         sa.Column("grids", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("report", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("problems", sa.JSON(none_as_null=True), nullable=False),
-        sa.ForeignKeyConstraint(["phase_id"], ["phases.id"], name=op.f("fk_versions_phase_id")),
+        sa.ForeignKeyConstraint(
+            ["phase_id"], ["phases.id"], name=op.f("fk_versions_phase_id"), ondelete="CASCADE"
+        ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_versions")),
         sa.UniqueConstraint("phase_id", "number", name=op.f("uq_versions_phase_id_number")),
+        sqlite_autoincrement=True,
     )
     op.create_index(
         "ix_versions_one_live",
