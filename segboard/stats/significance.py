@@ -64,11 +64,13 @@ def _signed_rank(differences: Floats, counts: Floats) -> tuple[Floats, Floats]:
 
     # Zeros and ties both lower the variance below that of the ranks 1 to n.
     untied = variance == 2 * sizes * (sizes + 1) * (2 * sizes + 1) / 3
-    exact = sizes <= np.where(untied, EXACT_WITHOUT_TIES, EXACT_WITH_TIES)
-    for pair, sample in np.argwhere(exact).tolist():
+    for size in np.unique(sizes[untied & (sizes <= EXACT_WITHOUT_TIES)]).astype(int):
+        alike = untied & (sizes == size)
+        p[alike] = _exact_p(tuple(range(2, 2 * size + 1, 2)))[np.abs(signed_sum[alike]).astype(int)]
+    for pair, sample in np.argwhere(~untied & (sizes <= EXACT_WITH_TIES)).tolist():
         ranks = doubled_ranks[pair, :, sample].repeat(weights[pair, :, sample].astype(int))
-        smaller_side = (ranks.sum() - abs(signed_sum[pair, sample])) / 2
-        p[pair, sample] = min(1, 2 * _null_cdf(tuple(ranks.tolist()))[int(smaller_side)])
+        by_sum = _exact_p(tuple(ranks.astype(int).tolist()))
+        p[pair, sample] = by_sum[int(abs(signed_sum[pair, sample]))]
     return p, np.sign(signed_sum)
 
 
@@ -84,13 +86,16 @@ def _runs_of_equals(ordered: Floats) -> tuple[NDArray[np.intp], NDArray[np.intp]
 
 
 @lru_cache(maxsize=8192)
-def _null_cdf(ranks: tuple[float, ...]) -> Floats:
-    """The distribution of a sum that takes each of these whole numbers on the toss of a coin."""
-    ways = np.zeros(int(sum(ranks)) + 1)
+def _exact_p(ranks: tuple[int, ...]) -> Floats:
+    """The two-sided p of each size of signed sum, where a coin gives each rank its sign."""
+    total = sum(ranks)
+    ways = np.zeros(total + 1)
     ways[0] = 1
-    for rank in map(int, ranks):
+    for rank in ranks:
         ways[rank:] += ways[:-rank].copy()
-    return np.cumsum(ways) / 2.0 ** len(ranks)
+    smaller_side = (total - np.arange(total + 1)) // 2
+    p: Floats = np.minimum(1, 2 * np.cumsum(ways)[smaller_side] / 2.0 ** len(ranks))
+    return p
 
 
 def holm(p: Floats) -> Floats:
