@@ -179,6 +179,12 @@ class S3(Service):
         ports = [f"-{role}={port}" for role, port in zip(roles, self.spare_ports, strict=True)]
         return [find_program("weed", str(INSTALLED_BY_CI)), *options.split(), *ports]
 
+    def stop(self):
+        super().stop()
+        for port in self.spare_ports:  # it always puts these in /tmp, and cannot tidy when killed
+            for leftover in Path("/tmp").glob(f"seaweedfs-*-grpc-{port}.sock"):
+                leftover.unlink()
+
     @property
     def environment(self):
         return {
@@ -198,7 +204,7 @@ class S3(Service):
             endpoint=self.environment["AWS_ENDPOINT_URL"],
             access_key_id=self.KEY,
             secret_access_key=self.SECRET,
-            client_options={"allow_http": True},
+            client_options={"allow_http": True, "timeout": "1s"},
             retry_config={"max_retries": 0},
         )
         with suppress(BaseError, OSError):

@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from segboard.predictions import Predictions
-
 from app.jobs.settings import job_settings
 from app.storage import storage
 from app.submissions.models import Score
 from segboard.declarations import Declarations
 from segboard.manifest import Manifest
+from segboard.predictions import Predictions
 from worker.allowance import allow
 
 KEPT_OPEN = 2

@@ -43,12 +43,12 @@ def serve(pipe: Connection, allowance: Allowance, lane: str, scratch: str) -> No
 
 def _warm_up() -> None:
     """Load everything that the first submission would otherwise wait for."""
-    from segboard.warm_up import warm_up
     from sqlalchemy.orm import configure_mappers
 
     from app.database import engine
     from app.jobs.doorbell import celery
     from app.jobs.scoring import SCORE_CASES
+    from segboard.warm_up import warm_up
 
     pkgutil.resolve_name(SCORE_CASES)
     engine()

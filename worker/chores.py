@@ -14,6 +14,7 @@ from app.submissions.models import Submission
 
 PERIOD_SECONDS = 3600
 CHORES = [
+    "app.accounts.expiry:delete_expired",
     "app.submissions.retention:delete_old_archives",
     "worker.chores:delete_stray_files",
     "worker.chores:forget_old_records",

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from app.submissions.recording import record_started
 from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
@@ -17,6 +16,7 @@ from app.db import now
 from app.jobs.background import Task
 from app.jobs.models import Job, Lane
 from app.jobs.settings import job_settings
+from app.submissions.recording import record_started
 from segboard.problems import Problem
 
 OUTAGE_PAUSE = timedelta(seconds=2)

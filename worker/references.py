@@ -9,12 +9,11 @@ from collections import OrderedDict
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from segboard.reference import Reference, load_reference
-
 from app.jobs.settings import job_settings
 from app.settings import cached, settings
 from app.storage import StorageFull, storage
 from app.storage.folder import FolderStorage
+from segboard.reference import Reference, load_reference
 
 
 class DiskCache:

@@ -7,9 +7,7 @@ workers may share it. Whoever records the last batch puts the whole score togeth
 import time
 from dataclasses import dataclass, field
 
-from app.submissions.recording import record_failed, record_rejected, record_scored
 from pydantic import TypeAdapter
-from segboard.results import CaseScore
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
@@ -19,8 +17,10 @@ from app.jobs.models import Batch, Job
 from app.jobs.scoring import cancel_score, enqueue_cases
 from app.jobs.settings import job_settings
 from app.submissions.models import Score
+from app.submissions.recording import record_failed, record_rejected, record_scored
 from segboard.manifest import Manifest
 from segboard.problems import Problem, Refused
+from segboard.results import CaseScore
 from worker.allowance import allow
 from worker.archives import opened_archive
 from worker.references import references

@@ -19,6 +19,7 @@ from app.jobs.models import Job
 from app.operations.queue import is_due, live_workers
 from app.submissions.models import Submission
 
+API = "/api/v1"
 REQUESTS = Histogram(
     "segboard_request_seconds",
     "Time to answer a request",
@@ -55,6 +56,8 @@ class Observed:
 
 def _record(scope: Scope, status: int, seconds: float) -> None:
     route = getattr(scope.get("route"), "path", "other")
+    if scope["path"].startswith(API) and route.startswith("/"):
+        route = API + route.removeprefix(API)  # a route does not know its router's prefix
     method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "other"
     REQUESTS.labels(method, route, status).observe(seconds)
     is_routine = method in ("GET", "HEAD") and status < 400

@@ -65,6 +65,7 @@ def run_server(host: str, port: int, processes: int = 1) -> None:
             timeout_graceful_shutdown=ceil(job_settings().shutdown_seconds),
             # Longer than a proxy keeps an idle connection, or it would reuse one as it closes.
             timeout_keep_alive=125,
+            timeout_worker_healthcheck=60,  # a busy process is not a dead one
             ws="none",
             server_header=False,
             log_config=None,

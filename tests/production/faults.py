@@ -206,7 +206,10 @@ class FaultRun:
         _, process, _ = self.catch_at_work(send)
         self.s3.stop()
         process.resume()
-        time.sleep(3)
+        latecomer = self.site.add_user(f"team-{next(self.team_numbers)}")
+        assert self.site.upload(latecomer, self.contest.archive(1)).status_code == 503
+        waiting = "SELECT id FROM jobs WHERE error LIKE '%StorageUnavailable%'"
+        wait_until(lambda: self.site.query(waiting), "a job to meet the outage")
         self.s3.start()
 
     def restart(self, service, send):

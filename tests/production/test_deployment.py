@@ -88,7 +88,9 @@ def test_compose_publishes_one_port_and_uses_real_commands_and_settings(compose)
     services = json.loads(answer.stdout)["services"]
     published = [(n, port["host_ip"]) for n, s in services.items() for port in s.get("ports", [])]
     assert published == [("web", "127.0.0.1")]
-    assert [name for name, service in services.items() if "healthcheck" not in service] == ["migrate"]
+    assert [name for name, service in services.items() if "healthcheck" not in service] == [
+        "migrate"
+    ]
     known = dict(all_settings())
     for name in ("migrate", "web", "worker"):
         command, *arguments = services[name]["command"]

@@ -74,7 +74,9 @@ def test_chores_run_and_delete_only_this_installations_stray_files(site, contest
         assert db.execute(update(Job).values(run_after=now())).rowcount == len(CHORES) + 1
         db.commit()
     run_queued_jobs()
-    assert {file.key for file in storage().files("archives")} == days_old.keys() - {"archives/stray"}
+    assert {file.key for file in storage().files("archives")} == days_old.keys() - {
+        "archives/stray"
+    }
 
 
 def test_reference_caches_keep_to_their_limits(site, contest, tmp_path):
