@@ -48,8 +48,8 @@ class Client:
                 "such as https://example.org/challenges/hearts/phases/main",
             )
         self.site, self._phase = address.groups()
-        token = token or os.environ.get("SEGBOARD_TOKEN", "")
-        self._server = Connection(f"{self.site}/api/v1", token.strip(), patience)
+        self._token = (token or os.environ.get("SEGBOARD_TOKEN", "")).strip()
+        self._server = Connection(f"{self.site}/api/v1", self._token, patience)
 
     def __enter__(self) -> Self:
         return self
@@ -89,6 +89,10 @@ class Client:
         from segboard import checking
         from segboard.packing import packed
 
+        if not self._token:
+            raise Refused.because(
+                "no_token", f"Create an API token at {self.site}/account and set SEGBOARD_TOKEN."
+            )
         details = {
             "method": method,
             "description": description,
@@ -100,7 +104,7 @@ class Client:
             "team": team,
             "baseline": baseline,
         }
-        pdf = Path(paper).read_bytes() if paper else None
+        pdf = _read_paper(Path(paper)) if paper else None
         manifest = self.manifest()
         with packed(Path(predictions), manifest.limits) as archive:
             if check:
@@ -194,6 +198,14 @@ def _read(
                 raise Refused.because("changed", "it changed during the upload", archive.name)
             yield chunk
             report(file.tell())
+
+
+def _read_paper(path: Path) -> bytes:
+    """The PDF follows the predictions, so a wrong file is caught before they spend a slot."""
+    content = path.read_bytes()
+    if b"%PDF-" not in content[:1024]:
+        raise Refused.because("not_a_pdf", "is not a PDF.", path.name)
+    return content
 
 
 def fetch_manifest(phase_url: str, token: str | None = None) -> Manifest:

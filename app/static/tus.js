@@ -1,6 +1,7 @@
 // A client of the tus protocol: it sends a file in parts, and goes on after a broken connection.
 
-const PART_BYTES = 32 * 2 ** 20;
+// After a cut a browser repeats the whole request by itself, in vain, so parts are kept small.
+const PART_BYTES = 8 * 2 ** 20;
 const SILENCE_MS = 60_000;
 // No answer, the server's passing troubles, and an upload that is being put together.
 const WORTH_RETRYING = new Set([0, 408, 423, 502, 503, 504]);

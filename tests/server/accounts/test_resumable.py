@@ -3,23 +3,27 @@ import io
 import random
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
-from sqlalchemy import func, select, update
+from sqlalchemy import update
 from tusclient.client import TusClient
 
 from app.db import now
 from app.storage import StorageUnavailable, storage
-from app.submissions.models import Submission
 from app.uploads import parts, starting
 from app.uploads.expiry import delete_abandoned_uploads
 from app.uploads.models import Upload
-from tests.server.accounts.helpers import bearer, refusal
+from tests.server.accounts.helpers import bearer, count_submissions, refusal
 from tests.server.site import archive, masks
+from tests.services import wait_until
 
 CONTENT = archive(masks(1))
 SIZE = len(CONTENT)
+PART_TYPE = "application/offset+octet-stream"
 UPLOADS = "/challenges/hearts/phases/main/uploads"
 
 
@@ -41,7 +45,7 @@ def started(person, *arguments, **options):
 
 
 def send(person, url, offset=0, end=None, content=CONTENT):
-    headers = {"Upload-Offset": str(offset), "Content-Type": "application/offset+octet-stream"}
+    headers = {"Upload-Offset": str(offset), "Content-Type": PART_TYPE}
     return person.api.patch(url, headers=headers, content=content[offset:end])
 
 
@@ -55,10 +59,6 @@ def submission_of(person, answer):
 
 def stored(folder):
     return [file.size for file in storage().files(folder)]
-
-
-def count_submissions(db):
-    return db.scalar(select(func.count(Submission.id)))
 
 
 @pytest.mark.parametrize("kind", ["folder", "s3"])
@@ -91,6 +91,25 @@ def test_a_stock_tus_client_submits(site, person, live):
     site.work()
     [found] = person.api.get(f"{phase.url}/submissions").json()["items"]
     assert (found["status"], found["method"]) == ("scored", "U-Net")
+
+
+def test_what_arrived_before_a_cut_is_kept(site, person, live):
+    site.phase()
+    url = started(person)
+    headers = bearer(person.token) | {"Content-Length": SIZE, "Upload-Offset": 0}
+    with closing(HTTPConnection(urlsplit(live).netloc)) as connection:
+        connection.request(
+            "PATCH",
+            f"/api/v1{url}",
+            headers=headers | {"Content-Type": PART_TYPE, "Expect": "100-continue"},
+        )
+        assert b" 100 " in connection.sock.recv(100)
+        connection.send(CONTENT[:100])
+        # A request on another connection gives the server time to read before the cut.
+        assert offset_of(person, url) == 0
+    wait_until(lambda: offset_of(person, url) == 100, "the part to be kept", 20)
+    found = submission_of(person, send(person, url, 100))
+    assert found["sha256"] == hashlib.sha256(CONTENT).hexdigest()
 
 
 def test_bad_requests_lose_nothing(site, person, configure):
