@@ -5,11 +5,13 @@ python -m benchmarks.analysis [--teams 100] [--cases 250]
 
 import argparse
 import itertools
-import time
+import os
+import sys
 
 import numpy as np
 from scipy import stats
 
+from benchmarks.harness import ms, print_table, side_by_side, times, use_one_core
 from segboard.stats.analysis import SAMPLES, SEED, analyse
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import Scores
@@ -54,28 +56,26 @@ def with_scipy(dice):
     return corrected, np.median(taus)
 
 
-def best_of_three(function, dice):
-    seconds = []
-    for _ in range(3):
-        start = time.perf_counter()
-        result = function(dice)
-        seconds.append(time.perf_counter() - start)
-    return min(seconds), result
-
-
 def main():
+    if "OPENBLAS_NUM_THREADS" not in os.environ:
+        # BLAS starts its threads on import, so the limit needs a new process.
+        use_one_core()
+        os.execv(sys.executable, sys.orig_argv)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--teams", type=int, default=100)
     parser.add_argument("--cases", type=int, default=250)
     options = parser.parse_args()
     dice = synthetic_dice(options.teams, options.cases)
-    ours, found = best_of_three(with_segboard, dice)
-    theirs, expected = best_of_three(with_scipy, dice)
-    for result, wanted in zip(found, expected, strict=True):
-        np.testing.assert_allclose(result, wanted, rtol=1e-9)
-    print(f"{options.teams} teams × {options.cases} cases, {len(found[0]):,} tests; equal results")
-    print(f"segboard {ours:.3f} s, scipy loops {theirs:.3f} s")
-    print(f"{theirs / ours:.1f}× as fast (target: {TARGET}×)")
+    for found, expected in zip(with_segboard(dice), with_scipy(dice), strict=True):
+        np.testing.assert_allclose(found, expected, rtol=1e-9)
+    ours, theirs = side_by_side(
+        {"segboard": lambda: with_segboard(dice), "scipy": lambda: with_scipy(dice)}
+    ).values()
+    size = f"{options.teams} teams × {options.cases} cases"
+    print_table(
+        ["full analysis", "segboard (ms)", "scipy loops (ms)", "as fast", "target"],
+        [[size, ms(ours), ms(theirs), times(theirs / ours), f"{TARGET}×"]],
+    )
 
 
 if __name__ == "__main__":

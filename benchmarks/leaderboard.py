@@ -5,8 +5,10 @@ python -m benchmarks.leaderboard [--teams 1000] [--submissions 20000] [--protoco
 
 import argparse
 import statistics
+import sys
 import tempfile
 import time
+from contextlib import redirect_stdout
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -18,6 +20,7 @@ from app.challenges.models import Phase, lock_phase
 from app.database import session
 from app.submissions.models import Score, Submission
 from app.teams.models import Team
+from benchmarks.harness import ms, print_table, times
 from tests.processes import Installation
 from tests.server.site import masks, write_folder
 from tests.services import HOST, wait_until
@@ -89,29 +92,33 @@ def seconds_for(connection, address):
     return time.perf_counter() - start
 
 
+def is_analysed(site):
+    return site.http.get(ADDRESSES["JSON"], params={"per_page": 1}).json()["analysis"] == "ready"
+
+
 def measure(site, rounds):
     connection = HTTPConnection(HOST, site.port)
-    print(f"first page after a start: {seconds_for(connection, PAGE):.2f} s")
-    start = time.perf_counter()
-    wait_until(
-        lambda: (
-            site.http.get(ADDRESSES["JSON"], params={"per_page": 1}).json()["analysis"] == "ready"
-        ),
-        "the analysis",
-        600,
-    )
-    print(f"the worker's analysis followed after {time.perf_counter() - start:.1f} s")
+    yield "first page after a start", ms(seconds_for(connection, PAGE)), "", ""
     connection.close()
-    times = {name: [] for name in ADDRESSES}
+    start = time.perf_counter()
+    wait_until(lambda: is_analysed(site), "the analysis", 1800)
+    yield "until the worker's analysis is there", ms(time.perf_counter() - start), "", ""
+    seconds = {name: [] for name in ADDRESSES}
     for _ in range(rounds):
         for name, address in ADDRESSES.items():
-            times[name].append(seconds_for(connection, address))
-    medians = {name: statistics.median(seconds) for name, seconds in times.items()}
-    for name, seconds in medians.items():
-        print(f"{name:9}{seconds * 1000:6.2f} ms {seconds / medians['/healthz']:5.1f}×")
-    print(f"target: under {TARGET}× when nothing changed")
+            seconds[name].append(seconds_for(connection, address))
+    health = statistics.median(seconds.pop("/healthz"))
+    yield "/healthz", f"{health * 1000:.2f}", "", ""
+    for name, taken in seconds.items():
+        median = statistics.median(taken)
+        yield (
+            f"{name}, unchanged",
+            f"{median * 1000:.2f}",
+            times(median / health),
+            f"under {TARGET}×",
+        )
     mark_changed()
-    print(f"first page after a change: {seconds_for(connection, PAGE):.2f} s")
+    yield "first page after a change", ms(seconds_for(connection, PAGE)), "", ""
 
 
 def main():
@@ -129,11 +136,12 @@ def main():
         cases = [f"case{number:04}" for number in range(options.cases)]
         reference = write_folder(Path(folder, "reference"), masks(cases=cases))
         scoring = "--protocol", options.protocol, "--reference", reference
-        site.command("challenge", "create", "test", *scoring)
+        with redirect_stdout(sys.stderr):
+            site.command("challenge", "create", "test", *scoring)
         fill(options.teams, options.submissions)
         site.serve()
-        print(f"{options.teams:,} teams, {options.submissions:,} submissions, {len(cases)} cases")
-        measure(site, options.rounds)
+        size = f"{options.teams:,} teams, {options.submissions:,} submissions, {options.protocol}"
+        print_table([size, "ms", "of /healthz", "target"], measure(site, options.rounds))
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from segboard.problems import Problem, Refused
 
 # On a draw the earlier one wins: commas are also decimal marks.
 SEPARATORS = "\t;|,"
+LARGEST = 1e100  # sums of larger numbers could overflow
 BLANKS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.IGNORECASE)
 THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
@@ -209,4 +210,4 @@ def _number(cell: str) -> float | None:
         return None
     digits = match[1].replace(",", ".")
     number = float(Decimal(digits).scaleb(-2) if match[2] else digits)
-    return number if math.isfinite(number) else None
+    return number if abs(number) < LARGEST else None

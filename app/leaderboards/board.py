@@ -100,7 +100,7 @@ def board_for(
         return Board(part, feedback_for(phase, access.is_organizer, part), hidden=waiting)
     if part not in version.parts:
         raise NotFound("This phase has no private cases.")
-    feedback = feedback_for(phase, access.is_organizer, _treated_as(version, part))
+    feedback = feedback_for(phase, access.is_organizer, part, version)
     key = version.id, part, feedback
     board = _boards().get(key, lambda: _build(db, version, part, feedback), phase.revision)
     if board.analysis == "pending":
@@ -130,19 +130,17 @@ def _boards() -> Memo:
     return Memo(size=64)
 
 
+@cached
+def _rankings() -> Memo:
+    """Most changes to a phase leave its entries alone, and all audiences share their ranks."""
+    return Memo(size=32)
+
+
 def _numbered(phase: Phase, number: int) -> Version:
     for version in phase.versions:
         if version.number == number and version.status in SHOWN_VERSIONS:
             return version
     raise NotFound("This phase has no leaderboard of that version.")
-
-
-def _treated_as(version: Version, part: Part) -> Part:
-    """An old version's public cases are private, if any of them has since been made so."""
-    live = version.phase.version
-    if live is None or live is version or set(live.private_cases).isdisjoint(version.cases(part)):
-        return part
-    return "private"
 
 
 def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Board:
@@ -161,7 +159,10 @@ def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Boa
     attempts = load_attempts(db, version, part)
     entries = choose_entries(db, version, part, attempts)
     ranked = [entry for entry in entries if not entry.unranked]
-    standings = _standings(db, version, part, ranked)
+    inputs = inputs_of(db, version, ranked)
+    standings = _rankings().get(
+        (version.id, part, inputs), lambda: _standings(db, version, part, ranked)
+    )
     rows = [_row(entry, rules, standings.get(entry.name, {}), feedback) for entry in entries]
     is_rounded = feedback.decimals is not None
     return replace(
@@ -171,7 +172,7 @@ def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Boa
         progress=_progress(attempts, rules, feedback),
         by_method=phase.row_per_method,
         analysis="pending" if ranked else "unavailable",
-        inputs=inputs_of(db, version, ranked),
+        inputs=inputs,
         score_ids=score_ids([entry for entry in entries if entry.summary]),
     )
 

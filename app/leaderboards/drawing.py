@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from typing import Self
 
 BLANK = "–"
+DAY = 86400
+TIME_STEPS = (60, 300, 900, 3600, 10800, 21600, DAY, 2 * DAY, *(7 * DAY * 2**n for n in range(20)))
 
 
 def figure(value: float | None, decimals: int) -> str:
@@ -51,11 +53,12 @@ class Axis:
     def of_times(cls, times: Iterable[datetime]) -> Self:
         """In seconds since the epoch, with some room after the last."""
         seconds = [time.timestamp() for time in times]
-        low, span = min(seconds), max((max(seconds) - min(seconds)) * 1.05, 4)
-        form = "%Y-%m-%d" if span > 5 * 86400 else "%b %d %H:%M" if span > 600 else "%H:%M:%S"
-        marks = [low + span * quarter / 4 for quarter in range(5)]
-        ticks = {mark: datetime.fromtimestamp(mark, UTC).strftime(form) for mark in marks}
-        return cls("Submitted (UTC)", low, low + span, ticks)
+        low, high = min(seconds), max(seconds)
+        step = next(step for step in TIME_STEPS if high - low < 4 * step)
+        form = "%Y-%m-%d" if step >= DAY else "%b %d %H:%M"
+        marks = [count * step for count in range(int(low // step), int(high // step) + 2)]
+        ticks = {float(mark): datetime.fromtimestamp(mark, UTC).strftime(form) for mark in marks}
+        return cls("Submitted (UTC)", marks[0], marks[-1], ticks)
 
     def place(self, value: float, start: float, end: float) -> float:
         return round(start + (end - start) * (value - self.low) / (self.high - self.low), 1)

@@ -12,7 +12,9 @@ class StoredAnalysis(Base):
 
     __tablename__ = "analyses"
 
-    version_id: Mapped[int] = mapped_column(ForeignKey("versions.id"), primary_key=True)
+    version_id: Mapped[int] = mapped_column(
+        ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True
+    )
     part: Mapped[Part] = mapped_column(String, primary_key=True)
     # The phase's revision when the worker last looked.
     revision: Mapped[int]
@@ -26,7 +28,9 @@ class StoredAnalysis(Base):
 class StoredCaseTable(Base):
     __tablename__ = "case_tables"
 
-    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"), primary_key=True)
+    phase_id: Mapped[int] = mapped_column(
+        ForeignKey("phases.id", ondelete="CASCADE"), primary_key=True
+    )
     file_name: Mapped[str]
     table: Mapped[dict[str, Any]]
 
@@ -36,7 +40,9 @@ class Scan(Base):
 
     __tablename__ = "scans"
 
-    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id"), primary_key=True)
+    phase_id: Mapped[int] = mapped_column(
+        ForeignKey("phases.id", ondelete="CASCADE"), primary_key=True
+    )
     case_id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str]

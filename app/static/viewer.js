@@ -42,8 +42,10 @@ async function show() {
   const viewer = new niivue.Niivue({
     isNearestInterpolation: true,
     multiplanarShowRender: niivue.SHOW_RENDER.NEVER,
-    crosshairColor: [1, 1, 1, 0.5],
-    crosshairWidth: 0.5,
+    crosshairColor: [1, 1, 1, 1],
+    crosshairWidth: 0.25,
+    crosshairWidthUnit: "percent",
+    fontColor: [0.8, 0.8, 0.8, 1],
     dragAndDropEnabled: false,
     logLevel: "error",
   });
