@@ -204,7 +204,9 @@ def upgrade() -> None:
         sa.Column("phase_id", sa.Integer(), nullable=False),
         sa.Column("file_name", sa.String(), nullable=False),
         sa.Column("table", sa.JSON(none_as_null=True), nullable=False),
-        sa.ForeignKeyConstraint(["phase_id"], ["phases.id"], name=op.f("fk_case_tables_phase_id")),
+        sa.ForeignKeyConstraint(
+            ["phase_id"], ["phases.id"], name=op.f("fk_case_tables_phase_id"), ondelete="CASCADE"
+        ),
         sa.PrimaryKeyConstraint("phase_id", name=op.f("pk_case_tables")),
     )
     op.create_table(
@@ -275,7 +277,9 @@ def upgrade() -> None:
         sa.Column("case_id", sa.String(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("key", sa.String(), nullable=False),
-        sa.ForeignKeyConstraint(["phase_id"], ["phases.id"], name=op.f("fk_scans_phase_id")),
+        sa.ForeignKeyConstraint(
+            ["phase_id"], ["phases.id"], name=op.f("fk_scans_phase_id"), ondelete="CASCADE"
+        ),
         sa.PrimaryKeyConstraint("phase_id", "case_id", "name", name=op.f("pk_scans")),
     )
     op.create_table(
@@ -369,7 +373,7 @@ def upgrade() -> None:
         sa.Column("intervals", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("findings", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(
-            ["version_id"], ["versions.id"], name=op.f("fk_analyses_version_id")
+            ["version_id"], ["versions.id"], name=op.f("fk_analyses_version_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("version_id", "part", name=op.f("pk_analyses")),
     )
