@@ -52,7 +52,10 @@ def test_a_hidden_challenge_answers_as_one_that_does_not_exist(site, hidden, str
         for role in strangers:
             answer = world.call(role, method, path)
             absent = world.call(role, method, path, slug="absent", submission_id=99)
-            assert (answer.status_code, answer.text) == (404, absent.text), (role, method, path)
+            assert (answer.status_code, answer.text) == (absent.status_code, absent.text), path
+            # A submission's address names no challenge, and asks every stranger to sign in.
+            asks_to_sign_in = role == "anonymous" and "{submission_id}" in path
+            assert answer.status_code in ((303, 401) if asks_to_sign_in else (404,)), (role, path)
 
 
 def test_an_organizer_cannot_reach_another_challenges_rows_through_their_own(site):

@@ -1,7 +1,7 @@
 """Two servers that differ only in hidden masks must be impossible to tell apart."""
 
 import itertools
-import re
+from datetime import datetime
 
 import numpy as np
 import pytest
@@ -14,8 +14,6 @@ from tests.server.routes import ALLOWED
 from tests.server.site import Site, archive, masks
 from tests.server.world import CASES, PRIVATE, World
 
-TIME = re.compile(rb"\d{4}-\d\d-\d\d[T ]\d\d:\d\d(:\d\d(\.\d+)?)?")
-UNSTEADY_HEADERS = {"content-length", "x-request-id", "upload-expires"}
 VARIANTS = {
     "leaderboard": [{"part": "private"}, {"version": 1}, {"version": 1, "part": "private"}],
     "analysis": [{"part": "private"}, {"version": 1}],
@@ -24,8 +22,18 @@ VARIANTS = {
 }
 
 
+@pytest.fixture(autouse=True)
+def stopped_clock(monkeypatch):
+    class Stopped(datetime):
+        @classmethod
+        def now(cls, zone):
+            return datetime(2030, 1, 1, tzinfo=zone)
+
+    monkeypatch.setattr("app.db.datetime", Stopped)
+
+
 def everything_shown(world, roles):
-    """Each answer to a GET. Ids are the same on both servers, and times are blanked."""
+    """Each answer to a GET. Ids and times are the same on both servers, so every byte must be."""
     shown = {}
     for method, path in ALLOWED:
         variants = [{}, *(query for word in VARIANTS if word in path for query in VARIANTS[word])]
@@ -33,8 +41,8 @@ def everything_shown(world, roles):
         for role, query, entry in itertools.product(roles, variants, entries):
             if method == "GET":
                 answer = world.call(role, method, path, query, submission_id=entry)
-                headers = {k: v for k, v in answer.headers.items() if k not in UNSTEADY_HEADERS}
-                seen = (answer.status_code, headers, TIME.sub(b"TIME", answer.content))
+                answer.headers.pop("x-request-id", None)
+                seen = (answer.status_code, dict(answer.headers), answer.content)
                 shown[role, path, str(query), entry] = seen
     return shown
 
@@ -54,10 +62,10 @@ def play(app, folder, reference, **settings):
         organizer.api.post(f"{url}/versions", files={"file": archive(reference)})
         organizer.api.post(f"{url}/close")
         world.site.work()
-        # Whatever an organizer's visit computed and cached must not be served to others.
-        everything_shown(world, ["organizer"])
         queue_stale_analyses(db)
         world.site.work()
+        # Whatever an organizer's visit computed and cached must not be served to others.
+        everything_shown(world, ["organizer"])
         shown = everything_shown(world, ["anonymous", "participant"])
         organizer.api.post(f"{url}/reveal")
         return shown, world.site.api.get(f"{url}/leaderboard?part=private").json()["entries"]

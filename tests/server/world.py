@@ -15,6 +15,7 @@ from tests.server.site import archive, masks, nifti
 PATIENTS = [f"patient{number:03}" for number in range(1, 7)]
 CASES = [f"{patient}_frame{frame}" for patient in PATIENTS for frame in ("01", "12")]
 PUBLIC, PRIVATE = CASES[:8], CASES[8:]
+PASSWORD = "a long enough phrase"
 TUS = {"Tus-Resumable": "1.0.0"}
 
 
@@ -23,8 +24,9 @@ class World:
         self.site = site
         self.people = {
             role: site.person(role, may_create_challenges="organizer" in role)
-            for role in (*ROLES[1:], "rival", "third", "invitee")
+            for role in (*ROLES[1:], "rival", "third")
         }
+        self.people["invitee"] = site.person("invitee", password=PASSWORD)
         organizer, participant = self.people["organizer"], self.people["participant"]
         self.phase = site.phase(
             owner=organizer,
@@ -98,7 +100,12 @@ def _request(method, path, query):
         return {"params": needs.get(last, {"case": CASES[0]} if "/viewer" in path else {}) | query}
     if last == "submissions":
         return {"content": archive(masks(1, CASES))}
-    fields = {"invitations": {"user": "outsider"}, "team": {"name": "team-z"}}.get(last, {})
+    fields = {
+        "invitations": {"user": "outsider"},
+        "team": {"name": "team-z"},
+        "organizers": {"name": "outsider"},
+        "sign-in": {"name": "invitee", "password": PASSWORD},
+    }.get(last, {})
     return {"json" if path.startswith("/api/") else "data": fields}
 
 
