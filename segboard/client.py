@@ -1,9 +1,4 @@
-"""Take part in a challenge from Python.
-
->>> with Client("https://example.org/challenges/hearts/phases/main") as phase:  # doctest: +SKIP
-...     receipt = phase.submit("predictions/", method="U-Net")
-...     print(phase.wait(receipt["id"])["summary"])
-"""
+"""Taking part in a challenge from Python."""
 
 import hashlib
 import json
@@ -12,6 +7,7 @@ import re
 import time
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -140,13 +136,14 @@ class Client:
 
     def _upload(self, archive: Path, details: Json, on_progress: OnProgress) -> int:
         size = archive.stat().st_size
-        url = self._start_upload(archive, size, details)
+        answer = self._start_upload(archive, size, details)
+        url = answer.headers["Location"].removeprefix("/api/v1")
 
-        def send_next_part() -> httpx2.Response:
+        def advance(offset: int) -> httpx2.Response:
             state = self._server.send("HEAD", url, headers=TUS)
-            if "Submission-Id" in state.headers:
+            # Half a part is progress too, so it renews the patience.
+            if int(state.headers["Upload-Offset"]) != offset:
                 return state
-            offset = int(state.headers["Upload-Offset"])
             length = min(PART_BYTES, size - offset)
             headers = TUS | {
                 "Upload-Offset": str(offset),
@@ -156,12 +153,11 @@ class Client:
             content = _read(archive, offset, length, lambda sent: on_progress(sent, size))
             return self._server.send("PATCH", url, headers=headers, content=content)
 
-        while True:
-            answer = self._server.persist(send_next_part)
-            if "Submission-Id" in answer.headers:
-                return int(answer.headers["Submission-Id"])
+        while "Submission-Id" not in answer.headers:
+            answer = self._server.persist(partial(advance, int(answer.headers["Upload-Offset"])))
+        return int(answer.headers["Submission-Id"])
 
-    def _start_upload(self, archive: Path, size: int, details: Json) -> str:
+    def _start_upload(self, archive: Path, size: int, details: Json) -> httpx2.Response:
         with archive.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         # Two runs that send one archive under different details must not share an upload.
@@ -172,12 +168,11 @@ class Client:
             for key, value in facts.items()
         )
         headers = TUS | {"Upload-Length": str(size), "Upload-Metadata": metadata}
-        started = self._server.persist(
+        return self._server.persist(
             lambda: self._server.send(
                 "POST", f"{self._phase}/uploads", headers=headers, json=details
             )
         )
-        return started.headers["Location"].removeprefix("/api/v1")
 
     def _add_paper(self, submission_id: int, pdf: bytes) -> None:
         page = f"/submissions/{submission_id}"

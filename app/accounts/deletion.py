@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 
 from app.accounts.models import ApiToken, BrowserSession, OneTimeLink, User
 from app.accounts.passwords import confirm_password
+from app.audit.log import record
 from app.challenges.models import Challenge, Organizer
 from app.db import now
 from app.errors import Conflict
@@ -18,12 +19,14 @@ def delete_account(db: Session, user: User, password: str) -> None:
     _refuse_to_orphan_a_challenge(db, user)
     # No user name has a space in it, so this one is free.
     anonymous = f"deleted user {user.id}"
-    for membership in db.scalars(select(Membership).filter_by(user_id=user.id)).all():
+    memberships = select(Membership).filter_by(user_id=user.id).order_by(Membership.challenge_id)
+    for membership in db.scalars(memberships).all():
         team = membership.team
         if team.is_named_after(user):
             rename_team(db, team, free_name(db, team.challenge_id, anonymous))
         if len(team.memberships) == 1:
             team.affiliation = ""
+        record(db, team.challenge, user, "team.left", team=team.name, account_deleted=True)
         drop_member(db, membership)
     for table in (ApiToken, BrowserSession, OneTimeLink, Invitation, Organizer):
         db.execute(delete(table).filter_by(user_id=user.id))

@@ -49,7 +49,7 @@ def confirm_password(user: User, password: str) -> None:
 
 def change_password(db: Session, user: User, current: str, new: str) -> None:
     confirm_password(user, current)
-    _set_password(db, user, hash_password(new))
+    _set_password(db, user, new)
 
 
 def request_reset(db: Session, address: str, client: str) -> None:
@@ -71,18 +71,17 @@ def request_reset(db: Session, address: str, client: str) -> None:
 
 
 def reset_password(db: Session, code: str, password: str) -> User:
-    password_hash = hash_password(password)
     user = redeem_link(db, code, "reset-password")
     if user.password_hash is not None:
         # Whoever knew the old password could have added other ways in.
         user.oidc_subject = None
         db.execute(delete(ApiToken).filter_by(user_id=user.id))
-    _set_password(db, user, password_hash)
+    _set_password(db, user, password)
     return user
 
 
-def _set_password(db: Session, user: User, password_hash: str) -> None:
-    user.password_hash = password_hash
+def _set_password(db: Session, user: User, password: str) -> None:
+    user.password_hash = hash_password(password)
     end_sessions(db, user)
     cancel_links(db, user, "reset-password")
     if user.email:

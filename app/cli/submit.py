@@ -1,7 +1,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+import sys
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,10 +18,6 @@ if TYPE_CHECKING:
     from segboard.protocols import Protocol
 
 REJECTED, TOO_LOW, NO_VERDICT = 1, 3, 4
-
-
-class NoVerdict(click.ClickException):
-    exit_code = NO_VERDICT
 
 
 @dataclass(frozen=True)
@@ -131,12 +128,15 @@ def submit(
                 with progress_bar("Scoring") as advance:
                     submission = phase.wait(submission["id"], timeout, advance)
     except (ConnectionError, TimeoutError) as error:
-        raise NoVerdict(str(error)) from None
+        click.echo(f"No verdict: {error}", err=True)
+        if as_json:
+            print_json({"problems": [asdict(Problem("", "no_verdict", str(error)))]})
+        sys.exit(NO_VERDICT)
     if as_json:
         print_json(submission)
     else:
         _print(submission)
-    click.get_current_context().exit(_exit_code(submission, floors))
+    sys.exit(_exit_code(submission, floors))
 
 
 def _print(submission: dict[str, Any]) -> None:

@@ -122,7 +122,7 @@ def test_the_account_page_makes_tokens_and_deletes_the_account(site, live, open_
     site.phase()
     page = open_page(live, site.person("user-a", password=PASSWORD))
     page.goto("/account")
-    page.get_by_label("It may").select_option("hearts")
+    page.get_by_label("Access").select_option("hearts")
     fill(page, "Create token", Token_name="cluster")
     token = bearer(page.get_by_role("status").inner_text().partition("=")[2].strip())
     assert site.api.get(f"{CHALLENGE}/phases/main/quota", headers=token).status_code == 200

@@ -208,6 +208,23 @@ def test_a_fault_just_after_the_submission_makes_no_second_one(site, db, person,
     assert (count_submissions(db), stored("archives")) == (1, [SIZE])
 
 
+def test_a_slow_join_keeps_its_lease(site, person, monkeypatch):
+    site.phase()
+    url, read, clock, statuses = started(person), storage().chunks, [now()], []
+    send(person, url, 0, 100)
+    for module in (parts, starting):
+        monkeypatch.setattr(module, "now", lambda: clock[0])
+
+    def slow_chunks(key):
+        for chunk in read(key):
+            clock[0] += parts.JOINING_LEASE * 0.9
+            statuses.append(person.api.head(url).status_code)
+            yield chunk
+
+    monkeypatch.setattr(storage(), "chunks", slow_chunks)
+    assert (send(person, url, 100).status_code, statuses) == (204, [423, 423])
+
+
 def test_a_dead_process_holds_an_upload_only_for_its_lease(site, db, person):
     site.phase()
     url = started(person)
