@@ -26,7 +26,7 @@ from app.submissions.export import Format, export_results
 router = APIRouter(tags=["challenges"])
 
 TOML = "application/toml"
-TOML_BODY = {"requestBody": {"content": {TOML: {"schema": {"type": "string"}}}}}
+TOML_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 
 
 class ChallengeView(NewChallenge):
