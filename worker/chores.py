@@ -14,6 +14,7 @@ from app.submissions.models import Submission
 
 PERIOD_SECONDS = 3600
 CHORES = [
+    "app.uploads.expiry:delete_abandoned_uploads",
     "app.accounts.expiry:delete_expired",
     "app.submissions.retention:delete_old_archives",
     "worker.chores:delete_stray_files",
@@ -27,7 +28,9 @@ def do_chore(db: Session, name: str) -> None:
 
 
 def schedule_chores(db: Session) -> None:
-    scheduled = select(Job.arguments).where(Job.task == do_chore.name, Job.status != "failed")
+    scheduled = select(Job.arguments).where(
+        Job.status.in_(["queued", "running"]), Job.lane == "background", Job.task == do_chore.name
+    )
     for name in {*CHORES} - {arguments["name"] for arguments in db.scalars(scheduled)}:
         enqueue(db, do_chore, delay=PERIOD_SECONDS, name=name)
 

@@ -109,7 +109,8 @@ def is_overdue(db: Session, lane: Lane) -> bool:
 
 
 def renew(db: Session, leases: Collection[str]) -> None:
-    db.execute(update(Job).where(Job.lease.in_(leases)).values(lease_ends_at=lease_end()))
+    held = update(Job).where(Job.status == "running", Job.lease.in_(leases))
+    db.execute(held.values(lease_ends_at=lease_end()))
 
 
 def finish(db: Session, claim: Claim) -> bool:

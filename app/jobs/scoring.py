@@ -2,11 +2,13 @@
 
 import logging
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import count, pairwise, repeat
+from typing import Any
 
-from sqlalchemy import delete, distinct, func, select, tuple_
+from sqlalchemy import Select, delete, distinct, func, insert, select, tuple_
 from sqlalchemy.orm import Session
 
+from app.challenges.models import Version
 from app.db import now
 from app.jobs.background import job_key
 from app.jobs.doorbell import ring_after_commit
@@ -33,8 +35,15 @@ def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
     """Queue a score, behind all live submissions if `background`. The caller commits."""
     db.flush()
     cancel_score(db, score.id)
-    enqueue_cases(db, score, range(_case_count(score)), RESCORING if background else LIVE)
+    enqueue_cases(db, score, range(_case_count(score.version)), RESCORING if background else LIVE)
     log.info("Score queued", extra={"submission": score.submission_id})
+
+
+def enqueue_rescoring(db: Session, version: Version) -> None:
+    """Queue all of a new version's scores at once. The caller commits."""
+    cases = range(_case_count(version))
+    waiting = db.scalars(select(Score.id).filter_by(version_id=version.id, status="queued"))
+    _insert(db, [_job(score_id, cases, RESCORING, turn=score_id) for score_id in waiting])
 
 
 def enqueue_cases(
@@ -47,40 +56,62 @@ def enqueue_cases(
     team_id = score.submission.team_id
     owner = f"team {team_id}" if team_id else f"user {score.submission.user_id}"
     active = (Job.status.in_(["queued", "running"]), Job.lane == "scoring")
-    peers = (*active, Job.priority == priority)
-    figures = [
+    live = (*active, Job.priority == LIVE)
+    figures: list[Select[Any]] = [
         select(func.sum(WorkerRecord.processes)).where(WorkerRecord.alive_until > now()),
         select(func.count()).where(*active, Job.priority <= priority),
-        select(func.min(Job.turn)).where(*peers),
-        select(func.max(Job.turn)).where(*peers, Job.owner == owner),
+        select(func.min(Job.turn)).where(*live),
+        select(func.max(Job.turn)).where(*live, Job.owner == owner),
     ]
-    capacity, busy, current_turn, own_turn = db.execute(
-        select(*(func.coalesce(figure.scalar_subquery(), 0) for figure in figures))
-    ).one()
+    columns: list[Any] = [func.coalesce(figure.scalar_subquery(), 0) for figure in figures]
+    capacity, busy, current_turn, own_turn = list(db.execute(select(*columns)).one())
     shares = max(1, min(capacity - busy + is_remainder, len(cases) // SMALLEST_SHARE))
-    bounds = [cases.start + len(cases) * share // shares for share in range(shares + 1)]
-    for share, (start, stop) in enumerate(pairwise(bounds)):
-        arguments = {"score_id": score.id, "start": start, "stop": stop, "priority": priority}
-        db.add(
-            Job(
-                lane="scoring",
-                task=SCORE_CASES,
-                arguments=arguments,
-                key=job_key(SCORE_CASES, arguments),
-                priority=priority,
-                turn=max(current_turn, own_turn) + 1 + share,
-                owner=owner,
-                score_id=score.id,
-                case_count=stop - start,
-            )
-        )
-    ring_after_commit(db)
+    bounds = [len(cases) * share // shares for share in range(shares + 1)]
+    # Nobody waits for one rescoring more than for another, so they go in order, each to its end.
+    turns = count(max(current_turn, own_turn) + 1) if priority == LIVE else repeat(score.id)
+    parts = (cases[start:stop] for start, stop in pairwise(bounds))
+    _insert(db, [_job(score.id, part, priority, next(turns), owner) for part in parts])
+
+
+def _job(score_id: int, cases: range, priority: int, turn: int, owner: str = "") -> dict[str, Any]:
+    arguments = {
+        "score_id": score_id,
+        "start": cases.start,
+        "stop": cases.stop,
+        "priority": priority,
+    }
+    return {
+        "lane": "scoring",
+        "task": SCORE_CASES,
+        "arguments": arguments,
+        "key": job_key(SCORE_CASES, arguments),
+        "priority": priority,
+        "turn": turn,
+        "owner": owner,
+        "score_id": score_id,
+        "case_count": len(cases),
+    }
+
+
+def _insert(db: Session, jobs: list[dict[str, Any]]) -> None:
+    if jobs:
+        db.execute(insert(Job), jobs)
+        ring_after_commit(db)
 
 
 def cancel_score(db: Session, score_id: int) -> None:
     """Drop a score's jobs and partial results. A worker that is on one can no longer record."""
-    db.execute(delete(Job).where(Job.score_id == score_id))
-    db.execute(delete(Batch).where(Batch.score_id == score_id))
+    _cancel(db, [score_id])
+
+
+def cancel_scores(db: Session, version: Version) -> None:
+    _cancel(db, select(Score.id).filter_by(version_id=version.id))
+
+
+def _cancel(db: Session, scores: list[int] | Select[int]) -> None:
+    for table in (Job, Batch):
+        doomed = delete(table).where(table.score_id.in_(scores))
+        db.execute(doomed, execution_options={"synchronize_session": False})
 
 
 def progress_of(db: Session, score_id: int) -> Progress | None:
@@ -88,16 +119,18 @@ def progress_of(db: Session, score_id: int) -> Progress | None:
     jobs = db.scalars(select(Job).where(Job.score_id == score_id, Job.status != "failed")).all()
     if not jobs:
         return None
-    total = _case_count(db.get_one(Score, score_id))
+    total = _case_count(db.get_one(Score, score_id).version)
     done = total - sum(job.case_count for job in jobs)
     if done or any(job.status == "running" for job in jobs):
         return Progress(None, done, total)
     first = min((job.priority, job.turn, job.id) for job in jobs)
     ahead = select(func.count(distinct(Job.score_id))).where(
-        Job.status == "queued", tuple_(Job.priority, Job.turn, Job.id) < first
+        Job.status == "queued",
+        Job.lane == "scoring",
+        tuple_(Job.priority, Job.turn, Job.id) < first,
     )
     return Progress(db.execute(ahead).scalar_one() + 1, done, total)
 
 
-def _case_count(score: Score) -> int:
-    return score.version.public_count + score.version.private_count
+def _case_count(version: Version) -> int:
+    return version.public_count + version.private_count

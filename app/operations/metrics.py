@@ -89,8 +89,8 @@ class _Installation(Collector):
 
         jobs = GaugeMetricFamily("segboard_jobs", "Jobs that are due", labels=["lane", "status"])
         kinds = select(Job.lane, Job.status, func.count()).group_by(Job.lane, Job.status)
-        for lane, status, count in self.db.execute(kinds.where(is_due())):
-            jobs.add_metric([lane, status], count)
+        for lane, job_status, count in self.db.execute(kinds.where(is_due())):
+            jobs.add_metric([lane, job_status], count)
         yield jobs
 
         waiting = select(func.min(Job.run_after)).where(Job.status == "queued", is_due())

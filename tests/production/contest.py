@@ -1,8 +1,6 @@
 """A small synthetic challenge, with any number of entries that all score differently."""
 
 import gzip
-import io
-import zipfile
 
 import nibabel
 import numpy as np
@@ -10,6 +8,7 @@ import numpy as np
 import segboard
 from app.database import session
 from app.submissions.models import Submission
+from tests.hostile import zipped
 
 PROTOCOL = """
 name = "blocks"
@@ -34,14 +33,6 @@ def mask_file(*seed, side=32, label=2):
         bounds = chance.integers(margin, margin + side // 6, (3, 2))
         mask[tuple(slice(low, side - high) for low, high in bounds)] = value
     return gzip.compress(nibabel.Nifti1Image(mask, np.diag([2, 2, 3, 1])).to_bytes(), 1)
-
-
-def zipped(files):
-    buffer = io.BytesIO()
-    with zipfile.ZipFile(buffer, "w") as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return buffer.getvalue()
 
 
 class Contest:

@@ -16,7 +16,8 @@ from app.jobs.models import Batch, Job, WorkerRecord
 from app.jobs.scoring import Progress, enqueue_score, progress_of
 from app.storage import StorageUnavailable, storage
 from app.submissions.models import Score
-from tests.production.contest import mask_file, stored_summary, zipped
+from tests.hostile import zipped
+from tests.production.contest import mask_file, stored_summary
 from worker import scoring
 from worker.execution import attempt, execute
 from worker.inline import run_queued_jobs

@@ -3,6 +3,9 @@
 import json
 import signal
 
+import numpy as np
+
+from tests import hostile
 from tests.processes import Installation
 from tests.production.contest import Contest, stored_summary
 from tests.production.faults import filled, small_disk
@@ -69,3 +72,25 @@ def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path):
         after = site.submit(team, contest.archive(2))
         assert [site.outcome(team, n)["status"] for n in (before, after)] == ["scored"] * 2
         assert site.query("SELECT count(*) FROM submissions") == [(2,)]
+
+
+def test_hostile_archives_are_rejected_within_2_gib_and_scoring_goes_on(tmp_path):
+    archives = [
+        hostile.inflating_member("case_000", (32, 32, 32), np.diag([2, 2, 3, 1])),
+        hostile.giant_header("case_000"),
+        hostile.many_members(),
+    ]
+    with Installation(tmp_path, process_memory="2GiB", case_seconds=5) as site:
+        contest, team = Contest(site, cases=1), site.add_user("team-a")
+        server = site.serve()
+        codes, processes = [], set()
+        for entry, archive in enumerate(archives, 1):
+            bad, good = site.submit(team, archive), site.submit(team, contest.archive(entry))
+            rejected = site.outcome(team, bad)
+            assert rejected["status"] == "rejected"
+            codes += [problem["code"] for problem in rejected["problems"]]
+            assert site.outcome(team, good)["status"] == "scored"
+            processes.update(server.job_processes())
+        # The reader refused each by itself: the process never had to be killed for a limit.
+        assert codes == ["too_large", "wrong_shape", "too_many_members"]
+        assert len(processes) == 1

@@ -1,0 +1,58 @@
+"""Memory and pace of `segboard serve` over many submissions: `python -m benchmarks.endurance`."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from benchmarks.datasets import SOURCES, large_set
+from benchmarks.harness import ms, print_table
+from benchmarks.servers import create_challenge, wait_until_scored, zip_of
+from tests.processes import Installation
+
+CASES = 10
+QUOTA = 5
+STEPS = 5
+
+
+def rows(site: Installation, submissions: int) -> Iterator[list[object]]:
+    reference, predictions = large_set("BraTS", CASES)
+    create_challenge(site, "test", reference, SOURCES["BraTS"].surface_protocol)
+    server, archive = site.serve(), zip_of(predictions)
+    step, start, watched = submissions // STEPS, time.perf_counter(), None
+    for number in range(submissions):
+        if number % QUOTA == 0:
+            team = site.add_user(f"team-{number}")
+        wait_until_scored(site, site.submit(team, archive))
+        site.http.get("/challenges/test/phases/main/leaderboard").raise_for_status()
+        if (number + 1) % step == 0:
+            # The same processes throughout: one that was replaced would hide its growth.
+            watched = watched or [
+                server,
+                *server.job_processes(),
+                server.job_processes("background")[0],
+            ]
+            sizes = [f"{process.memory_info().rss / 1e6:.0f}" for process in watched]
+            yield [f"{number + 1:,}", *sizes, ms((time.perf_counter() - start) / step)]
+            start = time.perf_counter()
+    assert site.query("SELECT DISTINCT status FROM submissions") == [("scored",)]
+
+
+@click.command()
+@click.option("--submissions", default=2000)
+def main(submissions: int) -> None:
+    header = [
+        f"submissions of {CASES} cases",
+        "web, MB",
+        "scoring, MB",
+        "background, MB",
+        "ms each",
+    ]
+    with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
+        print_table(header, list(rows(site, submissions)))
+
+
+if __name__ == "__main__":
+    main()

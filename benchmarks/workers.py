@@ -1,0 +1,54 @@
+"""One 250-case submission on one worker and on two: `python -m benchmarks.workers`."""
+
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from benchmarks.datasets import SOURCES, large_set
+from benchmarks.harness import ms, print_table, times
+from benchmarks.servers import create_challenge, wait_until_idle, wait_until_scored, zip_of
+from tests.processes import scaled_out
+
+ROUNDS = 4
+
+
+def rows(folder: Path, cases: int) -> Iterator[list[str]]:
+    with scaled_out(folder) as (site, _, _):
+        archives = {}
+        for name in ("BraTS", "KiTS"):
+            reference, predictions = large_set(name, cases)
+            for protocol in (SOURCES[name].dice_protocol, SOURCES[name].surface_protocol):
+                create_challenge(site, protocol, reference, protocol)
+                archives[protocol] = zip_of(predictions)
+        site.serve()
+        workers, seconds = [], {protocol: [] for protocol in archives}
+        for count in (1, 2):
+            workers.append(site.start("worker"))
+            for protocol, archive in archives.items():
+                team = site.add_user(f"team-{count}-{protocol}")
+                rounds = []
+                for _ in range(ROUNDS):
+                    wait_until_idle(*workers)
+                    number = site.submit(team, archive, protocol)
+                    start = time.perf_counter()
+                    wait_until_scored(site, number)
+                    rounds.append(time.perf_counter() - start)
+                    assert site.submission(team, number)["status"] == "scored"
+                seconds[protocol].append(min(rounds))
+    for protocol, (one, two) in seconds.items():
+        yield [f"`{protocol}`", ms(one), ms(two), times(one / two)]
+
+
+@click.command()
+@click.option("--cases", default=250)
+def main(cases: int) -> None:
+    header = [f"{cases} cases, from the 202 to scored", "one worker, ms", "two, ms", "gain"]
+    with tempfile.TemporaryDirectory() as folder:
+        print_table(header, list(rows(Path(folder), cases)))
+
+
+if __name__ == "__main__":
+    main()
