@@ -27,7 +27,7 @@ def peer_rows(name: str, most_pairs: int | None) -> Iterator[list[str]]:
 
     results = ours(with_hd95)
     for boxed in (False, True):
-        # On whole volumes MedPy is tens of times slower than the rest: minutes for a large CT.
+        # MedPy would take two distance transforms of the whole volume for each region.
         peers = [peer for peer in PEERS if boxed or peer != "MedPy"]
         seconds = side_by_side(
             {

@@ -78,6 +78,7 @@ class RegionShapes:
         return value
 
     def _prepared(self, name: str, build: Callable[[], Arrays]) -> Arrays:
+        """Prepared references outlive releases: a new layout of the arrays needs a new name."""
         return self._case.prepared(f"{name}-region-{self._index}", build)
 
     def _prepared_surfaces(
