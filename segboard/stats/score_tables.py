@@ -1,5 +1,6 @@
 """Per-case tables, one for each entry, lined up so that all are ranked on the same cases."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from segboard.metrics.registry import find_metric
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 from segboard.protocols.metric_spec import MetricSpec
+from segboard.protocols.model import WHOLE_CASE
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN, Column, Floats, Scores, mean_of_defined
 from segboard.tables import Table, read_table
@@ -22,7 +24,10 @@ Missing = Literal["refuse", "skip", "worst"]
 
 UNNAMED_METRIC = "score"
 # Rows and columns that people add to a table, and that are no case or region.
-SUMMARIES = {"mean", "average", "avg", "median", "std", "sd", "stdev", "total", "sum", "overall"}
+SUMMARY = re.compile(
+    r"(mean|average|avg|median|std|sd|stdev|min|max|total|sum|overall)([ .:]+(±.*|dev|dice|score))?:?",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,8 @@ def line_up(
     """Without a protocol, entries are ranked by the mean of the first metric."""
     tables = _each(lambda path: read_table(path.read_bytes(), str(path)), files.values())
     rules = Rules.of(protocol) if protocol else _plain_rules(tables[0])
-    read = _each(lambda table: _read(table, rules, protocol), tables)
+    spelled = {region.casefold(): region for region in protocol.regions} if protocol else {}
+    read = _each(lambda table: _read(table, rules, protocol, spelled), tables)
     cases = sorted({case for entry in read for case in entry.cases})
     columns = list(dict.fromkeys(column for entry in read for column in entry.columns))
     values = np.stack([entry.spread(cases, columns) for entry in read])
@@ -114,15 +120,26 @@ def _each(read: Callable[[T], U], sources: Iterable[T]) -> list[U]:
     return results
 
 
-def _read(table: Table, rules: Rules, protocol: Protocol | None) -> _Entry:
+def _read(table: Table, rules: Rules, protocol: Protocol | None, spelled: dict[str, str]) -> _Entry:
+    """`spelled` collects how each region was first written, so that letter case does not matter."""
     found = {_column(table, name, rules): at for at, name in enumerate(table.header[1:])}
     columns: dict[Column, int] = {}
+    left_out = []
     for metric in rules.metrics_used:
-        own = {region: at for (name, region), at in found.items() if name == metric}
-        regions = {name: at for name, at in own.items() if name.lower() not in SUMMARIES}
+        stated = protocol.regions_of(metric) if protocol else ()
+        own = {
+            region if region in stated else spelled.setdefault(region.casefold(), region): at
+            for (name, region), at in found.items()
+            if name.casefold() == metric.casefold()
+        }
+        regions = {
+            name: at for name, at in own.items() if name in stated or not SUMMARY.fullmatch(name)
+        }
         if own and not regions and not protocol:
-            regions = {"all": next(iter(own.values()))}
-        expected = protocol.regions_of(metric) if protocol else regions
+            regions = {WHOLE_CASE: next(iter(own.values()))}
+        else:
+            left_out += [name for name in own if name not in regions and name != MEAN]
+        expected = stated or regions
         if not regions or set(expected) != set(regions):
             wanted = ", ".join(f"{metric}/{region}" for region in expected or ["REGION"])
             message = f"the ranking needs the columns {wanted}, and no other region of {metric}."
@@ -130,11 +147,12 @@ def _read(table: Table, rules: Rules, protocol: Protocol | None) -> _Entry:
         columns |= {(metric, region): regions[region] for region in expected}
 
     numbers = table.numbers()
-    cases = {case: row for case, row in numbers.items() if case.lower() not in SUMMARIES}
+    cases = {case: row for case, row in numbers.items() if not SUMMARY.fullmatch(case)}
     if not cases:
         raise Refused.because("empty_table", "has no row for a case.", table.file)
-    notes = [f"The row {name!r} is no case, and was left out." for name in numbers - cases.keys()]
-    return _Entry(table.file, cases, columns, sorted(notes))
+    left_out += [name for name in numbers if name not in cases]
+    notes = [f"{name!r} was taken as a summary, and left out." for name in left_out]
+    return _Entry(table.file, cases, columns, notes)
 
 
 def _column(table: Table, heading: str, rules: Rules) -> Column:

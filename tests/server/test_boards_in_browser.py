@@ -43,7 +43,7 @@ def assert_fits_a_phone(page):
 def contest(site):
     organizer = site.person("organizer")
     phase = site.phase(owner=organizer, feedback="per_case")
-    sent = enter(site, phase, beta=[eroded(0)], gamma=[masks(1)], alpha=[eroded(6)])
+    sent = enter(site, phase, beta=[eroded(0)], gamma=[masks(1)], alpha=[eroded(2)])
     return organizer, phase, sent["gamma"][0]
 
 
@@ -53,7 +53,7 @@ def test_sorting_and_filtering_need_no_script(browser, live, contest):
         page = context.new_page()
         page.goto(f"{phase.url}/leaderboard")
         teams = page.locator("tbody th")
-        expect(teams).to_have_text(["beta", "gamma", "alpha"])
+        expect(teams).to_have_text(["beta", "alpha", "gamma"])
         page.get_by_role("link", name="Team").click()
         expect(teams).to_have_text(["alpha", "beta", "gamma"])
         page.get_by_role("link", name="Team").press("Enter")

@@ -8,6 +8,7 @@ from click.testing import CliRunner
 from scipy import stats
 
 from app.cli import main
+from segboard.protocols import load_protocol
 
 
 def compare(*arguments):
@@ -80,12 +81,12 @@ def test_missing_values_refuse_or_are_handled_alike_for_all(write):
 
 
 def test_spreadsheet_forms_rank_like_the_clean_table(write):
-    saved = "\ufeffResults, final;;\r\n\r\ncase;liver;spleen;Mean\r\nc1;0,8;;0,8\r\n;;;\r\n"
+    saved = "\ufeffResults, final;;\r\n\r\ncase;Liver;Spleen;Mean\r\nc1;0,8;;0,8\r\n;;;\r\n"
     saved += "c2;0,6;0,8;0,7\r\nc3;0,2;0,4;0,3\r\nAverage;0,53;0,6;0,6\r\n"
     found = compare(*write(clean=GAPPY["full"], saved=saved))
     assert [entry["rank"] for entry in found["ranking"]] == [1, 1]
     assert (found["pairs"][0]["p"], found["kendall_tau"]) == (1, None)
-    assert "'Average'" in found["notes"][0]
+    assert [note.split()[0] for note in found["notes"][:2]] == ["'Mean'", "'Average'"]
 
 
 def brats_table(*cases):
@@ -108,6 +109,17 @@ def test_the_worst_distance_is_the_protocols(write):
     a, b = (text.replace("hd95", "lesion_hd95") for text in texts)
     found = compare(*write(a=a, b=b), "--protocol", "brats2023", "--missing", "worst")
     assert [pair["median_difference"] for pair in found["pairs"]] == [0.45, -186]
+
+
+def test_a_blank_is_no_gap_where_the_protocol_leaves_empty_regions_undefined(write):
+    header = [
+        "case",
+        *(f"{m}/{r}" for m in ("dice", "nsd") for r in load_protocol("amos22").regions),
+    ]
+    careful, hasty = (f"{','.join(header)}\nc1{(first + ',0.5' * 14) * 2}" for first in (",", ",0"))
+    tables = write(careful=careful, hasty=hasty)
+    assert compare(*tables)["problems"][0]["code"] == "missing_case"
+    assert scores(compare(*tables, "--protocol", "amos22")) == {"careful": 1, "hasty": 2}
 
 
 def test_lower_is_better_for_a_distance(write):
