@@ -139,7 +139,10 @@ def test_clinical_indices_from_voxel_counts(tmp_path):
 
 
 def test_one_patient_has_a_bias_but_no_correlation_or_limits(tmp_path):
-    folder = save(tmp_path / "r", {"a_ED": heart(400, 400, 400), "a_ES": heart(100, 100, 400)})
+    full, emptied = heart(400, 400, 400), heart(100, 100, 400)
+    # Two hearts that merely share the start of their names are not one patient's frames.
+    cases = {"a_frame01": full, "a_frame09": emptied, "case_01": full, "case_02": emptied}
+    folder = save(tmp_path / "r", cases)
     index = segboard.score(folder, folder, "acdc").clinical["lv_ejection_fraction"]
     assert index["patients"] == {"a": pytest.approx([75, 75])}
     assert (index["bias"], index["correlation"], index["limits_of_agreement"]) == (0, None, None)
