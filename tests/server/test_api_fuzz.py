@@ -12,6 +12,7 @@ from schemathesis.checks import not_a_server_error
 from tests.server.world import Snapshot, World
 
 EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 6))
+schemathesis.serializer.alias("application/offset+octet-stream", "application/octet-stream")
 
 
 def test_no_request_to_the_api_makes_a_server_error(site, live, tmp_path):
