@@ -16,6 +16,7 @@ from benchmarks.harness import (
     times,
     use_one_core,
 )
+from segboard.io.nifti import parse_header
 
 
 def dice_row(name: str) -> list[str]:
@@ -25,6 +26,7 @@ def dice_row(name: str) -> list[str]:
     answers = {}
 
     def ours() -> None:
+        parse_header.cache_clear()  # nothing is carried over from the round before
         results = (segboard.score(*pair, protocol, jobs=1) for pair in pairs)
         answers["segboard"] = [[r.summary["dice"][n] for n in protocol.labels] for r in results]
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from segboard.compiled import kernel
@@ -11,7 +12,7 @@ Starts = NDArray[np.int32]
 Classes = NDArray[np.uint16]
 Shape = tuple[int, int, int]
 
-WORDS_A_STRIDE = 16
+WORDS_A_STRIDE = 64
 
 
 @kernel
@@ -28,32 +29,38 @@ def scan(
     `position` is the index of the first value, and `count` the number of runs so far, at least
     one. Returns the new number.
     """
-    lanes = 64 // bits
-    lane_mask = ~np.uint64(0) >> np.uint64(64 - bits)
+    one, lanes, lane_shift = np.uint64(1), 64 // bits, trailing_zeros(np.uint64(bits))
+    # A word goes up one lane in two steps, because a shift by 64 is undefined.
+    up, down = np.uint64(bits - 1), np.uint64(64 - bits)
+    lane_mask = ~np.uint64(0) >> down
     spread = ~np.uint64(0) // lane_mask
     current = values[count - 1]
-    unchanged = current * spread
     for first in range(0, len(words), WORDS_A_STRIDE):
-        last = min(first + WORDS_A_STRIDE, len(words))
-        if last - first == WORDS_A_STRIDE:
-            # A fixed length and unsigned indices let this become a few vector instructions.
-            difference = np.uint64(0)
+        # One bit for each word that may hold a change.
+        suspects = ~np.uint64(0) >> np.uint64(max(0, first + WORDS_A_STRIDE - len(words)))
+        if first and first + WORDS_A_STRIDE <= len(words):
+            # With a fixed length and unsigned indices, these two loops become vector instructions.
+            unchanged, difference = current * spread, np.uint64(0)
             for step in range(WORDS_A_STRIDE):
                 difference |= words[np.uint64(first + step)] ^ unchanged
             if not difference:
                 continue
-        for index in range(first, last):
+            suspects = np.uint64(0)
+            for step in range(WORDS_A_STRIDE):
+                word, before = words[np.uint64(first + step)], words[np.uint64(first + step - 1)]
+                suspects |= np.uint64(word != word << up << one | before >> down) << np.uint64(step)
+        while suspects:
+            index = first + np.int64(trailing_zeros(suspects))
+            suspects &= suspects - one
             word = words[np.uint64(index)]
-            if word == unchanged:
-                continue
-            for lane in range(lanes):
-                value = (word >> np.uint64(lane * bits)) & lane_mask
-                # Always written, and kept only on a change: a branch here is unpredictable.
-                starts[np.uint64(count)] = position + index * lanes + lane
-                values[np.uint64(count)] = value
-                count += value != current
-                current = value
-            unchanged = current * spread
+            changes = word ^ (word << up << one | current)
+            while changes:
+                lane = trailing_zeros(changes) >> lane_shift
+                changes &= ~(lane_mask << (lane << lane_shift))
+                current = word >> (lane << lane_shift) & lane_mask
+                starts[np.uint64(count)] = position + index * lanes + np.int64(lane)
+                values[np.uint64(count)] = current
+                count += 1
     return count
 
 

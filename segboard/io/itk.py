@@ -64,7 +64,8 @@ def read_itk(path: Path, is_nrrd: bool, limits: Limits) -> tuple[Volume, dict[st
     volume = Volume(
         shape, dtype, array_reader(load), affine=LPS_TO_RAS @ affine, spacing=triple(spacing)
     )
-    return volume, {key: reader.GetMetaData(key) for key in reader.GetMetaDataKeys()}
+    keys = filter(str.isascii, reader.GetMetaDataKeys())
+    return volume, {key: reader.GetMetaData(key) for key in keys}
 
 
 def _find_data(path: Path, is_nrrd: bool, limits: Limits) -> tuple[int, bool]:

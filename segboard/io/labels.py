@@ -35,7 +35,7 @@ def read_labels(
     classifier = _Classifier(volume, classes, protocol.is_binary and not is_reference)
     chunks = volume.chunks(CHUNK_BYTES // volume.dtype.itemsize)
     mask = Runs.from_chunks(shape, volume.dtype, chunks, classifier.classify)
-    if classifier.unknown == {255} and protocol.is_binary and classifier.only_background_known:
+    if classifier.unknown == {255} and protocol.is_binary and not classifier.has_known_label:
         return mask.relabelled(np.arange(UNKNOWN + 1) > 0), ["255 was taken as foreground"]
     if classifier.unknown:
         raise _unknown_labels(classifier.unknown, protocol, volume, is_reference)
@@ -48,7 +48,7 @@ class _Classifier:
         self._table = np.full(max(classes) + 2, UNKNOWN, np.uint16)
         self._table[list(classes)] = list(classes.values())
         self.unknown: set[int] = set()
-        self.only_background_known = True
+        self.has_known_label = False
         self.rounded = False
 
     def classify(self, values: NDArray[Any]) -> NDArray[np.uint16]:
@@ -56,13 +56,15 @@ class _Classifier:
             values = self._whole(self._volume.scaled(values))
         values = values.astype(np.int64)
         classes = self._table.take(values, mode="clip")
-        if values.min() < 0 or classes.max() == UNKNOWN:
+        highest = classes.max()
+        if highest == UNKNOWN or values.min() < 0:
             classes[values < 0] = UNKNOWN
             self.unknown.update(np.unique(values[classes == UNKNOWN]).tolist())
             if len(self.unknown) > MOST_UNKNOWN_VALUES:
                 raise _not_a_mask(min(self.unknown), max(self.unknown))
-        if self.only_background_known:
-            self.only_background_known = not classes[classes != UNKNOWN].any()
+            self.has_known_label |= bool(classes[classes != UNKNOWN].any())
+        else:
+            self.has_known_label |= bool(highest)
         return classes
 
     def _whole(self, values: NDArray[Any]) -> NDArray[Any]:

@@ -93,10 +93,14 @@ class Matcher:
         self._longest = max(map(len, [*self._by_words, *self._by_heart_phase]), default=0)
 
     def case_of(self, file: str) -> str | None:
-        for rule in (self._same_id, self._contained_id, self._heart_phase, self._same_number):
-            for text in (names.stem(file), names.folder(file)):
-                if len(cases := rule(text)) == 1:
-                    return cases.pop()
+        stem, folder = names.stem(file), names.folder(file)
+        rules = (self._same_id, self._contained_id, self._heart_phase)
+        tries = [(rule, text) for rule in rules for text in (stem, folder)]
+        # A file with a number of its own never takes that of a folder such as `fold_1`.
+        tries.append((self._same_number, stem if re.search(r"\d", stem) else folder))
+        for rule, text in tries:
+            if len(cases := rule(text)) == 1:
+                return cases.pop()
         return None
 
     def _same_id(self, text: str) -> set[str]:

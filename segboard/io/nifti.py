@@ -2,13 +2,16 @@
 
 import logging
 import math
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
+from numpy.typing import NDArray
 
-from segboard.grid import triple
+from segboard.grid import Spacing, triple
 from segboard.io.streams import Stream, read_exactly
 from segboard.io.volume import Volume, stream_reader
 from segboard.limits import Limits
@@ -24,40 +27,59 @@ MM_A_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; anything else is taken 
 _REPAIRS = logging.Logger("nibabel's routine repairs of a header", logging.CRITICAL + 1)
 
 
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int
+    affine: NDArray[np.float64] | None
+    spacing: Spacing
+    scaling: tuple[float, float] | None
+
+
 def read_nifti(stream: Stream, voxels: Stream | None, limits: Limits) -> Volume:
     """`voxels` is the `.img` of a pair; a single file has them after its header."""
-    start = read_exactly(stream, 4)
-    if start not in HEADERS:
+    block = read_exactly(stream, 4)
+    if block not in HEADERS:
         raise Refused.because("bad_header", "is not a NIfTI file, whatever its name says.")
-    kind = HEADERS[start]
-    header = kind(start + read_exactly(stream, kind.sizeof_hdr - 4), check=False)
-    if voxels and header["magic"] not in (kind.pair_magic, kind.single_magic):
-        # Analyze 7.5 is the same pair of files, with no orientation.
-        header["magic"], header["sform_code"], header["qform_code"] = kind.pair_magic, 0, 0
+    block += read_exactly(stream, HEADERS[block].sizeof_hdr - 4)
     try:
-        with np.errstate(all="ignore"):
-            header.check_fix(logger=_REPAIRS, error_level=logging.ERROR)
-            shape, dtype = header.get_data_shape(), header.get_data_dtype()
-            slope, intercept = header.get_slope_inter()
-            offset = header.get_data_offset()
-            unit = MM_A_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
-            is_oriented = header["sform_code"] or header["qform_code"]
-            affine = np.diag([unit] * 3 + [1]) @ header.get_best_affine() if is_oriented else None
-            spacing = header["pixdim"][1:4].astype(np.float64) * unit
+        header = parse_header(block, is_pair=voxels is not None)
     except (HeaderDataError, ValueError, OverflowError) as error:
         raise Refused.because("bad_header", f"has a damaged NIfTI header: {error}.") from None
-    if not 0 <= offset <= limits.header_bytes:
-        message = f"has its voxels at byte {offset:,}; a header may have {limits.header_bytes:,}."
+    if not 0 <= header.offset <= limits.header_bytes:
+        message = f"has a header of {header.offset:,} bytes; the limit is {limits.header_bytes:,}."
         raise Refused.because("bad_header", message)
     data = voxels or stream
-    read_exactly(data, offset if voxels else max(offset - kind.sizeof_hdr, 4))
-    is_scaled = slope is not None and (slope, intercept) != (1, 0)
+    read_exactly(data, header.offset if voxels else max(header.offset - len(block), 4))
     return Volume(
-        shape,
-        dtype,
-        stream_reader(data, dtype, math.prod(shape), limits.header_bytes),
-        affine=affine,
-        spacing=triple(spacing),
-        scaling=(slope, intercept) if is_scaled else None,
-        notes=["the header's scl_slope and scl_inter were applied"] if is_scaled else [],
+        header.shape,
+        header.dtype,
+        stream_reader(data, header.dtype, math.prod(header.shape), limits.header_bytes),
+        affine=header.affine,
+        spacing=header.spacing,
+        scaling=header.scaling,
+        notes=["the header's scl_slope and scl_inter were applied"] if header.scaling else [],
+    )
+
+
+# Parsing costs a tenth of scoring a brain, and a reference's header is read twice.
+@lru_cache(maxsize=4096)
+@np.errstate(all="ignore")
+def parse_header(block: bytes, *, is_pair: bool) -> Header:
+    kind = HEADERS[block[:4]]
+    header = kind(block, check=False)
+    if is_pair and header["magic"] not in (kind.pair_magic, kind.single_magic):
+        # Analyze 7.5 is the same pair of files, with no orientation.
+        header["magic"], header["sform_code"], header["qform_code"] = kind.pair_magic, 0, 0
+    header.check_fix(logger=_REPAIRS, error_level=logging.ERROR)
+    slope, intercept = header.get_slope_inter()
+    unit = MM_A_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    is_oriented = header["sform_code"] or header["qform_code"]
+    return Header(
+        header.get_data_shape(),
+        header.get_data_dtype(),
+        header.get_data_offset(),
+        np.diag([unit] * 3 + [1]) @ header.get_best_affine() if is_oriented else None,
+        triple(header["pixdim"][1:4].astype(np.float64) * unit),
+        (slope, intercept) if slope is not None and (slope, intercept) != (1, 0) else None,
     )

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import IO, Any, cast
 
-from isal import igzip, igzip_lib
+from isal import igzip_lib, isal_zlib
 
 from segboard.problems import Refused
 
@@ -45,8 +45,11 @@ def read_exactly(stream: Stream, size: int) -> bytes:
 
 def inflated(stream: Stream) -> Stream:
     """The stream's contents, whether or not it is gzip: names are often wrong about that."""
-    is_gzip = cast(io.BufferedReader, stream).peek(2)[:2] == GZIP_MAGIC
-    return cast(Stream, igzip.IGzipFile(fileobj=stream, mode="rb")) if is_gzip else stream
+    if cast(io.BufferedReader, stream).peek(2)[:2] != GZIP_MAGIC:
+        return stream
+    # As `igzip.open`, but for its buffer, which would split every chunk into two inflations.
+    inflater = cast(io.RawIOBase, isal_zlib._GzipReader(stream, PIECE_BYTES))
+    return io.BufferedReader(inflater, buffer_size=1)
 
 
 class SharedFile:

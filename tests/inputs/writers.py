@@ -1,0 +1,94 @@
+"""Files as other programs write them."""
+
+import io
+import struct
+import tarfile
+import zlib
+
+import inflate64
+import numpy as np
+import SimpleITK
+
+LPS = np.diag([-1, -1, 1, 1])
+
+
+def itk_image(array, affine):
+    """`array` is (i, j, k), or has channels last."""
+    image = SimpleITK.GetImageFromArray(np.swapaxes(array, 0, 2).copy(), isVector=array.ndim == 4)
+    lps = LPS @ affine
+    spacing = np.linalg.norm(lps[:3, :3], axis=0)
+    image.SetSpacing(spacing.tolist())
+    image.SetOrigin(lps[:3, 3].tolist())
+    image.SetDirection((lps[:3, :3] / spacing).ravel().tolist())
+    return image
+
+
+def write_itk(path, array, affine, compress=True, fields=None):
+    image = itk_image(array, affine)
+    for key, value in (fields or {}).items():
+        image.SetMetaData(key, str(value))
+    SimpleITK.WriteImage(image, path, compress)
+    return path
+
+
+def write_slicer(path, array, affine, segments):
+    """`segments` is [(name, layer, value)]."""
+    fields = {
+        f"Segment{number}_{key}": value
+        for number, segment in enumerate(segments)
+        for key, value in zip(("Name", "Layer", "LabelValue"), segment, strict=True)
+    }
+    return write_itk(path, array, affine, fields=fields)
+
+
+def tarred(files, mode="w", **options):
+    """A file's content is bytes, or the name that a link points to."""
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode=mode, **options) as archive:
+        for name, content in files.items():
+            entry = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                entry.type, entry.linkname, content = tarfile.SYMTYPE, content, b""
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return buffer.getvalue()
+
+
+def one_member_zip(name, content, packed, method, flags=0):
+    """A zip that `zipfile` would not write."""
+    fields = (
+        21,
+        flags,
+        method,
+        0,
+        33,
+        zlib.crc32(content),
+        len(packed),
+        len(content),
+        len(name),
+        0,
+    )
+    common = struct.pack("<HHHHHIIIHH", *fields)
+    local = b"PK\x03\x04" + common + name.encode() + packed
+    index = b"PK\x01\x02\x14\x00" + common + bytes(14) + name.encode()
+    return local + index + struct.pack("<4s4xHHIIH", b"PK\x05\x06", 1, 1, len(index), len(local), 0)
+
+
+def deflate64_zip(name, content):
+    deflater = inflate64.Deflater()
+    return one_member_zip(name, content, deflater.deflate(content) + deflater.flush(), 9)
+
+
+def npy(array, **options):
+    buffer = io.BytesIO()
+    np.save(buffer, array, **options)
+    return buffer.getvalue()
+
+
+def one_hot(mask, dtype=np.float32):
+    return (mask[..., None] == [0, 1, 2, 4]).astype(dtype)
+
+
+def regions(mask, order=("WT", "TC", "ET")):
+    labels = {"WT": [1, 2, 4], "TC": [1, 4], "ET": [4]}
+    return np.stack([np.isin(mask, labels[name]) for name in order], axis=-1)
