@@ -25,7 +25,8 @@ Missing = Literal["refuse", "skip", "worst"]
 UNNAMED_METRIC = "score"
 # Rows and columns that people add to a table, and that are no case or region.
 SUMMARY = re.compile(
-    r"(mean|average|avg|median|std|sd|stdev|min|max|total|sum|overall)([ .:]+(±.*|dev|dice|score))?:?",
+    r"(mean|average|avg|median|std|sd|stdev|min|max|total|sum|overall)"
+    r"([ .:]+(±.*|dev|dice|score))?:?",
     re.IGNORECASE,
 )
 
