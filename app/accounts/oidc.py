@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from json import JSONDecodeError
 from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
@@ -85,7 +86,7 @@ async def finish(cookie: str, state: str, code: str) -> tuple[dict[str, Any], Fl
 def _provider_errors() -> Iterator[None]:
     try:
         yield
-    except httpx2.HTTPError as error:
+    except (httpx2.HTTPError, JSONDecodeError) as error:
         log.warning("The OpenID Connect provider did not answer: %s", error)
         raise Unavailable("The sign-in provider did not answer. Try again later.") from None
     except AuthlibBaseError as error:

@@ -32,7 +32,7 @@ def install(_app: FastAPI) -> None:
     )
 
 
-async def _next_path(wanted: Annotated[str, Query(alias="next")] = "/") -> str:
+def _next_path(wanted: Annotated[str, Query(alias="next")] = "/") -> str:
     return wanted if LOCAL_PATH.fullmatch(wanted) else "/"
 
 
@@ -144,6 +144,6 @@ async def back_from_provider(
 ) -> Response:
     claims, flow = await oidc.finish(request.cookies.get(OIDC_COOKIE, ""), state, code)
     user = await run_in_threadpool(oidc.user_for, db, claims, flow, caller)
-    response = redirect(await _next_path(flow.next_path))
+    response = redirect(_next_path(flow.next_path))
     response.delete_cookie(OIDC_COOKIE)
     return await run_in_threadpool(sign_browser_in, db, request, response, user)
