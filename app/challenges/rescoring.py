@@ -2,13 +2,13 @@
 
 from collections import Counter
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import Select, func, insert, literal, select
 from sqlalchemy.orm import Session
 
 from app.audit import log as audit
 from app.challenges.models import Phase, Version, VersionStatus
 from app.db import now
-from app.jobs.scoring import enqueue_score
+from app.jobs.scoring import enqueue_rescoring
 from app.submissions.models import PENDING, Score, Submission
 
 
@@ -22,16 +22,13 @@ def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Ver
 
 def start_rescoring(db: Session, version: Version) -> None:
     version.status = "rescoring"
-    entries = select(Submission.id).where(
+    entries = select(Submission.id, literal(version.id)).where(
         Submission.phase_id == version.phase_id,
         Submission.uses_quota,
         Submission.archive_key.is_not(None),
     )
-    scores = [Score(submission_id=entry, version=version) for entry in db.scalars(entries).all()]
-    db.add_all(scores)
-    db.flush()
-    for score in scores:
-        enqueue_score(db, score, background=True)
+    db.execute(insert(Score).from_select(["submission_id", "version_id"], entries))
+    enqueue_rescoring(db, version)
     switch_if_rescored(db, version.phase)
 
 

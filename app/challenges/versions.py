@@ -15,7 +15,7 @@ from app.challenges.schemas import NewVersion, Scoring
 from app.errors import Conflict, Invalid, NotFound
 from app.incoming import ReceivedFile, new_key
 from app.jobs.background import enqueue
-from app.jobs.scoring import cancel_score
+from app.jobs.scoring import cancel_scores
 from app.submissions.models import PENDING, Score, Submission
 from segboard.problems import Problem
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text
@@ -169,9 +169,7 @@ def discard_version(db: Session, access: Access, version: Version) -> None:
         raise Conflict("Only a version that is being prepared or rescored can be discarded.")
     version.status = "refused"
     version.problems = [asdict(Problem("", "discarded", "An organizer discarded this version."))]
-    pending = select(Score.id).where(Score.version_id == version.id, Score.status.in_(PENDING))
-    for score_id in db.scalars(pending).all():
-        cancel_score(db, score_id)
+    cancel_scores(db, version)
     _audit(db, access, version, "discarded")
     db.commit()
 
