@@ -16,13 +16,17 @@ from worker.allowance import allow
 KEPT_OPEN = 2
 
 
+class NoScratchSpace(Exception):
+    """The reader's refusal for want of disk, which here is not the participant's fault."""
+
+
 @dataclass
 class Archive:
     predictions: Predictions
     resources: ExitStack
     opening_seconds: float
-    """What opening it cost this job."""
     is_paused: bool = False
+    was_paused: bool = False
 
 
 _paused: dict[tuple[str | None, str], Archive] = {}
@@ -33,12 +37,11 @@ def opened_archive(score: Score, manifest: Manifest) -> Iterator[Archive]:
     """The upload is closed after the block, unless the block sets `is_paused`."""
     key = score.submission.archive_key, score.version.folder
     archive = _paused.pop(key, None) or _open(score, manifest)
-    archive.is_paused = False
+    archive.was_paused, archive.is_paused = archive.is_paused, False
     try:
         yield archive
     finally:
         if archive.is_paused:
-            archive.opening_seconds = 0
             _paused[key] = archive
             close_paused_archives(keep=KEPT_OPEN)
         else:

@@ -8,6 +8,7 @@ from app.database import DATABASE_OUTAGES, session
 from app.operations.logs import labelled
 from app.storage import StorageUnavailable
 from worker.allowance import allow
+from worker.archives import NoScratchSpace
 from worker.leases import Claim, Setback, finish
 
 log = logging.getLogger(__name__)
@@ -28,8 +29,13 @@ def execute(claim: Claim) -> None:
 def attempt(claim: Claim) -> Setback | None:
     try:
         execute(claim)
+    except NoScratchSpace:
+        # Counted, because this upload may never fit.
+        reason, detail = "The server has no room to unpack it.", "A worker's disk is too full."
+        return Setback("crash", reason, detail, wait_seconds=300)
     except (StorageUnavailable, *DATABASE_OUTAGES):
-        return Setback("pause", "The database or the storage is away.", traceback.format_exc())
+        reason = "The database or the storage is away."
+        return Setback("pause", reason, traceback.format_exc(), wait_seconds=2)
     except Exception:
         return Setback("crash", "The server met an error.", traceback.format_exc())
     return None

@@ -19,8 +19,6 @@ from app.jobs.settings import job_settings
 from app.submissions.recording import record_started
 from segboard.problems import Problem
 
-OUTAGE_PAUSE = timedelta(seconds=2)
-
 log = logging.getLogger(__name__)
 
 
@@ -65,6 +63,7 @@ class Setback:
     """For operators."""
     subject: str = ""
     """The case or file that was being worked on."""
+    wait_seconds: float = 0
 
 
 def lease_end() -> datetime:
@@ -134,7 +133,7 @@ def settle(db: Session, claim: Claim, setback: Setback) -> None:
             status="failed" if is_over else "queued",
             failures=failures,
             error=f"{setback.reason}\n{setback.detail}".strip(),
-            run_after=now() + (OUTAGE_PAUSE if setback.kind == "pause" else timedelta()),
+            run_after=now() + timedelta(seconds=setback.wait_seconds),
             worker=None,
             lease=None,
             lease_ends_at=None,

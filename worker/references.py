@@ -73,5 +73,5 @@ def references() -> References:
     chosen = job_settings()
     disk = None
     if not isinstance(storage(), FolderStorage):
-        disk = DiskCache(settings().data_dir / "cache", chosen.reference_disk_cache)
+        disk = DiskCache(settings().data_dir / "reference-cache", chosen.reference_disk_cache)
     return References(chosen.reference_memory_cache, disk)

@@ -22,7 +22,7 @@ from segboard.manifest import Manifest
 from segboard.problems import Problem, Refused
 from segboard.results import CaseScore
 from worker.allowance import allow
-from worker.archives import opened_archive
+from worker.archives import Archive, NoScratchSpace, opened_archive
 from worker.references import references
 
 SLICE_SECONDS = 1.0
@@ -30,13 +30,17 @@ MANIFESTS_KEPT = 16
 
 
 @dataclass
-class Outcome:
+class Slice:
+    """What came of the first `count` cases of a job."""
+
+    count: int
     cases: dict[str, CaseScore] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    is_slow_to_open: bool = False
 
 
-_outcomes = TypeAdapter(Outcome)
+_slices = TypeAdapter(Slice)
 _manifests: dict[str, Manifest] = {}
 
 
@@ -59,50 +63,60 @@ def score_cases(db: Session, score_id: int, start: int, stop: int, priority: int
     """Score the cases at these places in the version's list."""
     score = db.get_one(Score, score_id)
     manifest = _manifest_of(score.version)
-    outcome, count = _score_slice(score, manifest, list(manifest.grids)[start:stop])
+    done = _score_slice(score, manifest, list(manifest.grids)[start:stop])
     allow(score_cases.seconds)
 
     _locked(db, score_id)
-    end = start + count
+    end = start + done.count
     of_score = Batch.score_id == score_id
     recorded = db.scalar(select(func.sum(Batch.stop - Batch.start)).where(of_score)) or 0
-    if recorded + count < len(manifest.grids):
-        outcome_json = _outcomes.dump_json(outcome).decode()
+    if recorded + done.count < len(manifest.grids):
+        outcome_json = _slices.dump_json(done).decode()
         db.add(Batch(score_id=score_id, start=start, stop=end, outcome_json=outcome_json))
         if end < stop:
-            enqueue_cases(db, score, range(end, stop), priority, is_remainder=True)
+            rest, may_share = range(end, stop), not done.is_slow_to_open
+            enqueue_cases(db, score, rest, priority, may_share, is_remainder=True)
         return
     others = db.execute(delete(Batch).where(of_score).returning(Batch.start, Batch.outcome_json))
-    batches = {start: outcome} | {place: _outcomes.validate_json(text) for place, text in others}
-    _record_whole(db, score, [batches[place] for place in sorted(batches)])
+    slices = {start: done} | {place: _slices.validate_json(text) for place, text in others}
+    _record_whole(db, score, [slices[place] for place in sorted(slices)])
 
 
-def _score_slice(score: Score, manifest: Manifest, cases: list[str]) -> tuple[Outcome, int]:
-    """The outcome of the first few cases, and how many they are."""
-    version = score.version
+def _score_slice(score: Score, manifest: Manifest, cases: list[str]) -> Slice:
     try:
         with opened_archive(score, manifest) as archive:
-            predictions = archive.predictions
-            outcome = Outcome(problems=list(predictions.problems), notes=list(predictions.notes))
-            present = set(predictions.cases)
-            pause_at = time.monotonic() + max(SLICE_SECONDS, archive.opening_seconds)
-            for count, case in enumerate(cases):
-                if count and time.monotonic() > pause_at:
-                    archive.is_paused = True
-                    return outcome, count
-                if case in present:
-                    allow(job_settings().case_seconds, case)
-                    reference = references().get(version.reference_key(case))
-                    try:
-                        outcome.cases[case] = predictions.score(reference)
-                    except Refused as refusal:
-                        outcome.problems += refusal.problems
+            done = _score_from(archive, score.version, cases)
     except Refused as refusal:
-        outcome = Outcome(problems=refusal.problems)
-    return outcome, len(cases)
+        done = Slice(len(cases), problems=refusal.problems)
+    if any(problem.code == "no_disk_space" for problem in done.problems):
+        raise NoScratchSpace
+    return done
 
 
-def _record_whole(db: Session, score: Score, batches: list[Outcome]) -> None:
+def _score_from(archive: Archive, version: Version, cases: list[str]) -> Slice:
+    predictions = archive.predictions
+    done = Slice(0, problems=list(predictions.problems), notes=list(predictions.notes))
+    done.is_slow_to_open = archive.opening_seconds > SLICE_SECONDS
+    # Never spend more time on opening an archive than on scoring it.
+    opening_seconds = 0 if archive.was_paused else archive.opening_seconds
+    pause_at = time.monotonic() + max(SLICE_SECONDS, opening_seconds)
+    present = set(predictions.cases)
+    for case in cases:
+        if case in present:
+            allow(job_settings().case_seconds, case)
+            reference = references().get(version.reference_key(case))
+            try:
+                done.cases[case] = predictions.score(reference)
+            except Refused as refusal:
+                done.problems += refusal.problems
+        done.count += 1
+        if done.count < len(cases) and time.monotonic() > pause_at:
+            archive.is_paused = True
+            break
+    return done
+
+
+def _record_whole(db: Session, score: Score, batches: list[Slice]) -> None:
     # Every batch repeats what concerns the archive as a whole.
     if problems := dict.fromkeys(problem for batch in batches for problem in batch.problems):
         record_rejected(db, score, problems)

@@ -19,6 +19,9 @@ SCORE_CASES = "worker.scoring:score_cases"
 LIVE, RESCORING = 0, 1
 # Opening an archive costs about as much as scoring a few small cases.
 SMALLEST_SHARE = 8
+# A large tar.gz would keep every process busy unpacking it, so a larger upload is shared only
+# once one process has found it quick to open.
+SHARED_UNOPENED_BYTES = 128 * 2**20
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +38,8 @@ def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
     """Queue a score, behind all live submissions if `background`. The caller commits."""
     db.flush()
     cancel_score(db, score.id)
-    enqueue_cases(db, score, range(_case_count(score.version)), RESCORING if background else LIVE)
+    cases, priority = range(_case_count(score.version)), RESCORING if background else LIVE
+    enqueue_cases(db, score, cases, priority, score.submission.size <= SHARED_UNOPENED_BYTES)
     log.info("Score queued", extra={"submission": score.submission_id})
 
 
@@ -47,7 +51,12 @@ def enqueue_rescoring(db: Session, version: Version) -> None:
 
 
 def enqueue_cases(
-    db: Session, score: Score, cases: range, priority: int, is_remainder: bool = False
+    db: Session,
+    score: Score,
+    cases: range,
+    priority: int,
+    may_share: bool,
+    is_remainder: bool = False,
 ) -> None:
     """Queue the cases at these places in the version's list, as one job for each idle process.
 
@@ -65,7 +74,8 @@ def enqueue_cases(
     ]
     columns: list[Any] = [func.coalesce(figure.scalar_subquery(), 0) for figure in figures]
     capacity, busy, current_turn, own_turn = list(db.execute(select(*columns)).one())
-    shares = max(1, min(capacity - busy + is_remainder, len(cases) // SMALLEST_SHARE))
+    idle = capacity - busy + is_remainder if may_share else 1
+    shares = max(1, min(idle, len(cases) // SMALLEST_SHARE))
     bounds = [len(cases) * share // shares for share in range(shares + 1)]
     # Nobody waits for one rescoring more than for another, so they go in order, each to its end.
     turns = count(max(current_turn, own_turn) + 1) if priority == LIVE else repeat(score.id)

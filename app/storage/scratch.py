@@ -31,12 +31,12 @@ def scratch_folder() -> Iterator[Path]:
 
 def sweep_scratch() -> None:
     """Delete the folders of processes that died."""
-    for folder in {entry.with_suffix("") for entry in _root().iterdir()}:
+    for folder in _root().glob("[0-9a-f]" * 32):
         with suppress(Timeout), FileLock(folder.with_suffix(".lock"), timeout=0):
             _remove(folder)
 
 
 def _remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
-    with suppress(OSError):  # Windows keeps a locked file; the next sweep takes it
+    with suppress(OSError):  # Windows does not delete a locked file
         folder.with_suffix(".lock").unlink()

@@ -3,7 +3,9 @@
 import io
 import itertools
 import tarfile
+from dataclasses import replace
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 from sqlalchemy import select, update
@@ -17,8 +19,7 @@ from app.jobs.scoring import Progress, enqueue_score, progress_of
 from app.storage import StorageUnavailable, storage
 from app.submissions.models import Score
 from tests.hostile import zipped
-from tests.production.contest import mask_file, stored_summary
-from worker import scoring
+from tests.production.contest import Contest, mask_file, stored_summary
 from worker.execution import attempt, execute
 from worker.inline import run_queued_jobs
 from worker.leases import Setback, claim_next, reclaim_expired, renew, settle
@@ -60,8 +61,8 @@ def add_idle_worker(processes):
 
 @pytest.fixture
 def one_case_a_slice(monkeypatch):
-    monkeypatch.setattr(scoring, "SLICE_SECONDS", 0)
-    monkeypatch.setattr("worker.archives.time", type("Clock", (), {"monotonic": lambda: 0}))
+    slow_clock = SimpleNamespace(monotonic=itertools.count(0, 1000).__next__)
+    monkeypatch.setattr("worker.scoring.time", slow_clock)
 
 
 @pytest.fixture
@@ -113,16 +114,46 @@ def test_idle_workers_share_a_submission(site, contest, team, order):
     assert not rows(Batch)
 
 
-def test_a_tar_gz_scores_the_same_in_slices(site, contest, team, one_case_a_slice):
+def tar_gz(files):
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w:gz") as archive:
-        for name, data in contest.files(1).items():
+        for name, data in files.items():
             member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
-    number = site.submit(team, buffer.getvalue())
+    return buffer.getvalue()
+
+
+def test_a_tar_gz_scores_the_same_in_slices(site, contest, team, one_case_a_slice):
+    number = site.submit(team, tar_gz(contest.files(1)))
     run_queued_jobs()
     assert stored_summary(number) == contest.offline(contest.archive(1))
+
+
+@pytest.mark.parametrize(("opening_seconds", "shares"), [(0, 2), (60, 1)])
+def test_a_large_upload_is_shared_only_once_it_proves_quick_to_open(
+    site, team, one_case_a_slice, monkeypatch, opening_seconds, shares
+):
+    monkeypatch.setattr("app.jobs.scoring.SHARED_UNOPENED_BYTES", 0)
+    add_idle_worker(processes=4)
+    site.submit(team, Contest(site, cases=20).archive(1))
+    assert len(rows(Job)) == 1
+    clock = SimpleNamespace(monotonic=iter([0, opening_seconds]).__next__)
+    monkeypatch.setattr("worker.archives.time", clock)
+    execute(claim())
+    assert len(rows(Job)) == shares
+
+
+def test_a_full_disk_does_not_reject_a_tar_gz(site, contest, team, monkeypatch):
+    number = site.submit(team, tar_gz(contest.files(1)))
+    job = claim()
+    with monkeypatch.context() as patch:
+        patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+        setback = attempt(job)
+    assert setback.wait_seconds > 0
+    in_transaction(settle, job, replace(setback, wait_seconds=0))
+    run_queued_jobs()
+    assert site.submission(team, number)["status"] == "scored"
 
 
 def test_slices_list_every_problem_once(site, contest, team, one_case_a_slice):
@@ -213,14 +244,13 @@ def test_an_outage_at_any_read_is_nobodys_fault(site, contest, team, monkeypatch
     monkeypatch.setattr(
         storage(), "open", lambda key: Failing(archive) if "archives" in key else real_open(key)
     )
-    monkeypatch.setattr("worker.leases.OUTAGE_PAUSE", timedelta())
     for failing_read in itertools.count():  # noqa: B007 - read by Failing
         reads = itertools.count()
         job = claim()
         if not (setback := attempt(job)):
             break
         assert setback.kind == "pause"
-        in_transaction(settle, job, setback)
+        in_transaction(settle, job, replace(setback, wait_seconds=0))
     assert failing_read > 16
     assert stored_summary(number) == contest.offline(archive)
 
