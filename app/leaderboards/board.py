@@ -103,10 +103,7 @@ def board_for(
     feedback = feedback_for(phase, access.is_organizer, part, version)
     key = version.id, part, feedback
     board = _boards().get(key, lambda: _build(db, version, part, feedback), phase.revision)
-    if board.analysis == "pending":
-        # A new score never waits for the worker: the intervals join the board once they exist.
-        return board.views.get("analysed", lambda: _analysed(db, board)) or board
-    return board
+    return _with_analysis(db, board) if board.analysis == "pending" else board
 
 
 def findings_of(db: Session, board: Board) -> Findings | None:
@@ -226,12 +223,20 @@ def _identity(board: Board) -> dict[str, object]:
     return {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
 
 
+def _with_analysis(db: Session, board: Board) -> Board:
+    """A new score never waits for the worker: the intervals join the board once they exist."""
+    if analysed := board.views.get("analysed", lambda: _analysed(db, board)):
+        return analysed
+    stored = select(StoredAnalysis.part).filter_by(**_identity(board))
+    if db.scalar(stored.where(StoredAnalysis.intervals.is_(None))):
+        return board.views.get("given up", lambda: replace(board, analysis="unavailable"))
+    return board
+
+
 def _analysed(db: Session, board: Board) -> Board | None:
-    stored = db.execute(select(StoredAnalysis.intervals).filter_by(**_identity(board))).first()
+    stored = db.scalar(select(StoredAnalysis.intervals).filter_by(**_identity(board)))
     if stored is None:
         return None
-    if stored.intervals is None:
-        return replace(board, analysis="unavailable")
-    intervals = board.feedback.round(stored.intervals)
+    intervals = board.feedback.round(stored)
     rows = [Row(**vars(row) | intervals.get(str(row.submission), {})) for row in board.rows]
     return replace(board, rows=rows, analysis="ready")

@@ -99,6 +99,18 @@ def test_a_change_that_leaves_the_entries_alone_computes_nothing(site, monkeypat
     assert board(site, phase)["analysis"] == "ready"
 
 
+def test_an_analysis_that_failed_says_so_until_it_is_tried_again(site):
+    phase = site.phase()
+    site.submit(site.person("a"), phase)
+    analyses.analyse_version.on_failure(site.db, "out of memory", version_id=phase.version.id)
+    site.db.commit()
+    analyse(site)
+    assert "could not be computed" in site.browser.get(f"{phase.url}/analysis").text
+    analyses.analyse_version(site.db, version_id=phase.version.id)
+    site.db.commit()
+    assert board(site, phase)["analysis"] == "ready"
+
+
 def test_head_to_head_and_subgroups_match_the_stored_values(site, contest):
     organizer, phase, a, b = contest()
     pair = ask(organizer, phase, "analysis/head-to-head", a=a, b=b, column="soft_dice/LV").json()
@@ -214,3 +226,42 @@ def test_bland_altman_and_the_report(site):
     report = ask(organizer, phase, "report").text
     for words in ("1 registered, 1 submitted, 1 ranked", "lacked a case was rejected", "Bland"):
         assert words in report
+
+
+@pytest.mark.parametrize(
+    ("metrics", "ranking", "decimals", "ranks"),
+    [
+        ("dice = {}\nhd = {}", 'scheme = "significance"\nmetrics = ["dice", "hd"]', 4, [1, 2, 3]),
+        ("pooled_dice = {}", 'scheme = "rank_then_mean"\nmetrics = ["pooled_dice"]', 0, [1, 2, 3]),
+        (
+            'hd = { one_empty = "undefined", both_empty = "undefined" }',
+            'metrics = ["hd"]',
+            12,
+            [1, 2, None],
+        ),
+    ],
+    ids=["significance", "whole case", "undefined values"],
+)
+def test_every_view_copes_with_an_organizers_own_protocol(site, metrics, ranking, decimals, ranks):
+    labels = "one = 1\ntwo = 2\nthree = 3\nabsent = 4"
+    protocol = f'name = "own"\n[labels]\n{labels}\n[metrics]\n{metrics}\n[ranking]\n{ranking}'
+    organizer = site.person("organizer")
+    reference = masks(cases=[f"case_{number}" for number in range(10)])
+    phase = site.phase(
+        "own", organizer, reference, protocol=protocol, feedback="per_case", decimals=decimals
+    )
+    nothing = {case: np.zeros_like(mask) for case, mask in reference.items()}
+    sent = enter(site, phase, b=[masks(1, reference)], a=[reference], c=[nothing])
+    entries = board(site, phase)["entries"]
+    assert [(entry["team"], entry["rank"]) for entry in entries] == [
+        *zip("abc", ranks, strict=True)
+    ]
+    assert entries[2]["unranked"] == ("hd is undefined" if "undefined" in metrics else None)
+    pair = f"analysis/head-to-head?a={sent['a'][0]}&b={sent['c'][0]}"
+    for address in ("leaderboard", "analysis", pair):
+        for client in (site.api, site.browser):
+            answer = client.get(f"{phase.url}/{address}")
+            assert answer.status_code == 200
+            assert not re.search(r"\b(nan|None)\b", answer.text)
+    for address in ("report", "leaderboard.csv", "leaderboard.tex"):
+        assert not re.search(r"\b(nan|None)\b", ask(organizer, phase, address).text)
