@@ -111,9 +111,14 @@ def disqualify(
 
 
 @router.post(f"{SUBMISSION}/restore", status_code=204)
-def restore(db: Db, access: ManagedSubmission, submission: SeenSubmission) -> None:
+def restore(
+    db: Db,
+    access: ManagedSubmission,
+    submission: SeenSubmission,
+    which: entries.Reach | None = None,
+) -> None:
     """Undo a disqualification."""
-    entries.restore(db, access, submission)
+    entries.restore(db, access, submission, which or entries.Reach())
 
 
 @router.put(

@@ -75,4 +75,4 @@ def _put_phase(db: Session, access: Access, definition: PhaseDefinition) -> None
     scoring = changed_scoring(base, definition.scoring)
     if base is None or scoring.model_dump() != scoring_of(base).model_dump():
         changes = NewVersion(**scoring.model_dump(), reason="Set by the definition.")
-        queue_version(db, access, phase, changes, None)
+        queue_version(db, access, phase, changes)

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint, text, update
 from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
+import segboard
 from app.accounts.models import User
 from app.db import Base, now
 from app.errors import NotFound
@@ -169,7 +170,8 @@ class Version(Base):
     protocol_source: Mapped[str] = mapped_column(deferred=True)
     crop: Mapped[str | None]
     protocol_json: Mapped[str]
-    scoring_version: Mapped[str]
+    # Of the release that prepared the masks.
+    scoring_version: Mapped[str] = mapped_column(default="")
     missing: Mapped[Literal["refuse", "worst"]] = mapped_column(String, default="refuse")
     accepts: Mapped[Literal["any", "labels", "probabilities"]] = mapped_column(
         String, default="any"
@@ -209,6 +211,10 @@ class Version(Base):
             kinds=kinds,
             limits=settings().limits,
         )
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.scoring_version != str(segboard.SCORING_VERSION)
 
     @property
     def parts(self) -> list[Part]:

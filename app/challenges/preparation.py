@@ -6,6 +6,7 @@ from tempfile import TemporaryFile
 
 from sqlalchemy.orm import Session
 
+import segboard
 from app.challenges.models import Version, lock_phase
 from app.challenges.rescoring import start_rescoring
 from app.jobs.background import background
@@ -73,7 +74,7 @@ def record_prepared(db: Session, version: Version, report: ReferenceReport) -> N
         stored["notes"].append(
             f"New cases are kept private until you take them off that list: {', '.join(added)}."
         )
-    version.report = stored
+    version.report, version.scoring_version = stored, str(segboard.SCORING_VERSION)
     version.private_count = len(set(version.private_cases))
     version.public_count = len(version.grids) - version.private_count
     start_rescoring(db, version)

@@ -5,7 +5,6 @@ from dataclasses import asdict
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-import segboard
 from app.audit import log as audit
 from app.challenges.access import Access
 from app.challenges.models import Phase, Version, lock_phase
@@ -19,12 +18,6 @@ from app.jobs.scoring import cancel_scores
 from app.submissions.models import PENDING, Score, Submission
 from segboard.problems import Problem
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text
-
-
-def versions_taking_scores(db: Session, phase: Phase) -> list[Version]:
-    """A version made by a release that scored differently takes no more scores."""
-    versions = versions_in(db, phase, "live", "rescoring")
-    return [each for each in versions if each.scoring_version == str(segboard.SCORING_VERSION)]
 
 
 def find_version(phase: Phase, number: int) -> Version:
@@ -92,7 +85,6 @@ def draft_version(base: Version | None, changes: NewVersion) -> Version:
         protocol_source=scoring.protocol,
         crop=scoring.crop,
         protocol_json=protocol_json,
-        scoring_version=str(segboard.SCORING_VERSION),
         missing=scoring.missing,
         accepts=scoring.accepts,
         case_list=scoring.cases or None,
@@ -124,11 +116,16 @@ def add_version(db: Session, access: Access, phase: Phase, version: Version) -> 
 
 
 def queue_version(
-    db: Session, access: Access, phase: Phase, changes: NewVersion, source: ReceivedFile | None
+    db: Session,
+    access: Access,
+    phase: Phase,
+    changes: NewVersion,
+    source: ReceivedFile | None = None,
+    base: Version | None = None,
 ) -> Version:
     """Add a version in the caller's transaction; a worker checks and prepares its masks."""
     require_archives(db, phase, changes)
-    version = draft_version(base_version(phase), changes)
+    version = draft_version(base or base_version(phase), changes)
     if source:
         version.take_source(source.key, source.name, source.sha256)
     add_version(db, access, phase, version)
@@ -184,21 +181,6 @@ def force_switch(db: Session, access: Access, version: Version) -> None:
     _audit(db, access, version, "forced", rejected=counts["rejected"], failed=counts["failed"])
     switch_to(db, version)
     db.commit()
-
-
-def rescore_after_upgrade(db: Session) -> None:
-    """Give each phase a new version if this release scores differently from the last."""
-    outdated = Version.scoring_version != str(segboard.SCORING_VERSION)
-    for version in db.scalars(select(Version).where(outdated, Version.status == "live")).all():
-        phase = version.phase
-        access = Access(phase.challenge, None, is_organizer=True)
-        unfinished = versions_in(db, phase, "preparing", "rescoring")
-        if unfinished and unfinished[0].scoring_version == str(segboard.SCORING_VERSION):
-            continue
-        for overtaken in unfinished:
-            discard_version(db, access, overtaken)
-        changes = NewVersion(reason="The server's scoring was upgraded.", drop_deleted=True)
-        create_version(db, access, phase, changes, None)
 
 
 def _audit(db: Session, access: Access, version: Version, what: str, **details: object) -> None:

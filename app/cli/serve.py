@@ -9,7 +9,7 @@ import click
 )
 def serve(host: str, port: int, processes: int) -> None:
     """Bring the database up to date, then serve the site and the API."""
-    from app.challenges.versions import rescore_after_upgrade
+    from app.challenges.upgrades import rescore_after_upgrade
     from app.database import migrate, session
     from app.operations.serving import run_server
 

@@ -60,7 +60,7 @@ class Demo:
 
 def create_demo(db: Session, folder: Path) -> Demo:
     """The submissions are left queued, for the server's worker to score."""
-    passwords = {name: secrets.token_urlsafe(12) for name in ("organizer", "participant")}
+    passwords = {name: secrets.token_hex(8) for name in ("organizer", "participant")}
     organizer = create_user(
         db,
         "organizer",

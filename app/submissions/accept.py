@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 from app.audit import log as audit
 from app.challenges.access import Access
 from app.challenges.models import Phase, lock_phase
-from app.challenges.versions import versions_taking_scores
+from app.challenges.upgrades import versions_taking_scores
 from app.db import now
 from app.errors import Conflict, Forbidden, Invalid
 from app.fields import Given, Line, Text
@@ -106,7 +106,8 @@ def accept_submission(
     """Record a stored archive and queue its scoring. An archive that is not taken is deleted."""
     try:
         lock_phase(db, phase.id)
-        db.refresh(phase)
+        # The phase, the team or the user may have changed while the archive was on its way.
+        db.expire_all()
         submission = _earlier_attempt(db, access, phase, details)
         if submission is None:
             submission = _record(db, access, phase, details, archive, began_at)

@@ -1,5 +1,6 @@
 """What a team or an organizer can do to a submission after it is in."""
 
+from pydantic import Field
 from sqlalchemy import func, select, update
 from sqlalchemy.orm import Session, joinedload
 
@@ -16,7 +17,11 @@ from app.submissions.models import Score, Submission
 MAX_PAPER_BYTES = 50 * 2**20
 
 
-class Disqualification(Given):
+class Reach(Given):
+    whole_team: bool = Field(False, description="Every entry that its team has made, in any phase.")
+
+
+class Disqualification(Reach):
     reason: Reason
 
 
@@ -59,15 +64,25 @@ def withdraw(db: Session, access: Access, submission: Submission) -> None:
 
 
 def disqualify(db: Session, access: Access, submission: Submission, why: Disqualification) -> None:
-    _lock_entry(db, access, submission)
-    submission.disqualified_reason = why.reason
-    _commit(db, access, submission, "disqualified", reason=why.reason)
+    _set_disqualified(db, access, submission, why.whole_team, why.reason)
+    _commit(db, access, submission, "disqualified", **why.model_dump())
 
 
-def restore(db: Session, access: Access, submission: Submission) -> None:
-    _lock_entry(db, access, submission)
-    submission.disqualified_reason = None
-    _commit(db, access, submission, "restored")
+def restore(db: Session, access: Access, submission: Submission, which: Reach) -> None:
+    _set_disqualified(db, access, submission, which.whole_team, None)
+    _commit(db, access, submission, "restored", **which.model_dump())
+
+
+def _set_disqualified(
+    db: Session, access: Access, submission: Submission, whole_team: bool, reason: str | None
+) -> None:
+    for phase in access.challenge.phases:
+        lock_phase(db, phase.id)
+    if whole_team and submission.team_id:
+        entries = update(Submission).filter_by(team_id=submission.team_id)
+    else:
+        entries = update(Submission).filter_by(id=submission.id)
+    db.execute(entries.values(disqualified_reason=reason))
 
 
 def require_paper_asked(submission: Submission) -> None:

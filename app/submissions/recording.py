@@ -7,7 +7,6 @@ from dataclasses import asdict
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-import segboard
 from app.challenges.models import lock_phase
 from app.challenges.rescoring import switch_if_rescored
 from app.db import now
@@ -31,7 +30,7 @@ def record_scored(
     db: Session, score: Score, cases: Mapping[str, CaseScore], notes: Iterable[str] = ()
 ) -> None:
     version = score.version
-    if version.scoring_version != str(segboard.SCORING_VERSION):
+    if version.is_outdated:
         # The server was upgraded meanwhile. The submission waits for the version that follows.
         score.status = "failed"
         return

@@ -73,8 +73,10 @@ def disqualify(
 
 
 @router.post(f"{SUBMISSION}/restore")
-def restore(db: Db, access: ManagedSubmission, submission: SeenSubmission) -> Response:
-    entries.restore(db, access, submission)
+def restore(
+    db: Db, access: ManagedSubmission, submission: SeenSubmission, form: FormValues
+) -> Response:
+    entries.restore(db, access, submission, parse_form(entries.Reach, form))
     return redirect(submission.url)
 
 

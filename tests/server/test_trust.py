@@ -90,6 +90,18 @@ def test_only_its_team_learns_why_an_entry_was_disqualified(site, owner):
     assert ranked(site, phase) == [("team-a", "")]
 
 
+def test_a_whole_team_is_disqualified_and_restored_at_once(site, owner):
+    phase, team = site.phase(owner=owner), site.person("team-a")
+    url = site.submit(team, phase, masks())["url"]
+    site.submit(team, phase, method="second best")
+    site.submit(site.person("team-b"), phase, masks(2))
+    owner.browser.post(f"{url}/disqualify", data={"reason": "Two teams", "whole_team": "true"})
+    assert ranked(site, phase) == [("team-b", "")]
+    owner.api.post(f"{url}/restore", json={"whole_team": True})
+    entries = team.api.get(f"{phase.url}/submissions").json()["items"]
+    assert [entry["unranked_reason"] for entry in entries] == [None, None]
+
+
 def test_the_same_masks_from_two_teams_are_flagged_however_they_are_saved(site, owner):
     phase = site.phase(owner=owner)
     first, second, third = (site.person(f"team-{letter}") for letter in "abc")

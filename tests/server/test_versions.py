@@ -1,7 +1,7 @@
 import pytest
 
 import segboard
-from app.challenges.versions import rescore_after_upgrade
+from app.challenges.upgrades import rescore_after_upgrade
 from app.submissions.models import Submission
 from tests.server.site import CASES, archive, masks
 from worker.execution import execute
@@ -149,6 +149,20 @@ def test_a_release_that_scores_differently_never_mixes_its_numbers_in(site, owne
     assert [(each["number"], each["status"]) for each in listed] == [(2, "live"), (1, "retired")]
     entries = owner.api.get(f"{phase.url}/submissions").json()["items"]
     assert [entry["status"] for entry in entries] == ["scored"] * 3
+
+
+def test_an_upgrade_leaves_a_finished_phase_as_it_is(site, owner, db, monkeypatch):
+    phase = site.phase(owner=owner)
+    site.submit(site.person("team-a"), phase)
+    owner.api.post(f"{phase.url}/close")
+    monkeypatch.setattr(segboard, "SCORING_VERSION", 999)
+    db.expire_all()
+    rescore_after_upgrade(db)
+    assert owner.api.get(f"{phase.url}/versions").json()["total"] == 1
+    assert "new version" in site.upload(owner, phase, team="team-a").text
+
+    revise(owner, phase, reason="Upgrade")
+    assert site.submit(owner, phase, team="team-a")["version"] == 2
 
 
 def test_an_old_version_hides_its_scores_once_one_of_its_cases_is_private(site, owner):
