@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import httpx2
+from pydantic import ValidationError
 
 from segboard.connection import Connection
 from segboard.declarations import NO_DECLARATIONS, Declarations
@@ -55,7 +56,11 @@ class Client:
 
     def manifest(self) -> Manifest:
         """The phase's protocol, and each case's id and grid."""
-        return Manifest.model_validate(self._get(f"{self._phase}/manifest"))
+        try:
+            return Manifest.model_validate(self._get(f"{self._phase}/manifest"))
+        except ValidationError:
+            message = "This release cannot read the phase's manifest. Install the server's release."
+            raise Refused.because("bad_manifest", message) from None
 
     def leaderboard(self, page: int = 1) -> Json:
         return self._get(f"{self._phase}/leaderboard?page={page}")
@@ -190,7 +195,7 @@ def _read(
         file.seek(offset)
         while (left := offset + length - file.tell()) > 0:
             if not (chunk := file.read(min(READ_BYTES, left))):
-                raise Refused.because("changed", "it changed during the upload", archive.name)
+                raise Refused.because("changed", "changed during the upload.", archive.name)
             yield chunk
             report(file.tell())
 

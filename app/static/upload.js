@@ -6,8 +6,9 @@ const form = document.getElementById("upload");
 const element = (selector) => form.querySelector(selector);
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
 const warnOfLeaving = (event) => event.preventDefault();
+const visit = crypto.getRandomValues(new Uint32Array(2)).join("");
 
-function details() {
+function details(file) {
   const fields = ["method", "description", "label_map", "channels", "layout"];
   const answers = [...form.querySelectorAll("[data-question]")].map((input) => [input.dataset.question, input.value]);
   const sender = form.elements.sender?.selectedOptions[0].dataset ?? {};
@@ -16,12 +17,14 @@ function details() {
     answers: Object.fromEntries(answers),
     team: sender.team ?? "",
     baseline: "baseline" in sender,
+    // An upload that was paused at its last byte may have gone through.
+    idempotency_key: `${visit} ${file.size} ${file.lastModified}`,
   };
 }
 
 function showSending(isSending) {
   element("#send").disabled = isSending;
-  element("#sending").hidden = element("#cancel").hidden = !isSending;
+  element("#sending").hidden = element("#pause").hidden = !isSending;
   window[isSending ? "addEventListener" : "removeEventListener"]("beforeunload", warnOfLeaving);
 }
 
@@ -44,7 +47,7 @@ async function send(signal) {
   const paper = form.elements.paper?.files[0];
   const [bar, status] = [element("progress"), element("#sending p")];
   bar.max = file.size;
-  const id = await upload(form.dataset.uploads, file, details(), {
+  const id = await upload(form.dataset.uploads, file, details(file), {
     signal,
     onProgress(sent) {
       bar.value = sent;
@@ -64,13 +67,13 @@ async function send(signal) {
 
 function onSubmit(event) {
   event.preventDefault();
-  const cancelling = new AbortController();
-  element("#cancel").onclick = () => cancelling.abort();
+  const pausing = new AbortController();
+  element("#pause").onclick = () => pausing.abort();
   showProblems([]);
   showSending(true);
-  send(cancelling.signal).catch((error) => {
+  send(pausing.signal).catch((error) => {
     showSending(false);
-    if (cancelling.signal.aborted) return;
+    if (pausing.signal.aborted) return;
     showProblems(error.problems ?? [{ message: "The file cannot be read, or has changed. Choose it again." }]);
   });
 }

@@ -1,9 +1,11 @@
 import re
+from datetime import timedelta
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from app.db import now
 from tests.flaky_link import flaky_link
 from tests.server.accounts.helpers import PASSWORD, bearer, count_submissions, padded_archive
 from tests.server.site import archive, masks
@@ -116,6 +118,56 @@ def test_an_organizer_chooses_whom_to_submit_for(site, live, open_page, sender, 
     expect(page.get_by_role("button", name="Upload and score")).to_be_disabled()
     found = organizer.api.get("/submissions/1").json()
     assert (found["team"], found["by_organizer"]) == (team, True)
+
+
+def test_the_upload_page_says_what_stands_in_the_way(site, db):
+    organizer, person = site.person("organizer"), site.person("user-a")
+    phase = site.phase(owner=organizer, registration="approval", daily_quota=1)
+
+    def assert_shows(words, has_form=False):
+        db.commit()
+        page = person.browser.get(UPLOAD_PAGE).text
+        assert (words in page, 'id="upload"' in page) == (True, has_form)
+
+    assert_shows("Register for this challenge")
+    person.browser.post(f"{CHALLENGE}/team", data={"name": "Team A"})
+    assert_shows("waiting for the organizers")
+    decision = {"status": "declined", "reason": "Who are you?"}
+    organizer.browser.post(f"{CHALLENGE}/teams/1/status", data=decision)
+    assert_shows("declined your team")
+    assert "Who are you?" in person.browser.get(f"{CHALLENGE}/team").text
+    organizer.browser.post(f"{CHALLENGE}/teams/1/status", data={"status": "approved"})
+    phase.challenge.terms = "No outside data."
+    assert_shows("Read the terms")
+    assert "No outside data." in person.browser.get(f"{CHALLENGE}/team").text
+    person.browser.post(f"{CHALLENGE}/team/terms")
+    phase.opens_at = now() + timedelta(days=1)
+    assert_shows("This phase opens at")
+    phase.opens_at = None
+    assert_shows("Team A", has_form=True)
+    started = person.api.post(f"{phase.url}/uploads", headers={"Upload-Length": "1"})
+    phase.closes_at = now()
+    assert_shows("choose the same file again", has_form=True)
+    person.browser.delete(started.headers["Location"])
+    assert_shows("This phase closed at")
+
+
+def test_a_refused_form_comes_back_with_its_reason_and_without_the_password(site):
+    person = site.person("user-a", password=PASSWORD)
+    site.phase()
+    for path, form, words in (
+        ("/sign-up", {"name": "user-a", "email": "a@example.org"}, "is taken"),
+        ("/sign-up", {"name": "user-b", "email": "nowhere"}, "not an email address"),
+        ("/sign-in", {"name": "user-a"}, "is wrong"),
+        ("/account/email", {"email": "a@example.org"}, "not your current password"),
+        ("/account/password", {"new_password": "typed secret"}, "not your current password"),
+        ("/account/delete", {}, "not your current password"),
+        ("/account/tokens", {"name": " "}, "visible characters"),
+    ):
+        answer = person.browser.post(path, data=form | {"password": "typed secret"})
+        assert (answer.is_client_error, words in answer.text) == (True, True), path
+        assert "typed secret" not in answer.text
+        assert form.get("email", "") in answer.text
 
 
 def test_the_account_page_makes_tokens_and_deletes_the_account(site, live, open_page):
