@@ -47,7 +47,7 @@ def spool(source: Stream, size: int, destination: Stream, limits: Limits) -> Non
     """Copy `size` bytes to a temporary file, for readers that have to seek."""
     if size > shutil.disk_usage(tempfile.gettempdir()).free - limits.disk_reserve_bytes:
         message = "unpacks to more than the disk has room for. Send a zip of .nii.gz files."
-        raise Refused.because("too_large", message)
+        raise Refused.because("no_disk_space", message)
     for piece in pieces_of(source):
         destination.write(piece)
     destination.flush()

@@ -1,6 +1,7 @@
 """Scores that weigh each lesion alike, whatever its size, by the rules of BraTS 2023."""
 
 import math
+from functools import partial
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ Volume = NonNegativeFloat  # mm³
 
 DILATIONS = 3
 MIN_VOLUME = 50.0
+
+# What counts as a lesion is said once in a protocol, and holds for each of these metrics.
+lesion_metric = partial(metric, shared=("dilations", "min_volume"))
 
 
 class _Detection(NamedTuple):
@@ -47,7 +51,7 @@ def _penalty(region: Region, *, penalty: float | None = None, **_: Any) -> float
     return region.case.diagonal if penalty is None else penalty
 
 
-@metric(better="higher", worst=0)
+@lesion_metric(better="higher", worst=0)
 def lesion_dice(
     region: Region, *, dilations: Dilations = DILATIONS, min_volume: Volume = MIN_VOLUME
 ) -> float:
@@ -56,7 +60,7 @@ def lesion_dice(
     return lesions.share(math.fsum(dice), lesions.total)
 
 
-@metric(better="lower", worst=_penalty, shown=("surface",))
+@lesion_metric(better="lower", worst=_penalty, shown=("surface",))
 def lesion_hd95(
     region: Region,
     *,
@@ -73,28 +77,28 @@ def lesion_hd95(
     return (found + (lesions.fp + lesions.fn) * _penalty(region, penalty=penalty)) / lesions.total
 
 
-@metric(better="higher")
+@lesion_metric(better="higher")
 def lesion_tp(
     region: Region, *, dilations: Dilations = DILATIONS, min_volume: Volume = MIN_VOLUME
 ) -> float:
     return _detect(region, dilations, min_volume).tp
 
 
-@metric(better="lower")
+@lesion_metric(better="lower")
 def lesion_fp(
     region: Region, *, dilations: Dilations = DILATIONS, min_volume: Volume = MIN_VOLUME
 ) -> float:
     return _detect(region, dilations, min_volume).fp
 
 
-@metric(better="lower")
+@lesion_metric(better="lower")
 def lesion_fn(
     region: Region, *, dilations: Dilations = DILATIONS, min_volume: Volume = MIN_VOLUME
 ) -> float:
     return _detect(region, dilations, min_volume).fn
 
 
-@metric(better="higher", worst=0)
+@lesion_metric(better="higher", worst=0)
 def lesion_precision(
     region: Region, *, dilations: Dilations = DILATIONS, min_volume: Volume = MIN_VOLUME
 ) -> float:
@@ -102,7 +106,7 @@ def lesion_precision(
     return lesions.share(lesions.tp, lesions.tp + lesions.fp)
 
 
-@metric(better="higher", worst=0)
+@lesion_metric(better="higher", worst=0)
 def lesion_recall(
     region: Region, *, dilations: Dilations = DILATIONS, min_volume: Volume = MIN_VOLUME
 ) -> float:
@@ -110,7 +114,7 @@ def lesion_recall(
     return lesions.share(lesions.tp, lesions.tp + lesions.fn)
 
 
-@metric(better="higher", worst=0)
+@lesion_metric(better="higher", worst=0)
 def lesion_f1(
     region: Region, *, dilations: Dilations = DILATIONS, min_volume: Volume = MIN_VOLUME
 ) -> float:

@@ -27,6 +27,7 @@ class Metric:
     both_empty: EmptyRule
     one_empty: EmptyRule
     shown: tuple[str, ...]
+    shared: tuple[str, ...]
 
     @property
     def of_whole_case(self) -> bool:
@@ -53,6 +54,7 @@ def metric(
     both_empty: EmptyRule = "formula",
     one_empty: EmptyRule = "formula",
     shown: tuple[str, ...] = (),
+    shared: tuple[str, ...] = (),
 ) -> Callable[[Function], Function]:
     """Register a function as the metric of its name.
 
@@ -64,14 +66,14 @@ def metric(
     default rules for a region's empty masks. `worst` is the value of a missing case, where
     "formula" means that of an empty prediction and "diagonal" the protocol's one-empty value; it
     may also be a function with the metric's own parameters. Results print the options in `shown`
-    beside the metric's name.
+    beside the metric's name. One in `shared` defaults to its value in a protocol's other metrics.
     """
 
     def register(function: Function) -> Function:
         name = function.__name__
         if name in METRICS and METRICS[name].function.__module__ != function.__module__:
             raise ValueError(f"there is already a metric named {name!r}")
-        METRICS[name] = Metric(function, of, better, worst, both_empty, one_empty, shown)
+        METRICS[name] = Metric(function, of, better, worst, both_empty, one_empty, shown, shared)
         return function
 
     return register

@@ -19,6 +19,11 @@ __all__ = [
 ]
 
 PRESETS = Path(__file__).parent / "presets"
+UNSEEN = {
+    "“”": "the file has curly quotation marks, where TOML needs straight ones",
+    "\N{NO-BREAK SPACE}": "the file has a no-break space, where TOML needs an ordinary one",
+    "\0": "the file looks like UTF-16; save it with the encoding UTF-8",
+}
 
 
 def preset_names() -> list[str]:
@@ -34,12 +39,15 @@ def preset_text(name: str) -> str:
 
 def parse_toml(source: bytes | str, file: str = "") -> dict[str, Any]:
     try:
-        return tomllib.loads(source if isinstance(source, str) else source.decode("utf-8-sig"))
+        text = source if isinstance(source, str) else source.decode("utf-8-sig")
+        return tomllib.loads(text)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         message = f"line {line} is not UTF-8 text; save the file with the encoding UTF-8"
     except (ValueError, RecursionError) as error:
-        message = f"this is not valid TOML: {error}"
+        # A line and column say little about a character that an editor hides.
+        causes = [cause for marks, cause in UNSEEN.items() if any(mark in text for mark in marks)]
+        message = "; ".join([f"this is not valid TOML: {error}", *causes])
     raise Refused.because("bad_toml", message, file)
 
 

@@ -35,6 +35,25 @@ def _option_type(function: str, option: str) -> TypeAdapter[Any]:
     return TypeAdapter(annotation, config=ConfigDict(strict=True, allow_inf_nan=False))
 
 
+def with_defaults(tables: dict[str, Any]) -> dict[str, Any]:
+    """A table's function defaults to its name, and a shared option to what another table says."""
+    named = {name: {"function": name} | t for name, t in tables.items() if isinstance(t, dict)}
+    shared = {
+        name: metric.shared if (metric := find_metric(str(table["function"]))) else ()
+        for name, table in named.items()
+    }
+    stated = {
+        option: table[option]
+        for name, table in reversed(named.items())
+        for option in shared[name]
+        if option in table
+    }
+    return tables | {
+        name: {option: stated[option] for option in shared[name] if option in stated} | table
+        for name, table in named.items()
+    }
+
+
 class MetricSpec(BaseModel):
     """A registered metric with its options, each of which is one value or a table by region."""
 

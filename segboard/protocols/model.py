@@ -1,5 +1,6 @@
 """The protocol: what is scored, how, and how entries are ranked."""
 
+import string
 from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal, Self
 
@@ -16,7 +17,7 @@ from pydantic import (
 
 from segboard.metrics.registry import Better
 from segboard.problems import Problem, Refused
-from segboard.protocols.metric_spec import MetricSpec, suggestion
+from segboard.protocols.metric_spec import MetricSpec, suggestion, with_defaults
 
 MOST_LABELS = 1000
 WHOLE_CASE = "all"
@@ -69,8 +70,8 @@ class Protocol(_Table):
     ranking: Ranking
     crop: Annotated[int, Field(strict=True, ge=1, le=4096)] | None = None
     ignore_label: Label | None = None
-    # A case's patient is its id up to the last occurrence of this.
-    patient_separator: Annotated[str, Field(min_length=1)] | None = None
+    # Ids that differ only in one of these endings, and a number after it, are one patient.
+    frame_endings: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     clinical: Clinical | None = None
     prepare: ModelInputs = Field(default_factory=ModelInputs)
 
@@ -98,14 +99,10 @@ class Protocol(_Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _metrics_default_to_their_names(cls, document: Any) -> Any:
+    def _fill_metrics(cls, document: Any) -> Any:
         if not isinstance(document, dict) or not isinstance(document.get("metrics"), dict):
             return document
-        metrics = {
-            name: {"function": name} | table if isinstance(table, dict) else table
-            for name, table in document["metrics"].items()
-        }
-        return document | {"metrics": metrics}
+        return document | {"metrics": with_defaults(document["metrics"])}
 
     @model_validator(mode="after")
     def _parts_agree(self) -> Self:
@@ -131,8 +128,8 @@ class Protocol(_Table):
             for part in ("left_ventricle", "right_ventricle", "myocardium"):
                 if (name := getattr(self.clinical, part)) not in self.regions:
                     yield f"clinical.{part}", f"is no region; {suggestion(name, self.regions)}"
-            if self.patient_separator is None:
-                yield "patient_separator", "is required with [clinical], to pair a patient's frames"
+            if not self.frame_endings:
+                yield "frame_endings", "is required with [clinical], to pair a patient's frames"
         if self.prepare.ct_window[0] >= self.prepare.ct_window[1]:
             yield "prepare.ct_window", "must be the lower bound, then the higher"
 
@@ -198,9 +195,11 @@ class Protocol(_Table):
         return [set(labels) for labels in self.regions.values()] == [set(self.labels.values())]
 
     def patient_of(self, case_id: str) -> str:
-        if self.patient_separator is None:
-            return case_id
-        return case_id.rpartition(self.patient_separator)[0] or case_id
+        unnumbered = case_id.rstrip(string.digits)
+        for ending in self.frame_endings:
+            if unnumbered[1:].lower().endswith(ending.lower()):
+                return unnumbered[: -len(ending)]
+        return case_id
 
     def better(self, metric: str) -> Better | None:
         return self.metrics[metric].metric.better
