@@ -19,7 +19,8 @@ BLANKS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.IGNORECASE)
 THOUSANDS_OR_DECIMALS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 CASE_HEADING = re.compile(
-    r"(?i:(?:(?:case|subject|patient|image|scan|study|file|name|id)s?[ _-]?)+|.*[ _\d]id)|.*ID"
+    r"(?i:(?:(?:case|subject|patient|image|scan|study|file|name|u?id)s?[ _-]?){1,4}|.*[ _\d]id)"
+    r"|.*[a-z]ID"
 )
 # A spreadsheet runs a cell that starts like this; where it splits at semicolons, a cell starts
 # after each of them too. An apostrophe in front makes it text.
@@ -140,14 +141,38 @@ def read_table(data: bytes, file: str = "") -> Table:
 
 
 def read_case_ids(data: bytes, file: str = "") -> list[str]:
-    """The ids in a list or a table's first column, once each, below a heading such as `case`."""
+    """The ids in a list or a table's first column, once each, below a heading such as `case`.
+
+    The list may name the private cases, so whatever could be an id is read or refused, never
+    passed over.
+    """
     rows, _ = _read_rows(data, file)
-    first = _empty_margin(rows)
-    ids = [row.cells[first] for row in rows if row.cells[first]]
-    start = next((at + 1 for at, cell in enumerate(ids[:5]) if CASE_HEADING.fullmatch(cell)), 0)
-    if not ids[start:]:
+    margin = _empty_margin(rows)
+    rows = [Row(row.line, row.cells[margin:]) for row in rows]
+    forms = Counter(_form(row.cells[0]) for row in rows)
+    start = 0
+    for index, row in enumerate(rows[:5]):
+        if forms[_form(row.cells[0])] > 1 and row.cells[0]:
+            break
+        if CASE_HEADING.fullmatch(row.cells[0]):
+            start = index + 1
+            break
+    body = rows[start:]
+    for line, (case, *others) in body:
+        if start:
+            is_doubtful = len(others) >= len(rows[start - 1].cells)
+        else:
+            like_ids = "0" not in _form(case) or _form(case) in map(_form, others)
+            is_doubtful = bool(others) and (len(body) == 1 or like_ids)
+        if is_doubtful or not case:
+            message = (
+                f"line {line}: is {others[-1]!r} a case too? Put one id on each line, or give the "
+                "table a header whose first column is named case."
+            )
+            raise Refused.because("several_ids", message, file)
+    if not body:
         raise Refused.because("empty_table", "lists no case.", file)
-    return list(dict.fromkeys(ids[start:]))
+    return list(dict.fromkeys(row.cells[0] for row in body))
 
 
 def write_csv(rows: Iterable[Sequence[object]]) -> bytes:
@@ -189,6 +214,11 @@ def _read_rows(data: bytes, file: str) -> tuple[list[Row], str]:
     if not rows:
         raise Refused.because("empty_table", "is empty.", file)
     return rows, separator
+
+
+def _form(text: str) -> str:
+    """What the ids of one data set have in common: all but their numbers."""
+    return re.sub(r"\d+", "0", text)
 
 
 def _empty_margin(rows: list[Row]) -> int:

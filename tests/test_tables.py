@@ -66,6 +66,28 @@ def test_case_ids(text):
     assert read_case_ids(text.encode()) == ["case_1", "case_2"]
 
 
+@pytest.mark.parametrize("ids", [["1_COVID", "COVID"], ["a1_id", "a2_id"], ["a1", "a2", "scan"]])
+def test_an_id_is_not_taken_for_a_heading(ids):
+    assert read_case_ids("\n".join(ids).encode()) == ids
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "c1, c2, c3",
+        "c1,la2",
+        "c1;c2\nc3;c4",
+        "1,2\n3",
+        "heart,lung\nliver",
+        "case\nc1,c2",
+        "c1\n,c2",
+    ],
+)
+def test_ids_side_by_side_are_refused_not_dropped(text):
+    with pytest.raises(Refused, match="one id on each line"):
+        read_case_ids(text.encode())
+
+
 def test_written_text_is_no_formula_and_reads_back():
     names = ["=1+1", "+a", "-a", "@a", "'=a", "a;=1", "é"]
     data = write_csv([["case", "x", "y"], *([name, -0.1 - 0.2, None] for name in names)])

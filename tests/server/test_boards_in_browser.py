@@ -27,16 +27,12 @@ COUNT_COLOURS = """async (png) => {
 
 
 def assert_accessible(page):
-    for scheme in ("dark", "light"):
+    for scheme, width in (("dark", 360), ("light", 1280)):
         page.emulate_media(color_scheme=scheme)
+        page.set_viewport_size({"width": width, "height": 720})
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
         violations = Axe().run(page).response["violations"]
         assert [found for found in violations if found["impact"] in ("serious", "critical")] == []
-
-
-def assert_fits_a_phone(page):
-    page.set_viewport_size({"width": 360, "height": 740})
-    assert page.evaluate("document.documentElement.scrollWidth") <= 360
-    page.set_viewport_size({"width": 1280, "height": 720})
 
 
 @pytest.fixture
@@ -78,7 +74,6 @@ def test_from_the_leaderboard_to_a_pair_head_to_head(site, live, open_page, cont
         page.get_by_role("link", name=tab).click()
         page.wait_for_load_state()
         assert_accessible(page)
-        assert_fits_a_phone(page)
     expect(page.get_by_role("region", name="soft_dice by site")).to_be_visible()
 
     page.get_by_title("beta against alpha").get_by_role("link").click()
@@ -86,7 +81,6 @@ def test_from_the_leaderboard_to_a_pair_head_to_head(site, live, open_page, cont
     expect(page.locator("svg circle")).to_have_count(len(CASES))
     expect(page.locator("dd", has_text="two-sided")).to_contain_text("0.0312")
     assert_accessible(page)
-    assert_fits_a_phone(page)
     page.locator("tbody a").first.click()
     expect(page.locator("canvas[data-drawn]")).to_be_visible(timeout=60_000)
 
