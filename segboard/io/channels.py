@@ -8,7 +8,7 @@ from segboard.io.matching import words
 from segboard.io.names import listing
 from segboard.io.nesting import painting_order
 from segboard.problems import Refused
-from segboard.protocols import Protocol
+from segboard.protocols.model import MOST_LABELS, Protocol
 
 BACKGROUND = (("background",), ("bg",))
 
@@ -47,7 +47,7 @@ def _softmax_classes(count: int, protocol: Protocol, declarations: Declarations)
     """The class of each of `count` channels in label order; none if that many cannot be."""
     classes = label_classes(protocol, declarations)
     # Under a label map, a model's own labels are its channel numbers, if the map covers them.
-    is_covered = count >= len(protocol.class_labels) and classes.keys() >= set(range(count))
+    is_covered = count >= len(protocol.class_labels) and all(n in classes for n in range(count))
     if declarations.label_map and is_covered:
         return tuple(classes[channel] for channel in range(count))
     if count == len(protocol.class_labels):
@@ -64,7 +64,7 @@ def interpret(count: int, protocol: Protocol, declarations: Declarations) -> Cha
         return Channels("sigmoid", (1,))
     if declared:
         return _as_declared(declared, protocol)
-    if protocol.is_binary:
+    if protocol.is_binary and count <= MOST_LABELS + 1:
         return Channels("foreground", (0, *[1] * (count - 1)))
     if classes := _softmax_classes(count, protocol, declarations):
         return Channels("argmax", classes)

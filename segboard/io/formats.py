@@ -4,6 +4,7 @@ import math
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from segboard.grid import shape_text
@@ -29,40 +30,45 @@ def open_volume(
     `protocol` gives the names of a Slicer file's segments their meaning.
     """
     with blaming(file.name), ExitStack() as cleanup:
+        volume, fields = _read_header(file, limits, most_bytes, cleanup)
+        if math.prod(volume.shape) * volume.dtype.itemsize > most_bytes:
+            message = (
+                f"has the shape {shape_text(volume.shape)}, far more than a volume of this case "
+                "can need. Send one volume a file, on the reference's grid."
+            )
+            raise Refused.because("wrong_shape", message)
+        yield as_labels(volume, fields, protocol) if protocol else volume
 
-        def opened(member: Member) -> Stream:
-            if member.size > most_bytes:
-                raise too_large(file.name, most_bytes)
-            return cleanup.enter_context(member.open())
 
-        def copied(stream: Stream) -> Path:
-            path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "volume")
-            with path.open("wb") as copy:
-                spool(stream, file.member.size, copy, limits)
-            return path
+def _read_header(
+    file: VolumeFile, limits: Limits, most_bytes: int, cleanup: ExitStack
+) -> tuple[Volume, dict[str, str]]:
+    def opened(member: Member) -> Stream:
+        if member.size > most_bytes:
+            raise too_large(file.name, most_bytes)
+        return cleanup.enter_context(member.open())
 
-        stream, suffix = opened(file.member), names.suffix(file.name)
-        if suffix == ".nii":
-            yield read_nifti(inflated(stream), None, limits)
-        elif suffix in (".hdr", ".img"):
-            if file.voxels is None:
-                message = "is half of a pair. Send both the .hdr and the .img, or one .nii.gz."
-                raise Refused.because("incomplete_pair", message)
-            yield read_nifti(inflated(stream), inflated(opened(file.voxels)), limits)
-        elif suffix == ".npy":
-            yield read_npy(stream, limits)
-        elif suffix == ".npz":
-            if not stream.seekable():
-                stream = cleanup.enter_context(copied(stream).open("rb"))
-            array, convention = npz_array(stream, limits)
-            volume = read_npy(opened(array), limits)
-            volume.convention = convention
-            yield volume
-        else:
-            from segboard.io.itk import read_itk  # slow to load, and seldom needed
+    def copied(stream: Stream) -> Path:
+        path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "volume")
+        with path.open("wb") as copy:
+            spool(stream, file.member.size, copy, limits)
+        return path
 
-            volume, fields = read_itk(copied(stream), not suffix.startswith(".mh"), limits)
-            if math.prod(volume.shape) * volume.dtype.itemsize > most_bytes:
-                message = f"has the shape {shape_text(volume.shape)}, far more than the case's."
-                raise Refused.because("wrong_shape", message)
-            yield as_labels(volume, fields, protocol) if protocol else volume
+    stream, suffix = opened(file.member), names.suffix(file.name)
+    if suffix == ".nii":
+        return read_nifti(inflated(stream), None, limits), {}
+    if suffix in (".hdr", ".img"):
+        if file.voxels is None:
+            message = "is half of a pair. Send both the .hdr and the .img, or one .nii.gz."
+            raise Refused.because("incomplete_pair", message)
+        return read_nifti(inflated(stream), inflated(opened(file.voxels)), limits), {}
+    if suffix == ".npy":
+        return read_npy(stream, limits), {}
+    if suffix == ".npz":
+        if not stream.seekable():
+            stream = cleanup.enter_context(copied(stream).open("rb"))
+        array, convention = npz_array(stream, limits)
+        return replace(read_npy(opened(array), limits), convention=convention), {}
+    from segboard.io.itk import read_itk  # slow to load, and seldom needed
+
+    return read_itk(copied(stream), not suffix.startswith(".mh"), limits)

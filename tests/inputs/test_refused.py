@@ -248,6 +248,12 @@ FORMS = {
         "wrong_shape",
         "30000×30000×30000",
     ),
+    "giant count of channels": (
+        lambda b: b.write(FILE, hostile.nifti_header((*b.mask.shape, 30_000), b.affine)),
+        "wrong_shape",
+        "20×17×9×30000",
+        {"protocol": "brats2020-binary"},
+    ),
     "giant tar.gz member": (
         lambda b: b.write("a.tgz", tarred({FILE: bytes(2**25)}, "w:gz", compresslevel=1)),
         "too_large",
