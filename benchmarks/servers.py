@@ -33,11 +33,11 @@ def wait_until_idle(*programs: Program) -> None:
         before, after = after, used()
 
 
-def wait_until_scored(site: Installation, number: int) -> None:
+def wait_until_scored(site: Installation, number: int, pause: float = 0.005) -> None:
     """Asks the database, which takes far less from the cores being measured than a request."""
     pending = "SELECT id FROM submissions WHERE id = :id AND status IN ('queued', 'scoring')"
     while site.query(pending, id=number):
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 def upload_to_leaderboard(site: Installation, slug: str, team: str, archive: bytes) -> float:

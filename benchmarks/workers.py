@@ -1,7 +1,6 @@
 """One 250-case submission on one worker and on two: `python -m benchmarks.workers`."""
 
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,9 +9,20 @@ import click
 from benchmarks.datasets import SOURCES, large_set
 from benchmarks.harness import ms, print_table, times
 from benchmarks.servers import create_challenge, wait_until_idle, wait_until_scored, zip_of
-from tests.processes import scaled_out
+from tests.processes import Installation, scaled_out
 
 ROUNDS = 4
+DURATION = """
+    SELECT finished_at - created_at FROM scores JOIN submissions ON submissions.id = submission_id
+    WHERE submission_id = :id AND scores.status = 'scored'
+"""
+
+
+def scoring_seconds(site: Installation, number: int) -> float:
+    """By the server's own times, so that looking often need not take from the two cores."""
+    wait_until_scored(site, number, pause=0.25)
+    [(duration,)] = site.query(DURATION, id=number)
+    return duration.total_seconds()
 
 
 def rows(folder: Path, cases: int) -> Iterator[list[str]]:
@@ -32,11 +42,7 @@ def rows(folder: Path, cases: int) -> Iterator[list[str]]:
                 rounds = []
                 for _ in range(ROUNDS):
                     wait_until_idle(*workers)
-                    number = site.submit(team, archive, protocol)
-                    start = time.perf_counter()
-                    wait_until_scored(site, number)
-                    rounds.append(time.perf_counter() - start)
-                    assert site.submission(team, number)["status"] == "scored"
+                    rounds.append(scoring_seconds(site, site.submit(team, archive, protocol)))
                 seconds[protocol].append(min(rounds))
     for protocol, (one, two) in seconds.items():
         yield [f"`{protocol}`", ms(one), ms(two), times(one / two)]
@@ -45,7 +51,7 @@ def rows(folder: Path, cases: int) -> Iterator[list[str]]:
 @click.command()
 @click.option("--cases", default=250)
 def main(cases: int) -> None:
-    header = [f"{cases} cases, from the 202 to scored", "one worker, ms", "two, ms", "gain"]
+    header = [f"{cases} cases, from received to scored", "one worker, ms", "two, ms", "gain"]
     with tempfile.TemporaryDirectory() as folder:
         print_table(header, list(rows(Path(folder), cases)))
 

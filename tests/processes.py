@@ -44,6 +44,10 @@ def is_running(process):
     return False
 
 
+def is_setting(name):
+    return name.startswith("SEGBOARD_") and name != "SEGBOARD_REFERENCE_DATA"
+
+
 class Installation:
     """Settings are given by their names in lower case, and also hold in this process."""
 
@@ -54,7 +58,7 @@ class Installation:
         self.url = f"http://{HOST}:{self.port}"
         settings = {"data_dir": folder / "data", "worker_processes": 1, **settings}
         self.environment = {
-            **{name: value for name, value in os.environ.items() if name[:9] != "SEGBOARD_"},
+            **{name: value for name, value in os.environ.items() if not is_setting(name)},
             **dict(environment),
             **{f"SEGBOARD_{name.upper()}": str(value) for name, value in settings.items()},
         }

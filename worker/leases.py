@@ -100,11 +100,12 @@ def claim_next(lane: Lane, worker: str) -> Claim | None:
         return claim
 
 
-def is_overdue(db: Session, lane: Lane) -> bool:
-    """Whether a job has waited longer than it takes to start another process."""
+def is_held_up(db: Session, lane: Lane) -> bool:
+    """Whether a job has waited behind another for longer than it takes to start a process."""
     long_ago = now() - timedelta(seconds=5)
     waiting = exists().where(Job.status == "queued", Job.lane == lane, Job.run_after < long_ago)
-    return bool(db.scalar(select(waiting)))
+    running = exists().where(Job.status == "running", Job.lane == lane)
+    return bool(db.scalar(select(waiting & running)))
 
 
 def renew(db: Session, leases: Collection[str]) -> None:

@@ -83,7 +83,7 @@ class Worker:
 
     def _is_spare_needed(self) -> bool:
         with session() as db:
-            return leases.is_overdue(db, "background")
+            return leases.is_held_up(db, "background")
 
     def _feed(self, process: JobProcess) -> None:
         while process.is_alive() and not self.stopping.is_set():

@@ -21,7 +21,7 @@ class JobSettings(BaseSettings):
     shutdown_seconds: PositiveFloat = 5
     case_seconds: PositiveFloat = 120
     process_memory: ByteSize = ByteSize(4 * 2**30)
-    reference_memory_cache: ByteSize = ByteSize(128 * 2**20)
+    reference_memory_cache: ByteSize = ByteSize(64 * 2**20)
     reference_disk_cache: ByteSize = ByteSize(10 * 2**30)
 
     @property
