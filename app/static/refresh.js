@@ -6,7 +6,8 @@
     if (!answer || answer.status >= 500) continue;
     const page = new DOMParser().parseFromString(await answer.text(), "text/html");
     const [shown, fresh] = [document, page].map((each) => each.getElementById("progress"));
-    if (fresh?.dataset.status !== shown.dataset.status) return location.reload();
-    if (fresh.innerHTML !== shown.innerHTML) shown.replaceChildren(...fresh.childNodes);
+    const wouldLoseAFile = [...document.querySelectorAll("input[type=file]")].some((input) => input.value);
+    if (fresh?.dataset.status !== shown.dataset.status && !wouldLoseAFile) return location.reload();
+    if (fresh && fresh.innerHTML !== shown.innerHTML) shown.replaceChildren(...fresh.childNodes);
   }
 })();

@@ -77,9 +77,13 @@ def _preset_titles() -> dict[str, str]:
 
 
 @router.get(f"{PHASE}/versions")
-def versions_page(request: Request, db: Db, access: Managed, phase: SeenPhase) -> Response:
+def versions_page(
+    request: Request, db: Db, access: Managed, phase: SeenPhase, retry: int | None = None
+) -> Response:
+    """With `retry`, the form holds what was entered for that refused version."""
     base = versions.base_version(phase)
-    values = form_values(versions.scoring_of(base) if base else Scoring())
+    shown = base if retry is None else versions.find_version(phase, retry)
+    values = form_values(versions.scoring_of(shown) if shown else Scoring())
     if values["protocol"] in preset_names():
         values["preset"] = values.pop("protocol")
     return render(
@@ -88,7 +92,7 @@ def versions_page(request: Request, db: Db, access: Managed, phase: SeenPhase) -
         access=access,
         phase=phase,
         values=values,
-        has_masks=bool(base and base.source_key),
+        has_masks=bool(base and shown and base.source_key and base.source_key == shown.source_key),
         presets=_preset_titles(),
         deleted=versions.count_deleted_archives(db, phase),
     )

@@ -88,8 +88,9 @@ def test_a_new_protocol_uses_the_kept_masks_and_drops_the_old_crop(site, owner):
 
 def test_refused_masks_get_a_report_and_change_nothing(site, owner):
     phase = site.phase(owner=owner)
-    revise(owner, phase, masks() | {CASES[0]: masks()[CASES[0]] * 9})
+    revise(owner, phase, masks() | {CASES[0]: masks()[CASES[0]] * 9}, private_cases="case_05")
     site.work()
+    assert "case_05</textarea>" in owner.browser.get(f"{phase.url}/versions?retry=2").text
     refused = version(owner, phase, 2)
     assert (refused["status"], refused["problems"][0]["file"]) == ("refused", "case_01.nii.gz")
     assert site.submit(site.person("team-a"), phase, masks())["version"] == 1
@@ -102,6 +103,11 @@ def test_a_private_list_must_name_some_of_the_cases_but_not_all(site, owner, pri
     revise(owner, phase, private_cases=private)
     site.work()
     assert version(owner, phase, 2)["status"] == "refused"
+
+
+def test_private_cases_typed_side_by_side_are_refused_not_published(site, owner):
+    answer = revise(owner, site.phase(owner=owner), private_cases="case_01, case_02")
+    assert answer.json()["problems"][0]["code"] == "several_ids"
 
 
 def test_cases_added_to_a_split_reference_start_private(site, owner):
