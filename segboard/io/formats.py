@@ -11,6 +11,7 @@ from segboard.grid import shape_text
 from segboard.io import names
 from segboard.io.archives import VolumeFile
 from segboard.io.member import Member, spool, too_large
+from segboard.io.metaimage import read_metaimage
 from segboard.io.nifti import read_nifti
 from segboard.io.numpy_files import npz_array, read_npy
 from segboard.io.segments import as_labels
@@ -69,6 +70,8 @@ def _read_header(
             stream = cleanup.enter_context(copied(stream).open("rb"))
         array, convention = npz_array(stream, limits)
         return replace(read_npy(opened(array), limits), convention=convention), {}
-    from segboard.io.itk import read_itk  # slow to load, and seldom needed
+    if suffix in (".mha", ".mhd"):
+        return read_metaimage(stream, limits), {}
+    from segboard.io.nrrd import read_nrrd  # slow to load, and seldom needed
 
-    return read_itk(copied(stream), not suffix.startswith(".mh"), limits)
+    return read_nrrd(copied(stream), limits)

@@ -30,6 +30,11 @@ def link(name: str) -> Member:
     return unreadable(name, "link", "is a link, not a file. Pack or copy the file itself.")
 
 
+def points_elsewhere() -> Refused:
+    message = "has a header that points to data elsewhere. Save it as one .nrrd or .mha file."
+    return Refused.because("external_data", message)
+
+
 def too_large(name: str, limit: int) -> Refused:
     message = (
         f"unpacks to more than {limit:,} bytes, the most that a volume of this case can need. "

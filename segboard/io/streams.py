@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import IO, Any, cast
+from typing import IO, Any, BinaryIO, cast
 
 from isal import igzip_lib, isal_zlib
 
@@ -48,7 +48,7 @@ def inflated(stream: Stream) -> Stream:
     if cast(io.BufferedReader, stream).peek(2)[:2] != GZIP_MAGIC:
         return stream
     # As `igzip.open`, but for its buffer, which would split every chunk into two inflations.
-    inflater = cast(io.RawIOBase, isal_zlib._GzipReader(stream, PIECE_BYTES))
+    inflater = cast(io.RawIOBase, isal_zlib._GzipReader(cast(BinaryIO, stream), PIECE_BYTES))
     return io.BufferedReader(inflater, buffer_size=1)
 
 
