@@ -11,13 +11,12 @@ FROM python:3.13-slim
 COPY --from=build /opt/segboard /opt/segboard
 RUN useradd --system --uid 10001 --home-dir /data segboard \
     && install --directory --owner segboard --mode 700 /data /var/cache/segboard
-# Kernels compiled for the build machine's processor would be compiled again on any other.
 ENV PATH=/opt/segboard/bin:$PATH \
     SEGBOARD_DATA_DIR=/data \
-    NUMBA_CACHE_DIR=/var/cache/segboard \
-    NUMBA_CPU_NAME=generic
+    NUMBA_CACHE_DIR=/var/cache/segboard
 USER segboard
 WORKDIR /data
+# For the processor of the machine that builds. On another kind they are compiled again, at start.
 RUN python -c "from segboard.warm_up import warm_up; warm_up()"
 VOLUME /data
 EXPOSE 8000
