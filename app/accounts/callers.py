@@ -52,6 +52,7 @@ def _identify(db: Session, request: Request, bearer: _Bearer) -> User | None:
     if bearer:
         token = use_token(db, bearer.credentials)
         enforce_scope(db, token, request)
+        request.state.has_limited_token = token.challenge is not None
         return token.user
     if SESSION_COOKIE in request.cookies:
         return session_user(db, request.cookies[SESSION_COOKIE])
@@ -81,6 +82,14 @@ async def _operator(user: Caller) -> User:
 
 
 Operator = Annotated[User, Depends(_operator)]
+
+
+async def _has_limited_token(request: Request, _user: OptionalCaller) -> bool:
+    return getattr(request.state, "has_limited_token", False)
+
+
+HasLimitedToken = Annotated[bool, Depends(_has_limited_token)]
+"""Such a token lies on shared machines, so even an organizer's reads only what a team may."""
 
 
 async def _client_address(request: Request) -> str:
