@@ -23,7 +23,8 @@ lock: | $(UV)
 		--custom-compile-command "make lock" --group dev pyproject.toml --output-file requirements.lock
 
 .venv/installed: requirements.lock pyproject.toml | $(UV)
-	$(UV) pip install --quiet --python $(BIN)/python --require-hashes --requirement requirements.lock
+	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
+		--require-hashes --requirement requirements.lock
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
 	touch $@
 

@@ -17,6 +17,9 @@ THREAD_SETTINGS = (
 )
 SEGBOARD = str(Path(sys.executable).with_name("segboard"))
 
+# A command would otherwise be timed compiling its modules, which a user's does only once.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 
 def use_one_core() -> None:
     """For this process and its children. Call it before importing a peer."""
