@@ -1,26 +1,26 @@
 """The database engine, its sessions and its migration."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Annotated, Any
 
 from fastapi import Depends
 from pydantic import PositiveInt
-from pydantic_settings import BaseSettings, SettingsConfigDict
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
 from sqlalchemy.orm import Session
 
 from app.db import load_models
+from app.environment import EnvironmentSettings
 from app.settings import cached, settings
+from segboard.problems import Refused
 
 MIGRATION_LOCK = 0x5E6B0A2D
 # The database is away, full, locked or out of connections: the same request may work later.
 DATABASE_OUTAGES = (exc.OperationalError, exc.TimeoutError)
 
 
-class DatabaseSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
-
+class DatabaseSettings(EnvironmentSettings):
     database_connections: PositiveInt = 16
 
 
@@ -28,6 +28,9 @@ class DatabaseSettings(BaseSettings):
 def engine() -> Engine:
     load_models()
     settings().data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not re.match(r"(sqlite|postgres(ql)?)(\+\w+)?://", settings().database_url):
+        message = "It must start with sqlite:// or postgresql://."
+        raise Refused.because("bad_setting", message, "SEGBOARD_DATABASE_URL")
     url = make_url(settings().database_url)
     options = {
         "pool_size": DatabaseSettings().database_connections,
@@ -48,8 +51,6 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
 
 
 def _postgresql_engine(url: URL, options: dict[str, Any]) -> Engine:
-    if url.get_backend_name() not in ("postgres", "postgresql"):
-        raise ValueError("SEGBOARD_DATABASE_URL must start with sqlite:// or postgresql://")
     url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "5", **url.query})
     created = create_engine(url, pool_pre_ping=True, **options)
     event.listen(created, "before_execute", _bound_lock_time)
@@ -61,10 +62,8 @@ def _bound_lock_time(connection: Connection, statement: Any, *_: object) -> None
 
     Readers hold no lock that matters, and may compute for as long as they like.
     """
-    if getattr(statement, "is_dml", False) and (
-        not connection.in_transaction()
-        or connection.info.get("bounded") is not connection.get_transaction()
-    ):
+    is_bounded = connection.info.get("bounded", False) is connection.get_transaction()
+    if getattr(statement, "is_dml", False) and not is_bounded:
         connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
         connection.info["bounded"] = connection.get_transaction()
 
@@ -95,8 +94,15 @@ def changing_tables() -> Iterator[Connection]:
 
 def migrate() -> None:
     from alembic import command
+    from alembic.util import CommandError
 
     from migrations import configuration
 
-    with changing_tables() as connection:
-        command.upgrade(configuration(connection), "head")
+    try:
+        with changing_tables() as connection:
+            command.upgrade(configuration(connection), "head")
+    except exc.OperationalError as error:
+        raise Refused.because("database", f"The database cannot be used: {error.orig}") from error
+    except CommandError as error:
+        message = f"A newer release may have made this database. Upgrade segboard. ({error})"
+        raise Refused.because("too_new", message) from error

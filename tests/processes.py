@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack, contextmanager, suppress
 from unittest import mock
 
-import httpx
+import httpx2
 import psutil
 from sqlalchemy import text
 
@@ -72,11 +72,11 @@ class Installation:
             self.cleanup.callback(engine().dispose)
             migrate()
             self.http = self.cleanup.enter_context(
-                httpx.Client(
+                httpx2.Client(
                     base_url=self.url,
                     timeout=120,
                     trust_env=False,
-                    limits=httpx.Limits(max_connections=None),
+                    limits=httpx2.Limits(max_connections=None),
                 )
             )
             self.cleanup = self.cleanup.pop_all()
@@ -108,7 +108,7 @@ class Installation:
 
         def answers():
             assert server.poll() is None, self.log.read_text()
-            with suppress(httpx.TransportError):
+            with suppress(httpx2.TransportError):
                 return self.http.get("/healthz").is_success
 
         wait_until(answers, "the server")

@@ -1,5 +1,6 @@
 """Who may work on a job. Every change is one statement that checks the lease."""
 
+import functools
 import logging
 import pkgutil
 import uuid
@@ -8,7 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import delete, exists, select, update
+from sqlalchemy import ScalarSelect, bindparam, delete, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
 from app.database import DATABASE_OUTAGES, session
@@ -70,27 +71,32 @@ def lease_end() -> datetime:
     return now() + timedelta(seconds=job_settings().lease_seconds)
 
 
-def claim_next(lane: Lane, worker: str) -> Claim | None:
-    """Take the job whose turn it is."""
-    twin = aliased(Job)
-    candidate = aliased(Job)
-    next_job = (
-        select(candidate.id)
-        .where(candidate.status == "queued", candidate.lane == lane, candidate.run_after <= now())
-        .where(~exists().where(twin.key == candidate.key, twin.status == "running"))
-        .order_by(candidate.priority, candidate.turn, candidate.id)
+@functools.cache
+def _next_job(lane: Lane) -> ScalarSelect[int]:
+    """Built once, because that takes longer than running it, and every ring runs it."""
+    job, twin = aliased(Job), aliased(Job)
+    return (
+        select(job.id)
+        .where(job.status == "queued", job.lane == lane, job.run_after <= bindparam("now"))
+        .where(~exists().where(twin.key == job.key, twin.status == "running"))
+        .order_by(job.priority, job.turn, job.id)
         .limit(1)
         .with_for_update(skip_locked=True)
+        .scalar_subquery()
+    )
+
+
+def claim_next(lane: Lane, worker: str) -> Claim | None:
+    """Take the job whose turn it is."""
+    claiming = (
+        update(Job)
+        .where(Job.id == _next_job(lane), Job.status == "queued")
+        .values(status="running", worker=worker, lease=uuid.uuid4().hex, lease_ends_at=lease_end())
+        .returning(Job)
+        .execution_options(synchronize_session=False)
     )
     with session() as db:
-        job = db.scalar(
-            update(Job)
-            .where(Job.id == next_job.scalar_subquery(), Job.status == "queued")
-            .values(
-                status="running", worker=worker, lease=uuid.uuid4().hex, lease_ends_at=lease_end()
-            )
-            .returning(Job)
-        )
+        job = db.scalar(claiming, {"now": now()})
         if job is None:
             return None
         if job.score and job.score.status == "queued":

@@ -27,6 +27,7 @@ from worker.process import JobProcess
 
 LOOK_SECONDS = 1
 BEAT_SECONDS = 2
+RELEASE = version("segboard")
 
 log = logging.getLogger(__name__)
 
@@ -119,7 +120,7 @@ class Worker:
             leases.renew(db, self.held.copy())
             record = WorkerRecord(
                 name=self.name,
-                release=version("segboard"),
+                release=RELEASE,
                 processes=job_settings().worker_processes,
                 started_at=self.started_at,
                 alive_until=leases.lease_end(),

@@ -11,6 +11,8 @@ def worker(check: bool) -> None:
     """Score submissions and do the server's other background work."""
     from app.database import migrate, session
     from app.jobs.embedded import running_worker
+    from app.jobs.settings import job_settings
+    from app.operations.health import require_own_storage
     from app.operations.logs import configure_logs
     from app.operations.queue import live_workers
 
@@ -21,8 +23,10 @@ def worker(check: bool) -> None:
             raise click.ClickException("No worker of this machine is alive.")
         return
 
-    configure_logs()
+    job_settings()
     migrate()
+    require_own_storage()
+    configure_logs()
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

@@ -1,8 +1,8 @@
 import os
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app.environment import EnvironmentSettings
 from app.settings import cached
 
 
@@ -11,9 +11,7 @@ def _default_processes() -> int:
     return min(cores or 1, 8)
 
 
-class JobSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
-
+class JobSettings(EnvironmentSettings):
     broker_url: str = Field("memory://", pattern=r"^(memory|rediss?)://")
     worker_processes: PositiveInt = Field(default_factory=_default_processes)
     lease_seconds: PositiveFloat = 20

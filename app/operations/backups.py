@@ -38,9 +38,9 @@ from sqlalchemy import (
     select,
 )
 
-from app.database import changing_tables, engine
+from app.database import DATABASE_OUTAGES, changing_tables, engine
 from app.db import now
-from app.storage import storage
+from app.storage import StorageUnavailable, storage
 from app.storage.base import chunks_of
 from migrations import configuration
 from segboard.problems import Refused
@@ -62,12 +62,25 @@ class Contents:
 
 
 def write_backup(path: Path) -> Contents:
-    with _new_file(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+    with (
+        _explaining_failure(),
+        _new_file(path) as partial,
+        zipfile.ZipFile(partial, "w") as archive,
+    ):
         # A row names a file only while it exists. Copying before and after the snapshot gets
         # both those that are deleted and those that are added in the meantime.
         saved = _save_files(archive, set())
         rows = _save_tables(archive)
         return Contents(rows, len(_save_files(archive, saved)))
+
+
+@contextmanager
+def _explaining_failure() -> Iterator[None]:
+    try:
+        yield
+    except (OSError, StorageUnavailable, *DATABASE_OUTAGES) as error:
+        message = f"It stopped, and can be run again: {getattr(error, 'orig', error)}"
+        raise Refused.because("interrupted", message) from error
 
 
 @contextmanager
@@ -77,6 +90,8 @@ def _new_file(path: Path) -> Iterator[BinaryIO]:
         raise Refused.because("exists", "It exists already. Choose a new name.", str(path))
     if not path.parent.is_dir():
         raise Refused.because("no_folder", "There is no such folder.", str(path.parent))
+    if (root := storage().path("")) and path.resolve().is_relative_to(root):
+        raise Refused.because("inside", "It lies among the files that it would hold.", str(path))
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
         partial = Path(folder, path.name)
         partial.touch(0o600)
@@ -135,7 +150,7 @@ def _snapshot() -> Iterator[Connection]:
 def restore_backup(path: Path) -> Contents:
     """Files go first and the rows in one transaction, so a restore that broke can be run again."""
     try:
-        with zipfile.ZipFile(path) as archive:
+        with _explaining_failure(), zipfile.ZipFile(path) as archive:
             with engine().connect() as connection:
                 revision = _revision_of(archive, connection)
                 _require_empty(connection)

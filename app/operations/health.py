@@ -1,14 +1,17 @@
-"""Whether this web process can do its work."""
+"""Whether this process can do its work."""
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 
 from sqlalchemy import select
 
+from app.challenges.models import Version
 from app.database import session
 from app.jobs.doorbell import celery
 from app.operations.queue import live_workers
-from app.storage import storage
+from app.storage import StorageUnavailable, storage
+from segboard.problems import Refused
 
 # Without the others a submission is still taken, or pages are still served.
 ESSENTIAL = ("database", "storage")
@@ -52,3 +55,15 @@ def _passes(name: str) -> bool:
         log.warning("The check of %s failed: %s", name, error)
         return False
     return True
+
+
+def require_own_storage() -> None:
+    """A process that looks in another folder or bucket would make every submission fail."""
+    files = storage()
+    with session() as db, suppress(StorageUnavailable):
+        version = db.scalar(
+            select(Version).filter_by(status="live").order_by(Version.id.desc()).limit(1)
+        )
+        if version and not files.exists(version.example_key):
+            message = "It does not hold this installation's files. Give every process the same."
+            raise Refused.because("bad_setting", message, "SEGBOARD_STORAGE_URL")

@@ -10,15 +10,13 @@ from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import Literal
 
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from app.environment import EnvironmentSettings
 
 _labels: ContextVar[Mapping[str, object]] = ContextVar("labels", default=MappingProxyType({}))
 _NOT_LABELS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 
 
-class LogSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
-
+class LogSettings(EnvironmentSettings):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["json", "text"] | None = None
 

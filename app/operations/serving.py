@@ -1,5 +1,6 @@
 """Running the web application under uvicorn."""
 
+import gc
 import os
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
@@ -8,10 +9,11 @@ from math import ceil
 import uvicorn
 from anyio import to_thread
 from fastapi import APIRouter, FastAPI
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app.environment import EnvironmentSettings
 from app.jobs.embedded import embedded_worker
 from app.jobs.settings import job_settings
+from app.operations.health import require_own_storage
 from app.operations.logs import configure_logs
 from app.operations.orphans import die_with_parent
 from app.storage import scratch_folder
@@ -22,15 +24,14 @@ from segboard.problems import Refused
 REQUEST_THREADS = 4096
 
 
-class ServingSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
-
+class ServingSettings(EnvironmentSettings):
     trusted_proxies: str = "127.0.0.1,::1"
 
 
 @asynccontextmanager
 async def _lifespan(_app: FastAPI) -> AsyncIterator[None]:
     to_thread.current_default_thread_limiter().total_tokens = REQUEST_THREADS
+    gc.freeze()  # or every full collection walks all the modules' objects again
     with embedded_worker():
         yield
 
@@ -48,12 +49,13 @@ def served_app() -> FastAPI:
 
 def run_server(host: str, port: int, processes: int = 1) -> None:
     """Serve until a signal says to stop."""
+    if job_settings().is_embedded and processes > 1:
+        message = "Several web processes need Redis, to share rate limits and workers."
+        raise Refused.because("bad_setting", message, "SEGBOARD_BROKER_URL")
+    require_own_storage()
     configure_logs()
     with ExitStack() as stack:
         if processes > 1:
-            if job_settings().is_embedded:
-                message = "Several web processes share rate limits and workers through Redis."
-                raise Refused.because("no_broker", f"{message} Set SEGBOARD_BROKER_URL.")
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(stack.enter_context(scratch_folder()))
         uvicorn.run(
             f"{__name__}:{served_app.__name__}",

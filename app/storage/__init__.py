@@ -1,7 +1,6 @@
 """Where archives, references and other files live: a folder or an S3 bucket."""
 
-from pydantic_settings import BaseSettings, SettingsConfigDict
-
+from app.environment import EnvironmentSettings
 from app.settings import cached, settings
 from app.storage.base import Storage, StorageFull, StorageUnavailable, Stored, StoredFile
 from app.storage.folder import FolderStorage
@@ -18,9 +17,7 @@ __all__ = [
 ]
 
 
-class StorageSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SEGBOARD_", env_ignore_empty=True)
-
+class StorageSettings(EnvironmentSettings):
     storage_url: str | None = None
 
 

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from app.storage.base import Storage, StorageFull, StoredFile
+from segboard.problems import Refused
 
 DRAFTS = ".drafts"
 FULL = "The server's disk is full. Try again later."
@@ -30,7 +31,8 @@ class FolderStorage(Storage):
         if location.startswith("file://"):
             location = url2pathname(urlsplit(location).path)
         elif "://" in location:
-            raise ValueError("SEGBOARD_STORAGE_URL must be a folder, file://... or s3://...")
+            message = "It must be a folder, or start with file:// or s3://."
+            raise Refused.because("bad_setting", message, "SEGBOARD_STORAGE_URL")
         return cls(Path(location), reserve)
 
     def path(self, key: str) -> Path:

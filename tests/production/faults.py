@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import count
 
-import httpx
+import httpx2
 import pytest
 
 from tests.processes import scaled_out
@@ -131,7 +131,7 @@ class FaultRun:
         def ask():
             try:
                 response = request()
-            except httpx.TransportError:
+            except httpx2.TransportError:
                 self.seen["broken connection"] += 1
                 return time.sleep(0.3)
             assert response.status_code != 500

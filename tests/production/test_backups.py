@@ -97,6 +97,8 @@ def test_nothing_is_overwritten(site, tmp_path):
     write_backup(tmp_path / "backup.zip")
     with pytest.raises(Refused, match="exists already"):
         write_backup(tmp_path / "backup.zip")
+    with pytest.raises(Refused, match="among the files"):
+        write_backup(tmp_path / "data" / "files" / "backup.zip")
     with pytest.raises(Refused, match="not empty"):
         restore_backup(tmp_path / "backup.zip")
 

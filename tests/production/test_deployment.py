@@ -12,13 +12,16 @@ import click
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
+from click.testing import CliRunner
 from pydantic import BaseModel, SecretStr, TypeAdapter
 
 from app.cli import main
 from app.database import engine
 from app.db import load_models
+from app.settings import forget_cached
 from tests.processes import Installation
-from tests.services import INSTALLED_BY_CI, find_program
+from tests.production.contest import Contest
+from tests.services import INSTALLED_BY_CI, find_program, free_ports
 
 ROOT = Path(__file__).parents[2]
 
@@ -26,7 +29,9 @@ ROOT = Path(__file__).parents[2]
 def all_settings():
     """Each variable's name and field, from every settings class in the source."""
     for path in [*ROOT.glob("app/**/*.py"), *ROOT.glob("worker/*.py")]:
-        for name in re.findall(r"^class (\w+)\(BaseSettings\)", path.read_text(), re.MULTILINE):
+        for name in re.findall(
+            r"^class (\w+)\((?:Base|Environment)Settings\)", path.read_text(), re.MULTILINE
+        ):
             module = ".".join(path.relative_to(ROOT).with_suffix("").parts)
             module = importlib.import_module(module.removesuffix(".__init__"))
             yield from variables(getattr(module, name), "SEGBOARD_")
@@ -98,3 +103,27 @@ def test_compose_publishes_one_port_and_uses_real_commands_and_settings(compose)
         environment = services[name]["environment"]
         assert environment["SEGBOARD_SIGN_UP"] == "false"
         assert {name for name in environment if name.startswith("SEGBOARD_")} <= known.keys()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("BROKER_URL", "amqp://user:hidden@127.0.0.1:1", "SEGBOARD_BROKER_URL"),
+        ("DATABASE_URL", "hidden", "SEGBOARD_DATABASE_URL"),
+        ("DATABASE_URL", "mysql://user:hidden@127.0.0.1:1/name", "SEGBOARD_DATABASE_URL"),
+        ("DATABASE_URL", "postgresql://user:hidden@127.0.0.1:{port}/name", "Connection refused"),
+        ("STORAGE_URL", "ftp://user:hidden@127.0.0.1:1", "SEGBOARD_STORAGE_URL"),
+        ("PROCESS_MEMORY", "lots", "SEGBOARD_PROCESS_MEMORY"),
+        # Such a worker would take every submission, and fail it.
+        ("STORAGE_URL", "{folder}/another", "does not hold this installation's files"),
+    ],
+)
+def test_a_worker_with_a_wrong_setting_says_so_and_stops(tmp_path, name, value, words):
+    with Installation(tmp_path) as site:
+        Contest(site, cases=1)
+        forget_cached()
+        value = value.format(port=free_ports(1)[0], folder=tmp_path)
+        result = CliRunner().invoke(main, ["worker"], env={f"SEGBOARD_{name}": value})
+    assert result.exit_code == 1
+    assert words in result.output
+    assert "hidden" not in result.output

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from sqlalchemy import update
+from sqlalchemy import text, update
 
 from app.challenges.models import Version
 from app.database import session
@@ -13,14 +13,15 @@ from app.jobs.models import Job
 from app.settings import forget_cached
 from app.storage import storage
 from app.submissions.models import Submission
+from tests.processes import Installation
 from tests.services import HOST, free_ports
 from worker.chores import CHORES, schedule_chores
 from worker.inline import run_queued_jobs
 from worker.references import DiskCache, References
 
 
-def samples(text):
-    families = text_string_to_metric_families(text)
+def samples(page):
+    families = text_string_to_metric_families(page)
     return {(s.name, *s.labels.values()): s.value for f in families for s in f.samples}
 
 
@@ -95,3 +96,13 @@ def test_reference_caches_keep_to_their_limits(site, contest, tmp_path):
     assert References(limit, disk).get(keys[-1]).case == last.case
     with pytest.raises(FileNotFoundError):
         references.get(keys[0])
+
+
+def test_postgresql_ends_a_silent_writer_but_not_a_reader(tmp_path, postgres_url):
+    limit = text("SHOW idle_in_transaction_session_timeout")
+    with Installation(tmp_path, database_url=postgres_url), session() as db:
+        for _ in range(2):
+            assert db.scalar(limit) == "0"
+            db.execute(update(Job).values(error=""))
+            assert db.scalar(limit) == "1min"
+            db.commit()
