@@ -8,7 +8,7 @@ import sys
 import zipfile
 from pathlib import Path
 
-import httpx
+import httpx2
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
@@ -129,7 +129,7 @@ def test_the_demo_prints_a_way_in_that_works_and_leaves_nothing_behind(tmp_path,
         printed = output.read_text()
         password = re.search(r"participant +with the password +(\S+)", printed)[1]
         archive = Path(re.search(r"To upload +(.+)", printed)[1])
-        with httpx.Client(base_url=re.search(r"http://\S+", printed)[0] + "/api/v1") as api:
+        with httpx2.Client(base_url=re.search(r"http://\S+", printed)[0] + "/api/v1") as api:
             phase = "/challenges/demo/phases/main"
             entries = api.get(f"{phase}/leaderboard").json()["entries"]
             ranked = [entry["team"] for entry in entries if entry["rank"]]

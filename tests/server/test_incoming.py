@@ -1,7 +1,7 @@
 import random
 
 import anyio
-import httpx
+import httpx2
 from fastapi import Request
 
 from app.incoming import receive_body
@@ -31,7 +31,7 @@ def test_a_form_reads_the_same_wherever_the_network_cuts_it(app):
         words = [b"\r\n", b"--", b"\r\n--boundar", b"x", b"\0\xff"]
         content, cases = (b"".join(chance.choices(words, k=chance.randint(1, 60))) for _ in "ab")
         parts = [("file", ("é.zip", content)), ("cases", ("c", cases)), ("method", (None, "Ü"))]
-        sent = httpx.Request(
+        sent = httpx2.Request(
             "POST",
             "http://test",
             files=chance.sample(parts, 3),

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from datetime import datetime, timedelta
 from urllib.parse import urlsplit
 
-import httpx
+import httpx2
 import pytest
 from sqlalchemy import func, select
 
@@ -102,7 +102,7 @@ def test_a_refusal_comes_before_any_of_the_body(site, live, configure, refusal):
 def test_a_body_without_a_length_is_cut_off_at_the_limit(site, live, configure):
     phase, team = site.phase(), site.person("team-a")
     configure(max_upload_bytes=3000)
-    answer = httpx.post(
+    answer = httpx2.post(
         f"{live}/api/v1{phase.url}/submissions",
         content=iter([bytes(2000)] * 2),
         headers={"Authorization": f"Bearer {team.token}"},
@@ -187,7 +187,7 @@ def test_forty_simultaneous_uploads_against_a_quota_of_five_accept_five(site, li
         all_are_under_way.wait()
         yield content[100:]
 
-    with httpx.Client(headers={"Authorization": f"Bearer {team.token}"}, timeout=60) as client:
+    with httpx2.Client(headers={"Authorization": f"Bearer {team.token}"}, timeout=60) as client:
         url = f"{live}/api/v1{phase.url}/submissions"
         with ThreadPoolExecutor(40) as pool:
             answers = list(pool.map(lambda _: client.post(url, content=body()), range(40)))
