@@ -26,7 +26,7 @@ def get_leaderboard(
 @router.get("/phases/{phase}/leaderboard.csv", response_class=Response)
 def download_leaderboard_csv(phase: SeenPhase, board: SeenBoard) -> Response:
     """Every entry with every metric and region, safe to open in a spreadsheet."""
-    content = as_csv(board.require_layout(), board.rows)
+    content = as_csv(board.require_layout(), board.final_rows())
     return attachment([content], board.file_name(phase, "csv"), "text/csv")
 
 
@@ -41,7 +41,7 @@ def download_leaderboard_json(phase: SeenPhase, board: SeenBoard) -> Response:
 @router.get("/phases/{phase}/leaderboard.tex", response_class=Response)
 def download_leaderboard_latex(phase: SeenPhase, board: SeenBoard) -> Response:
     """The ranking as a LaTeX `tabular`."""
-    content = as_latex(board.require_layout(), board.rows)
+    content = as_latex(board.require_layout(), board.final_rows())
     return attachment([content], board.file_name(phase, "tex"), "text/x-tex")
 
 

@@ -5,21 +5,26 @@ from fastapi.responses import StreamingResponse
 
 from app.database import Db
 from app.errors import NotFound
+from app.leaderboards.error_maps import request_error_map
 from app.leaderboards.scans import scans_of
-from app.leaderboards.viewer import errors_of, viewed_case
+from app.leaderboards.viewer import viewed_case
 from app.outgoing import attachment
 from app.storage import storage
 from app.submissions.access import SeenSubmission, SubmissionAccess
 
 router = APIRouter(prefix="/submissions/{submission_id}/viewer", tags=["leaderboards"])
+NOT_READY = {"description": "A worker is preparing it. Ask again."}
 
 
-@router.get("/errors.nii.gz", response_class=Response)
+@router.get("/errors.nii.gz", response_class=Response, responses={202: NOT_READY})
 def get_errors(
     db: Db, access: SubmissionAccess, submission: SeenSubmission, case: str, region: str = ""
-) -> StreamingResponse:
+) -> Response:
     """One region of a case: 1 is agreement, 2 a false positive and 3 a miss."""
-    errors = errors_of(viewed_case(db, access, submission, case, region))
+    viewed = viewed_case(db, access, submission, case, region)
+    errors = request_error_map(db, viewed.score_id, viewed.case, viewed.region)
+    if errors is None:
+        return Response(status_code=202, headers={"Retry-After": "1"})
     response = attachment([errors.nifti], "errors.nii.gz", "application/gzip")
     response.headers["Voxel-Counts"] = json.dumps(errors.counts)
     response.headers["Worst-Point"] = json.dumps(errors.worst_point)

@@ -1,8 +1,8 @@
-"""Keeping each leaderboard's stored analysis up to date, in a worker."""
+"""Keeping each leaderboard's stored ranking and analysis up to date, in a worker."""
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from sqlalchemy import and_, or_, select
 from sqlalchemy.orm import Session
@@ -12,7 +12,8 @@ from app.jobs.background import background, enqueue, is_pending
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.entries import Entry, choose_entries, load_attempts, score_ids
 from app.leaderboards.findings import find
-from app.leaderboards.models import StoredAnalysis
+from app.leaderboards.models import StoredAnalysis, StoredRanking
+from app.leaderboards.standings import is_ranked_by_worker, standings_of
 from app.leaderboards.values import case_scores
 from segboard.stats.ranking import Rules
 
@@ -32,42 +33,69 @@ def inputs_of(db: Session, version: Version, ranked: Sequence[Entry]) -> str:
 
 def queue_stale_analyses(db: Session) -> None:
     """Called every few seconds, so that recording a score has nothing to do for the analysis."""
-    public = and_(StoredAnalysis.version_id == Version.id, StoredAnalysis.part == "public")
-    stale = db.scalars(
-        select(Version.id)
-        .join(Phase, Phase.id == Version.phase_id)
-        .outerjoin(StoredAnalysis, public)
-        .where(Version.status.in_(SHOWN_VERSIONS))
-        .where(or_(StoredAnalysis.revision.is_(None), StoredAnalysis.revision != Phase.revision))
-    )
-    for version_id in stale.all():
-        if not is_pending(db, analyse_version, version_id=version_id):
-            enqueue(db, analyse_version, version_id=version_id)
+    for task, table in ((rank_version, StoredRanking), (analyse_version, StoredAnalysis)):
+        public = and_(table.version_id == Version.id, table.part == "public")
+        stale = db.scalars(
+            select(Version.id)
+            .join(Phase, Phase.id == Version.phase_id)
+            .outerjoin(table, public)
+            .where(Version.status.in_(SHOWN_VERSIONS))
+            .where(or_(table.revision.is_(None), table.revision != Phase.revision))
+        )
+        for version_id in stale.all():
+            if not is_pending(db, task, version_id=version_id):
+                enqueue(db, task, version_id=version_id)
 
 
-def _give_up(db: Session, _reason: str, version_id: int) -> None:
-    """Note that there is no analysis, or it would be tried again without end."""
-    _update(db, version_id, compute=False)
+def _give_up_ranking(db: Session, _reason: str, version_id: int) -> None:
+    _update(db, version_id, _ranking, compute=False)
 
 
-@background(on_failure=_give_up)
+@background(on_failure=_give_up_ranking)
+def rank_version(db: Session, version_id: int) -> None:
+    """A job of its own, so that ranks never wait for the bootstrap."""
+    _update(db, version_id, _ranking, compute=True)
+
+
+def _give_up_analysis(db: Session, _reason: str, version_id: int) -> None:
+    _update(db, version_id, _analysis, compute=False)
+
+
+@background(on_failure=_give_up_analysis)
 def analyse_version(db: Session, version_id: int) -> None:
-    _update(db, version_id, compute=True)
+    _update(db, version_id, _analysis, compute=True)
 
 
-def _update(db: Session, version_id: int, compute: bool) -> None:
+def _update(
+    db: Session, version_id: int, make: Callable[..., StoredRanking | StoredAnalysis], compute: bool
+) -> None:
+    """Without `compute`, note that there is no result, or it would be tried again without end."""
     version = db.get_one(Version, version_id)
     # Read before the entries, so that a change meanwhile leaves the result marked as stale.
     revision = version.phase.revision
-    updated = [_analysis(db, version, part, compute) for part in version.parts]
+    updated = [make(db, version, part, compute) for part in version.parts]
     for stored in updated:
         stored.revision = revision
         db.merge(stored)
 
 
-def _analysis(db: Session, version: Version, part: Part, compute: bool) -> StoredAnalysis:
+def _ranked_entries(db: Session, version: Version, part: Part) -> list[Entry]:
     entries = choose_entries(db, version, part, load_attempts(db, version, part))
-    ranked = [entry for entry in entries if not entry.unranked]
+    return [entry for entry in entries if not entry.unranked]
+
+
+def _ranking(db: Session, version: Version, part: Part, compute: bool) -> StoredRanking:
+    ranked = _ranked_entries(db, version, part) if is_ranked_by_worker(version) else []
+    inputs = inputs_of(db, version, ranked)
+    stored = db.get(StoredRanking, (version.id, part))
+    if stored and stored.inputs == inputs and stored.standings:
+        return stored
+    standings = standings_of(db, version, part, ranked) if compute else {}
+    return StoredRanking(version_id=version.id, part=part, inputs=inputs, standings=standings)
+
+
+def _analysis(db: Session, version: Version, part: Part, compute: bool) -> StoredAnalysis:
+    ranked = _ranked_entries(db, version, part)
     inputs = inputs_of(db, version, ranked)
     stored = db.get(StoredAnalysis, (version.id, part))
     if stored and stored.inputs == inputs and stored.intervals:

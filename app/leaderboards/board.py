@@ -15,18 +15,18 @@ from sqlalchemy.orm import Session
 
 from app.challenges.access import Access
 from app.challenges.models import Part, Phase, Version
-from app.errors import Forbidden, NotFound
+from app.errors import Conflict, Forbidden, NotFound
 from app.leaderboards.analyses import SHOWN_VERSIONS, inputs_of
 from app.leaderboards.entries import Attempt, Entry, choose_entries, load_attempts, score_ids
 from app.leaderboards.findings import Findings
 from app.leaderboards.memo import Memo
-from app.leaderboards.models import StoredAnalysis
+from app.leaderboards.models import StoredAnalysis, StoredRanking
 from app.leaderboards.rows import Layout, Row, sort_rows
-from app.leaderboards.values import case_scores, summary_scores
+from app.leaderboards.standings import is_ranked_by_worker, standings_of
 from app.settings import cached
 from app.submissions.feedback import Feedback, feedback_for
-from segboard.stats.ranking import Rules, rank
-from segboard.stats.scores import MEAN, defined, whole
+from segboard.stats.ranking import Rules
+from segboard.stats.scores import MEAN
 
 AnalysisState = Literal["pending", "ready", "unavailable"]
 ORGANIZERS_DECIMALS = 4
@@ -54,6 +54,8 @@ class Board:
     rows: list[Row] = field(default_factory=list)
     progress: list[Record] = field(default_factory=list)
     by_method: bool = False
+    awaits_ranks: bool = False
+    """A worker has yet to run the tests that the ranks rest on."""
     analysis: AnalysisState = "unavailable"
     inputs: str = ""
     score_ids: dict[str, int] = field(default_factory=dict)
@@ -65,6 +67,12 @@ class Board:
         if self.layout is None:
             raise Forbidden(str(self.hidden), "hidden")
         return self.layout
+
+    def final_rows(self) -> list[Row]:
+        """For a table that is kept, and has no place to say that its ranks are yet to come."""
+        if self.awaits_ranks:
+            raise Conflict("The ranks are being computed. Try again in a moment.", "not_ready")
+        return self.rows
 
     def file_name(self, phase: Phase, ending: str) -> str:
         return f"{phase.challenge.slug}-{phase.slug}-{self.part}.{ending}"
@@ -103,7 +111,11 @@ def board_for(
     feedback = feedback_for(phase, access.is_organizer, part, version)
     key = version.id, part, feedback
     board = _boards().get(key, lambda: _build(db, version, part, feedback), phase.revision)
-    return _with_analysis(db, board) if board.analysis == "pending" else board
+    if board.awaits_ranks:
+        board = _with_ranks(db, board)
+    if board.analysis == "pending" and not board.awaits_ranks:
+        board = _with_analysis(db, board)
+    return board
 
 
 def findings_of(db: Session, board: Board) -> Findings | None:
@@ -157,8 +169,10 @@ def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Boa
     entries = choose_entries(db, version, part, attempts)
     ranked = [entry for entry in entries if not entry.unranked]
     inputs = inputs_of(db, version, ranked)
+    by_worker = is_ranked_by_worker(version)
     standings = _rankings().get(
-        (version.id, part, inputs), lambda: _standings(db, version, part, ranked)
+        (version.id, part, inputs),
+        lambda: {} if by_worker else standings_of(db, version, part, ranked),
     )
     rows = [_row(entry, rules, standings.get(entry.name, {}), feedback) for entry in entries]
     is_rounded = feedback.decimals is not None
@@ -168,27 +182,11 @@ def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Boa
         rows=_in_order(rows, rules),
         progress=_progress(attempts, rules, feedback),
         by_method=phase.row_per_method,
+        awaits_ranks=by_worker and bool(ranked),
         analysis="pending" if ranked else "unavailable",
         inputs=inputs,
         score_ids=score_ids([entry for entry in entries if entry.summary]),
     )
-
-
-def _standings(
-    db: Session, version: Version, part: Part, ranked: list[Entry]
-) -> dict[str, dict[str, Any]]:
-    if not ranked:
-        return {}
-    rules = Rules.of(version.protocol)
-    if rules.needs_cases:
-        scores = case_scores(db, version, part, score_ids(ranked))
-    else:
-        scores = summary_scores(version, ranked)
-    [totals], [ranks] = rank(scores, rules)
-    return {
-        name: {"score": defined(total), "rank": whole(place)}
-        for name, total, place in zip(scores.names, totals, ranks, strict=True)
-    }
 
 
 def _row(entry: Entry, rules: Rules, standing: dict[str, Any], feedback: Feedback) -> Row:
@@ -200,10 +198,11 @@ def _row(entry: Entry, rules: Rules, standing: dict[str, Any], feedback: Feedbac
 def _in_order(rows: list[Row], rules: Rules) -> list[Row]:
     """By rank, with baselines where their score puts them and other unranked entries last."""
     rows = sort_rows(rows, "rank", "asc")
-    placed = [row for row in rows if row.rank or row.baseline]
+    placed = [row for row in rows if not row.unranked]
+    placed += [row for row in rows if row.unranked and row.baseline]
     if rules.scheme == "mean":
         placed = sort_rows(placed, "score", "desc" if rules.score_sign > 0 else "asc")
-    return placed + [row for row in rows if not (row.rank or row.baseline)]
+    return placed + [row for row in rows if row.unranked and not row.baseline]
 
 
 def _progress(attempts: list[Attempt], rules: Rules, feedback: Feedback) -> list[Record]:
@@ -223,6 +222,23 @@ def _identity(board: Board) -> dict[str, object]:
     return {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
 
 
+def _joined(board: Board, stored: dict[str, Any]) -> list[Row]:
+    """The board's rows, with the fields that a worker stored for each."""
+    fields = board.feedback.round(stored)
+    return [Row(**vars(row) | fields.get(str(row.submission), {})) for row in board.rows]
+
+
+def _with_ranks(db: Session, board: Board) -> Board:
+    def ranked() -> Board | None:
+        stored = db.scalar(select(StoredRanking.standings).filter_by(**_identity(board)))
+        if stored is None:
+            return None
+        rows = _in_order(_joined(board, stored), board.require_layout().rules)
+        return replace(board, rows=rows, awaits_ranks=False)
+
+    return board.views.get("ranked", ranked) or board
+
+
 def _with_analysis(db: Session, board: Board) -> Board:
     """A new score never waits for the worker: the intervals join the board once they exist."""
     if analysed := board.views.get("analysed", lambda: _analysed(db, board)):
@@ -237,6 +253,4 @@ def _analysed(db: Session, board: Board) -> Board | None:
     stored = db.scalar(select(StoredAnalysis.intervals).filter_by(**_identity(board)))
     if stored is None:
         return None
-    intervals = board.feedback.round(stored)
-    rows = [Row(**vars(row) | intervals.get(str(row.submission), {})) for row in board.rows]
-    return replace(board, rows=rows, analysis="ready")
+    return replace(board, rows=_joined(board, stored), analysis="ready")

@@ -1,6 +1,7 @@
 """Which submission stands for each team. Everything here is at full precision."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ class Entry:
         return str(self.submission)
 
 
-def score_ids(entries: list[Entry]) -> dict[str, int]:
+def score_ids(entries: Sequence[Entry]) -> dict[str, int]:
     return {entry.name: entry.score_id for entry in entries}
 
 

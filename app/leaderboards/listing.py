@@ -60,6 +60,7 @@ class Leaderboard(BaseModel):
     version: int | None
     scheme: str | None
     hidden: str | None = Field(description="Why there are no entries to show.")
+    awaits_ranks: bool = Field(description="Ranks that rest on tests are null while this holds.")
     analysis: AnalysisState = Field(description="Intervals are null until this is `ready`.")
     progress: list[Record]
 
@@ -86,6 +87,7 @@ def leaderboard_json(board: Board, listing: Listing, per_page: int = MOST_PER_PA
             version=board.version,
             scheme=board.layout.rules.scheme if board.layout else None,
             hidden=board.hidden,
+            awaits_ranks=board.awaits_ranks,
             analysis=board.analysis,
             progress=board.progress,
         )

@@ -43,6 +43,8 @@ def overall_ranking(db: Session, access: Access, part: Part | None = None) -> Ov
     for stage, phases in access.challenge.stages().items():
         boards = {phase: _board(db, access, phase, part) for phase in phases}
         hidden = next((board.hidden for board in boards.values() if board.hidden), None)
+        if not hidden and any(board.awaits_ranks for board in boards.values()):
+            hidden = "A task's ranks are being computed. Reload in a moment."
         tasks = [Task(phase=p.slug, task=p.task, part=board.part) for p, board in boards.items()]
         entries = [] if hidden else _ranked(boards)
         stages.append(Stage(stage=stage, tasks=tasks, hidden=hidden, entries=entries))

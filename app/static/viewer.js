@@ -19,7 +19,12 @@ function errorColours() {
 }
 
 async function fetchVolume(address, options) {
-  const answer = await fetch(address);
+  let answer = await fetch(address);
+  // A worker is preparing it.
+  for (let pause = 100; answer.status === 202; pause = Math.min(1.5 * pause, 2000)) {
+    await new Promise((resolve) => setTimeout(resolve, pause));
+    answer = await fetch(address);
+  }
   if (!answer.ok) {
     throw new Error((await answer.json()).problems[0].message);
   }

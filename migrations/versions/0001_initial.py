@@ -378,6 +378,18 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("version_id", "part", name=op.f("pk_analyses")),
     )
     op.create_table(
+        "rankings",
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.Column("part", sa.String(), nullable=False),
+        sa.Column("revision", sa.Integer(), nullable=False),
+        sa.Column("inputs", sa.String(), nullable=False),
+        sa.Column("standings", sa.JSON(none_as_null=True), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["version_id"], ["versions.id"], name=op.f("fk_rankings_version_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("version_id", "part", name=op.f("pk_rankings")),
+    )
+    op.create_table(
         "scores",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("submission_id", sa.Integer(), nullable=False),
@@ -443,6 +455,24 @@ def upgrade() -> None:
             ["score_id"], ["scores.id"], name=op.f("fk_batches_score_id"), ondelete="CASCADE"
         ),
         sa.PrimaryKeyConstraint("score_id", "start", name=op.f("pk_batches")),
+    )
+    op.create_table(
+        "error_maps",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("score_id", sa.Integer(), nullable=False),
+        sa.Column("case_id", sa.String(), nullable=False),
+        sa.Column("region", sa.String(), nullable=False),
+        sa.Column("nifti", sa.LargeBinary(), nullable=False),
+        sa.Column("counts", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("worst_point", sa.JSON(none_as_null=True), nullable=False),
+        sa.Column("failure", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["score_id"], ["scores.id"], name=op.f("fk_error_maps_score_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_error_maps")),
+        sa.UniqueConstraint(
+            "score_id", "case_id", "region", name=op.f("uq_error_maps_score_id_case_id_region")
+        ),
     )
     op.create_table(
         "jobs",

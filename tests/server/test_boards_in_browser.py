@@ -1,4 +1,5 @@
 import base64
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -33,6 +34,13 @@ def assert_accessible(page):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         violations = Axe().run(page).response["violations"]
         assert [found for found in violations if found["impact"] in ("serious", "critical")] == []
+
+
+@contextmanager
+def a_worker_for_the_viewer(site, page):
+    with page.expect_response(lambda answer: answer.status == 202):
+        yield
+    site.work()
 
 
 @pytest.fixture
@@ -81,11 +89,12 @@ def test_from_the_leaderboard_to_a_pair_head_to_head(site, live, open_page, cont
     expect(page.locator("svg circle")).to_have_count(len(CASES))
     expect(page.locator("dd", has_text="two-sided")).to_contain_text("0.0312")
     assert_accessible(page)
-    page.locator("tbody a").first.click()
+    with a_worker_for_the_viewer(site, page):
+        page.locator("tbody a").first.click()
     expect(page.locator("canvas[data-drawn]")).to_be_visible(timeout=60_000)
 
 
-def test_the_viewer_draws_errors_over_the_scan(live, open_page, contest):
+def test_the_viewer_draws_errors_over_the_scan(site, live, open_page, contest):
     organizer, phase, sent = contest
     scan = np.random.default_rng(0).integers(0, 200, (24, 24, 12), np.int16)
     organizer.api.post(f"{phase.url}/scans", content=archive({"case_02": scan}))
@@ -95,11 +104,13 @@ def test_the_viewer_draws_errors_over_the_scan(live, open_page, contest):
         png = page.locator("canvas[data-drawn]").screenshot()
         return page.evaluate(COUNT_COLOURS, base64.b64encode(png).decode())
 
-    answer = page.goto(f"/submissions/{sent}/viewer?case=case_01&region=MYO")
+    with a_worker_for_the_viewer(site, page):
+        answer = page.goto(f"/submissions/{sent}/viewer?case=case_01&region=MYO")
     assert "unsafe" not in answer.headers["content-security-policy"]
     assert colours() == ["blue", "orange", "yellow"]
     assert_accessible(page)
-    page.goto(f"/submissions/{sent}/viewer?case=case_02&region=MYO")
+    with a_worker_for_the_viewer(site, page):
+        page.goto(f"/submissions/{sent}/viewer?case=case_02&region=MYO")
     assert colours() == ["blue", "orange", "yellow", "grey"]
     page.get_by_label("Show over the scan").uncheck()
     assert colours() == ["grey"]

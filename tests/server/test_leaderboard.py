@@ -11,6 +11,7 @@ from app.challenges.editing import create_phase
 from app.challenges.local_masks import load_masks
 from app.challenges.schemas import NewPhase, NewVersion
 from app.database import engine
+from app.leaderboards.analyses import rank_version
 from tests.server.boards import ask, board, enter, eroded, update
 from tests.server.site import masks, write_folder
 
@@ -56,6 +57,32 @@ def test_where_ranks_depend_on_rivals_the_latest_counts_and_baselines_do_not(sit
     *teams, baseline = board(site, phase)["entries"]
     assert teams == before
     assert (baseline["rank"], baseline["unranked"]) == (None, "outside the prizes")
+
+
+def test_no_request_runs_the_tests_of_a_ranking_by_significance(site, monkeypatch):
+    reference = masks(cases=[f"case_{number}" for number in range(10)])
+    protocol = """name = "own"
+        labels = { one = 1, two = 2, three = 3 }
+        metrics = { dice = {} }
+        ranking = { scheme = "significance", metrics = ["dice"] }"""
+    phase = site.phase(reference=reference, protocol=protocol)
+    enter(site, phase, b=[masks(1, reference)])
+    site.submit(site.person("a"), phase, reference)
+    with monkeypatch.context() as patch:
+        patch.delattr("segboard.stats.ranking.wilcoxon")
+        waiting = board(site, phase)
+        assert "are being run" in site.browser.get(f"{phase.url}/leaderboard").text
+        assert site.api.get(f"{phase.url}/leaderboard.csv").status_code == 409
+    assert waiting["awaits_ranks"]
+    assert order(waiting["entries"]) == [(None, "b"), (None, "a")]
+    assert waiting["entries"][1]["summary"]["dice"]["mean"] == 1
+
+    rank_version(site.db, phase.version.id)
+    site.db.commit()
+    ranked = board(site, phase)
+    assert (ranked["awaits_ranks"], ranked["analysis"]) == (False, "pending")
+    assert order(ranked["entries"]) == [(1, "a"), (2, "b")]
+    assert [entry["score"] for entry in ranked["entries"]] == [1, 0]
 
 
 def test_a_baseline_stands_at_its_score_and_a_disqualified_team_last(site):

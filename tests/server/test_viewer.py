@@ -8,6 +8,7 @@ import pytest
 from app.storage import storage
 from tests.server.boards import update
 from tests.server.site import AFFINE, CASES, archive, masks
+from worker.leases import Setback, claim_next, settle
 
 
 def volume_of(answer):
@@ -28,9 +29,10 @@ def test_errors_equal_plain_numpy_and_start_at_the_worst_slice(site, crop):
     organizer = site.person("organizer")
     phase = site.phase(owner=organizer, protocol="kits23", crop=crop)
     sent = site.submit(site.person("team-a"), phase, masks(1))["id"]
-    answer = organizer.api.get(
-        f"/submissions/{sent}/viewer/errors.nii.gz", params={"case": "case_02", "region": "masses"}
-    )
+    address = f"/submissions/{sent}/viewer/errors.nii.gz?case=case_02&region=masses"
+    assert organizer.api.get(address).status_code == 202
+    site.work()
+    answer = organizer.api.get(address)
     truth, predicted = (masks(seed)["case_02"] >= 2 for seed in (0, 1))
     expected = np.select([truth & predicted, predicted, truth], [1, 2, 3])
     assert np.array_equal(in_whole_volume(volume_of(answer)), expected)
@@ -39,6 +41,24 @@ def test_errors_equal_plain_numpy_and_start_at_the_worst_slice(site, crop):
     i, j, k = np.rint(voxel[:3]).astype(int)
     assert expected[i, j, k] > 1
     assert k == np.argmax((expected > 1).sum(axis=(0, 1)))
+
+
+def test_a_view_that_passes_a_limit_says_so_and_old_views_are_dropped(site, monkeypatch):
+    monkeypatch.setattr("app.leaderboards.error_maps.MOST_KEPT", 1)
+    organizer = site.person("organizer")
+    sent = site.submit(site.person("team-a"), site.phase(owner=organizer))["id"]
+
+    def view(case):
+        return organizer.api.get(f"/submissions/{sent}/viewer/errors.nii.gz?case={case}")
+
+    view("case_01")
+    settle(site.db, claim_next("background", "test"), Setback("limit", "It needs more memory."))
+    site.db.commit()
+    assert "It needs more memory." in view("case_01").json()["problems"][0]["message"]
+    for case in ("case_01", "case_02", "case_01"):
+        assert view(case).status_code == 202
+        site.work()
+        assert view(case).status_code == 200
 
 
 def test_a_team_views_only_its_own_public_cases_of_a_public_reference(site):
@@ -50,6 +70,8 @@ def test_a_team_views_only_its_own_public_cases_of_a_public_reference(site):
     def statuses(person, case):
         viewer = f"/submissions/{sent}/viewer"
         asked = (person.browser, ""), (person.api, "/errors.nii.gz"), (person.api, "/scan.nii.gz")
+        person.api.get(f"{viewer}/errors.nii.gz?case={case}")
+        site.work()
         return {client.get(f"{viewer}{end}?case={case}").status_code for client, end in asked}
 
     assert statuses(team, "case_01") == {403}
