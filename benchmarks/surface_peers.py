@@ -1,8 +1,12 @@
 """Other tools' way from two files to Dice and a protocol's surface metric.
 
-MedPy and mikan-rs have no NSD, so they always compute HD95.
+MedPy and mikan-rs have no NSD, so they always compute HD95. As a script, it scores two folders of
+files named alike, as a user of that tool would:
+
+    python -m benchmarks.surface_peers PEER REFERENCE PREDICTIONS PROTOCOL
 """
 
+import sys
 import warnings
 from pathlib import Path
 
@@ -10,7 +14,7 @@ import numpy as np
 import SimpleITK
 from numpy.typing import NDArray
 
-from segboard.protocols import Protocol
+from segboard.protocols import Protocol, load_protocol
 
 Mask = NDArray[np.bool_]
 Spacing = tuple[float, ...]
@@ -106,3 +110,8 @@ PEERS = {
     "MONAI": _monai,
     "MedPy": _medpy,
 }
+
+if __name__ == "__main__":
+    name, references, predictions, preset = sys.argv[1:]
+    for file in sorted(Path(references).iterdir()):
+        print(score_with(name, file, Path(predictions, file.name), load_protocol(preset)))

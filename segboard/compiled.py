@@ -9,6 +9,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,17 +33,35 @@ class _FirstCompilation(event.Listener):
 event.register("numba:compile", _FirstCompilation())
 
 
+class _QuickCache(FunctionCache):
+    """numba's cache, less the loading of its whole compiler before a hit.
+
+    That loading is a third of a one-case command, and a miss still does it. This leans on numba's
+    internals, which is why the project pins numba's minor version.
+    """
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
+
+
+_cache_of: Callable[[object], object] = _QuickCache
+
+
 def kernel(function: Function, **options: Any) -> Function:
     """Compile on first use. Kernels release the GIL, which lets threads score cases side by side.
 
     numba keeps the machine code beside the source or, where that is read-only, in the user's
     cache folder. A user without a home gets a temporary folder.
     """
+    dispatcher: Any = numba.njit(nogil=True, **options)(function)
     try:
-        return cast(Function, numba.njit(cache=True, nogil=True, **options)(function))
+        dispatcher._cache = _cache_of(function)
     except RuntimeError:  # numba can write to neither place
-        numba.config.CACHE_DIR = folder = _private_temporary_folder()  # type: ignore[attr-defined]
-        return cast(Function, numba.njit(cache=bool(folder), nogil=True, **options)(function))
+        if folder := _private_temporary_folder():
+            numba.config.CACHE_DIR = folder  # type: ignore[attr-defined]
+            dispatcher._cache = _cache_of(function)
+    return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:

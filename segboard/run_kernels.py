@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
 from segboard.compiled import kernel
@@ -13,6 +13,7 @@ Classes = NDArray[np.uint16]
 Shape = tuple[int, int, int]
 
 WORDS_A_STRIDE = 64
+trailing_zeros: Any = numbers.trailing_zeros  # one instruction, within a kernel
 
 
 @kernel
@@ -173,8 +174,14 @@ def foreground_bounds(starts: Starts, classes: Classes, shape: Shape) -> NDArray
 
 @kernel
 def paint(starts: Starts, classes: Classes, voxels: NDArray[Any]) -> None:
-    """Write the foreground into a flat array of zeros."""
+    """Write the foreground into a 3-D array of zeros, which may be a view with any strides."""
     for run in range(len(starts)):
-        if classes[run]:
-            end = starts[run + 1] if run + 1 < len(starts) else len(voxels)
-            voxels[starts[run] : end] = classes[run]
+        position = int(starts[run])
+        end = starts[run + 1] if run + 1 < len(starts) else voxels.size
+        while classes[run] and position < end:
+            row, first = divmod(position, voxels.shape[0])
+            k, j = divmod(row, voxels.shape[1])
+            length = min(end - position, voxels.shape[0] - first)
+            for i in range(first, first + length):
+                voxels[np.uint64(i), j, k] = classes[run]
+            position += length

@@ -101,10 +101,12 @@ class Runs:
     def lengths(self) -> Starts:
         return np.diff(self.starts, append=np.int32(self.size))
 
-    def to_array(self) -> NDArray[Any]:
-        voxels = np.zeros(self.size, np.uint8 if self.classes.max() < 256 else np.uint16)
-        run_kernels.paint(self.starts, self.classes, voxels)
-        return voxels.reshape(self.shape, order="F")
+    def to_array(self, turn: Turn = NO_TURN) -> NDArray[Any]:
+        """The classes, in Fortran order. Only the foreground is visited, whatever the turn."""
+        dtype = np.uint8 if self.classes.max() < 256 else np.uint16
+        voxels = np.zeros(turn.shape(self.shape), dtype, order="F")
+        run_kernels.paint(self.starts, self.classes, turn.inverse().view(voxels))
+        return voxels
 
     def confusion(self, other: "Runs", class_count: int) -> NDArray[np.int64]:
         """The number of voxels of each class here (rows) and in `other` (columns)."""
@@ -161,5 +163,5 @@ class Runs:
         box = self.foreground_box()
         if box is None:
             return Runs.empty(turn.shape(self.shape))
-        inside = Runs.from_array(turn.view(self.cropped(box).to_array()))
+        inside = Runs.from_array(self.cropped(box).to_array(turn))
         return inside.placed(turn.box(box, self.shape).corner, turn.shape(self.shape))
