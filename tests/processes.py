@@ -1,5 +1,6 @@
 """A real installation: `segboard serve` and `segboard worker` as processes, on loopback."""
 
+import functools
 import os
 import signal
 import sys
@@ -15,7 +16,11 @@ from app.accounts.users import create_user
 from app.cli import main
 from app.database import engine, migrate, session
 from app.settings import forget_cached
+from segboard.warm_up import warm_up
 from tests.services import HOST, PostgreSQL, Redis, free_ports, wait_until
+
+# On a new checkout, once here and not in every process at the same time, under a time-out.
+compile_kernels = functools.cache(warm_up)
 
 
 class Program(psutil.Popen):
@@ -44,6 +49,10 @@ def is_running(process):
     return False
 
 
+def as_variables(settings):
+    return {f"SEGBOARD_{name.upper()}": str(value) for name, value in settings.items()}
+
+
 def is_setting(name):
     return name.startswith("SEGBOARD_") and name != "SEGBOARD_REFERENCE_DATA"
 
@@ -60,7 +69,7 @@ class Installation:
         self.environment = {
             **{name: value for name, value in os.environ.items() if not is_setting(name)},
             **dict(environment),
-            **{f"SEGBOARD_{name.upper()}": str(value) for name, value in settings.items()},
+            **as_variables(settings),
         }
 
     def __enter__(self):
@@ -92,11 +101,11 @@ class Installation:
         assert not main([str(argument) for argument in arguments], standalone_mode=False)
 
     def start(self, *arguments, **settings):
-        changes = {f"SEGBOARD_{name.upper()}": str(value) for name, value in settings.items()}
+        compile_kernels()
         with self.log.open("ab") as log:
             program = Program(
                 [sys.executable, "-m", "app.cli", *map(str, arguments)],
-                env=self.environment | changes,
+                env=self.environment | as_variables(settings),
                 stdout=log,
                 stderr=log,
             )
