@@ -3,12 +3,13 @@
 import gzip
 import os
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import nibabel as nib
 import numpy as np
+from isal import igzip
 from scipy import ndimage
 
 from segboard.io.matching import Matcher, reference_ids
@@ -68,43 +69,42 @@ def built(name: str, build: Callable[[Path], object]) -> Path:
     return folder
 
 
-def large_set(name: str, count: int | None = None) -> tuple[Path, Path]:
+def large_set(name: str, count: int | None = None, *, quick: bool = False) -> tuple[Path, Path]:
     """Folders of references and of predictions, with files named alike, of which no two are equal.
 
     Each case is a real pair, moved by a few voxels, in its files' own types and compression levels.
+    With `quick`, ISA-L compresses them instead, which makes thousands of files in a minute.
     """
     count = count or SOURCES[name].usual_size
     pairs = real_pairs(name)
+    form = "patient{1:04}_frame{2:02}" if name == "ACDC" else "case_{0:05}"
+    cases = [form.format(number, number // 2, number % 2 + 1) for number in range(count)]
 
     def build(folder: Path) -> None:
-        for number in range(count):
-            case = (
-                f"patient{number // 2:04}_frame{number % 2 + 1:02}"
-                if name == "ACDC"
-                else f"case_{number:05}"
-            )
-            turn = number if name == "BraTS" else number // len(pairs)  # its pairs share references
-            shift = (
-                (0, turn % 50 - 25, turn // 50)
-                if name == "KiTS"
-                else (turn % 50 - 25, turn // 50, 0)
-            )
-            for side, path in zip(
-                ("reference", "predictions"), pairs[number % len(pairs)], strict=True
-            ):
-                _write_moved(path, shift, folder / side / f"{case}.nii.gz")
+        for first, pair in enumerate(pairs):
+            numbers = range(first, count, len(pairs))
+            # BraTS's pairs share their references, so each needs a move of its own.
+            steps = numbers if name == "BraTS" else range(len(numbers))
+            for side, path in zip(("reference", "predictions"), pair, strict=True):
+                (folder / side).mkdir(exist_ok=True)
+                for number, content in zip(numbers, _moved(path, steps, quick), strict=True):
+                    (folder / side / f"{cases[number]}.nii.gz").write_bytes(content)
 
-    folder = built(f"{name}-{count}", build)
+    folder = built(f"{name}-{count}{'-quick' * quick}", build)
     return folder / "reference", folder / "predictions"
 
 
-def _write_moved(source: Path, shift: tuple[int, int, int], destination: Path) -> None:
-    image = nib.load(source)
-    moved = np.roll(np.asanyarray(image.dataobj), shift, (0, 1, 2))
-    is_fastest_level = source.read_bytes()[8] == 4  # a flag of the gzip header
-    destination.parent.mkdir(exist_ok=True)
-    content = nib.Nifti1Image(moved, None, image.header).to_bytes()
-    destination.write_bytes(gzip.compress(content, 1 if is_fastest_level else 6))
+def _moved(source: Path, steps: range, quick: bool) -> Iterator[bytes]:
+    """The file, moved along its second axis and, after every 50 steps, along its third."""
+    packed, stored = source.read_bytes(), nib.load(source).dataobj
+    content = memoryview(igzip.decompress(packed))
+    header, voxels = content[: stored.offset], content[stored.offset :]
+    level = 1 if packed[8] == 4 else 6  # the gzip header flags the fastest level
+    for step in steps:
+        rows = step % 50 - 25 + step // 50 * stored.shape[1]
+        cut = rows * stored.shape[0] * stored.dtype.itemsize
+        moved = b"".join([header, voxels[cut:], voxels[:cut]])
+        yield igzip.compress(moved, 1) if quick else gzip.compress(moved, level)
 
 
 def brats_softmax() -> tuple[Path, Path]:

@@ -9,7 +9,13 @@ from benchmarks.harness import SEGBOARD, peak_megabytes, print_table, run, side_
 def growth_row(name: str) -> list[str]:
     source = SOURCES[name]
     usual, tenfold = (
-        [SEGBOARD, "score", *large_set(name, count), "--protocol", source.surface_protocol]
+        [
+            SEGBOARD,
+            "score",
+            *large_set(name, count, quick=True),
+            "--protocol",
+            source.surface_protocol,
+        ]
         for count in (source.usual_size, 10 * source.usual_size)
     )
     commands = {
