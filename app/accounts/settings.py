@@ -3,16 +3,12 @@
 from typing import Literal, Self
 
 from pydantic import SecretStr, model_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app.environment import EnvironmentSettings
 from app.settings import cached, settings
 
 
-class AccountSettings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="SEGBOARD_", env_ignore_empty=True, hide_input_in_errors=True
-    )
-
+class AccountSettings(EnvironmentSettings):
     sign_up: bool = True
     require_sign_in: bool = False
 
