@@ -3,15 +3,16 @@
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
+from app.accounts.erasure import erase_from_audit_log
 from app.accounts.models import ApiToken, BrowserSession, OneTimeLink, User
 from app.accounts.passwords import confirm_password
 from app.audit.log import record
 from app.challenges.models import Challenge, Organizer
 from app.db import now
 from app.errors import Conflict
-from app.teams.members import drop_member, rename_team
-from app.teams.models import Invitation, Membership
-from app.teams.registration import free_name
+from app.teams.members import drop_member, has_submitted, rename_team
+from app.teams.models import FormerEntrant, Invitation, Membership, is_named_after
+from app.teams.registration import free_name, identity_hashes
 
 
 def delete_account(db: Session, user: User, password: str) -> None:
@@ -22,7 +23,10 @@ def delete_account(db: Session, user: User, password: str) -> None:
     memberships = select(Membership).filter_by(user_id=user.id).order_by(Membership.challenge_id)
     for membership in db.scalars(memberships).all():
         team = membership.team
-        if team.is_named_after(user):
+        if has_submitted(db, team):
+            for each in identity_hashes(user):
+                db.merge(FormerEntrant(challenge_id=team.challenge_id, identity_hash=each))
+        if is_named_after(team.name, user):
             rename_team(db, team, free_name(db, team.challenge_id, anonymous))
         if len(team.memberships) == 1:
             team.affiliation = ""
@@ -30,6 +34,7 @@ def delete_account(db: Session, user: User, password: str) -> None:
         drop_member(db, membership)
     for table in (ApiToken, BrowserSession, OneTimeLink, Invitation, Organizer):
         db.execute(delete(table).filter_by(user_id=user.id))
+    erase_from_audit_log(db, user, anonymous)
     user.name = anonymous
     user.email = user.unverified_email = user.password_hash = user.oidc_subject = None
     user.may_create_challenges = user.is_operator = False

@@ -23,6 +23,7 @@ class Invitation(BaseModel):
     challenge: str
     user: str
     team: str | None = Field(description="Null in an invitation from the organizers.")
+    awaits_approval: bool = Field(description="Until the organizers approve its team once more.")
     created_at: datetime
 
     @classmethod
@@ -32,6 +33,7 @@ class Invitation(BaseModel):
             challenge=invitation.challenge.slug,
             user=invitation.user.name,
             team=invitation.team.name if invitation.team else None,
+            awaits_approval=invitation.awaits_approval,
             created_at=invitation.created_at,
         )
 
@@ -156,7 +158,10 @@ def edit_a_team(team_id: Id, given: TeamDetails, db: Db, access: Managed) -> Tea
 
 @router.put("/challenges/{slug}/teams/{team_id}/status")
 def approve_or_decline_a_team(team_id: Id, given: Decision, db: Db, access: Managed) -> Team:
-    """For organizers. A declined team loses its access; its submissions stay as they are."""
+    """For organizers. Approval covers the team's members and those whom it has invited so far.
+
+    A declined team loses its access; its submissions stay as they are.
+    """
     team = members.find_team(db, access.challenge, team_id)
     return Team.of(members.decide(db, access, team, given), with_addresses=True)
 

@@ -10,7 +10,7 @@ from app.accounts.users import user_named
 from app.audit.log import record
 from app.challenges.access import Access
 from app.challenges.models import Challenge
-from app.errors import Conflict, NotFound
+from app.errors import Conflict, Forbidden, NotFound
 from app.teams.fields import Registration
 from app.teams.members import lock_team
 from app.teams.models import Invitation, Team
@@ -18,6 +18,7 @@ from app.teams.registration import (
     add_member,
     check_may_enter,
     invitations_of,
+    is_invited_by_organizers,
     record_terms,
     register,
     team_of,
@@ -40,7 +41,8 @@ def invite(db: Session, access: Access, name: str, team: Team | None) -> Invitat
     for earlier in invitations_of(db, user, challenge.id):
         if earlier.team is team:
             return earlier
-    invitation = Invitation(challenge_id=challenge.id, user=user, team=team)
+    is_approved = access.is_organizer or is_invited_by_organizers(db, user, challenge.id)
+    invitation = Invitation(challenge=challenge, user=user, team=team, is_approved=is_approved)
     db.add(invitation)
     record(db, challenge, sender, "invitation.sent", to=user.name, team=team and team.name)
     db.commit()
@@ -81,6 +83,11 @@ def accept_invitation(db: Session, access: Access, invitation_id: int, accepts_t
     lock_team(db, team)
     if team.status == "declined":
         raise Conflict(f"The organizers declined {team.name}.", code="team_declined")
+    if invitation.awaits_approval:
+        raise Forbidden(
+            f"The organizers have yet to approve you as a member of {team.name}.",
+            code="invitation_pending",
+        )
     _require_room(challenge, team)
     record(db, challenge, user, "team.joined", team=team.name)
     record_terms(db, challenge, add_member(db, team, user))

@@ -24,7 +24,10 @@ def teams_in(challenge: Challenge, status: TeamStatus | None = None) -> Select[T
     )
     if status:
         teams = teams.filter_by(status=status)
-    return teams.order_by(Team.status != "pending", Team.id)
+    waits = Team.status == "pending"
+    if challenge.registration != "open":
+        waits |= (Team.status == "approved") & Team.invitations.any(~Invitation.is_approved)
+    return teams.order_by(~waits, Team.id)
 
 
 def teams_of(user: User) -> Select[Team]:
@@ -135,14 +138,18 @@ def drop_member(db: Session, membership: Membership) -> None:
 
 
 def decide(db: Session, access: Access, team: Team, decision: Decision) -> Team:
-    """Approve or decline a team, which sees the reason. Its submissions stay as they are."""
+    """Approve or decline a team and those it has invited. Its submissions stay as they are."""
     status, reason = decision.status, decision.reason
+    told = [membership.user for membership in team.memberships]
+    told += [invitation.user for invitation in team.invitations if invitation.awaits_approval]
     team.status, team.status_reason = status, reason
+    for invitation in team.invitations:
+        invitation.is_approved = status == "approved"
     record(db, access.challenge, access.user, f"team.{status}", team=team.name, reason=reason)
     db.commit()
-    for membership in team.memberships:
+    for user in told:
         send_mail(
-            membership.user.email,
+            user.email,
             f"{access.challenge.title}: your team is {status}",
             "decision",
             team=team,

@@ -41,9 +41,14 @@ class Team(Base):
         self.name_key = name_key(name)
         return name
 
-    def is_named_after(self, user: User) -> bool:
-        """As a team of one is, with a number behind it if the name was taken."""
-        return bool(re.fullmatch(rf"{re.escape(user.name_key)}( \d+)?", self.name_key))
+    @property
+    def awaits_approval(self) -> bool:
+        return self.status == "pending" or any(each.awaits_approval for each in self.invitations)
+
+
+def is_named_after(team_name: str, user: User) -> bool:
+    """As a team of one is, with a number behind it if the name was taken."""
+    return bool(re.fullmatch(rf"{re.escape(user.name_key)}( \d+)?", name_key(team_name)))
 
 
 class Membership(Base):
@@ -76,8 +81,28 @@ class Invitation(Base):
     )
     user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
     team_id: Mapped[int | None] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"))
+    # Approving a team approves those whom it has invited so far.
+    is_approved: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     user: Mapped[User] = relationship(lazy="joined")
     challenge: Mapped[Challenge] = relationship()
     team: Mapped[Team | None] = relationship(back_populates="invitations")
+
+    @property
+    def awaits_approval(self) -> bool:
+        """Where organizers choose who takes part, an approved team cannot let others in."""
+        joins_approved_team = self.team is not None and self.team.status == "approved"
+        is_open = self.challenge.registration == "open"
+        return joins_approved_team and not (is_open or self.is_approved)
+
+
+class FormerEntrant(Base):
+    """Someone who deleted their account after submitting. A new one must bring no new quota."""
+
+    __tablename__ = "former_entrants"
+
+    challenge_id: Mapped[int] = mapped_column(
+        ForeignKey("challenges.id", ondelete="CASCADE"), primary_key=True
+    )
+    identity_hash: Mapped[str] = mapped_column(primary_key=True)

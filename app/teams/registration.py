@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.accounts.models import User
 from app.accounts.names import LONGEST_NAME, checked_name, name_key
+from app.accounts.secrets import hash_secret
 from app.accounts.uniqueness import flush_or_conflict
 from app.audit.log import record
 from app.challenges.models import Challenge
@@ -15,7 +16,7 @@ from app.db import now
 from app.errors import Conflict, Forbidden, Invalid
 from app.settings import settings
 from app.teams.fields import Registration
-from app.teams.models import Invitation, Membership, Team, TeamStatus
+from app.teams.models import FormerEntrant, Invitation, Membership, Team, TeamStatus
 
 
 def membership_of(db: Session, user: User, challenge_id: int) -> Membership | None:
@@ -35,6 +36,19 @@ def invitations_of(db: Session, user: User, challenge_id: int) -> list[Invitatio
 
 def is_invited(db: Session, user: User, challenge_id: int) -> bool:
     return bool(invitations_of(db, user, challenge_id))
+
+
+def is_invited_by_organizers(db: Session, user: User, challenge_id: int) -> bool:
+    return any(found.team_id is None for found in invitations_of(db, user, challenge_id))
+
+
+def identity_hashes(user: User) -> list[str]:
+    """What tells that two accounts are one person's. Anyone can type an unverified address."""
+    return [hash_secret(identity) for identity in (user.email, user.oidc_subject) if identity]
+
+
+def _is_former_entrant(db: Session, user: User, challenge_id: int) -> bool:
+    return any(db.get(FormerEntrant, (challenge_id, each)) for each in identity_hashes(user))
 
 
 def create_team(
@@ -79,10 +93,16 @@ def register(db: Session, user: User, challenge: Challenge, given: Registration)
 
 def _start_team(db: Session, user: User, challenge: Challenge, given: Registration) -> Team:
     check_may_enter(db, user, challenge, given.accept_terms)
-    invited = any(found.team_id is None for found in invitations_of(db, user, challenge.id))
+    invited = is_invited_by_organizers(db, user, challenge.id)
     if challenge.registration == "invitation" and not invited:
         raise Forbidden(
             "This challenge is by invitation: ask its organizers for one.", code="not_invited"
+        )
+    if _is_former_entrant(db, user, challenge.id) and not invited:
+        raise Forbidden(
+            "You took part with an account that was deleted, and a new team would bring a new "
+            "quota. Join a team that invites you, or ask the organizers for an invitation.",
+            code="former_entrant",
         )
     status: TeamStatus = "approved" if invited or challenge.registration == "open" else "pending"
     name = given.name or free_name(db, challenge.id, user.name)
@@ -121,9 +141,12 @@ def obstacle_to_submitting(db: Session, user: User, challenge: Challenge) -> For
     page = f"{settings().public_url}{challenge.url}/team"
     membership = membership_of(db, user, challenge.id)
     if membership is None:
+        if user.deleted_at:  # While an upload was on its way.
+            return Forbidden("This account was deleted.", code="account_deleted")
         if user.must_verify_email:
             return _verify_first()
-        if challenge.registration != "open" or challenge.terms:
+        is_open = challenge.registration == "open" and not challenge.terms
+        if not is_open or _is_former_entrant(db, user, challenge.id):
             return Forbidden(f"Register first, at {page}", code="not_registered")
     elif membership.team.status == "pending":
         return Forbidden("Your team is waiting for the organizers' approval.", code="team_pending")

@@ -106,7 +106,7 @@ def cancel_invitation(invitation_id: Id, db: Db, access: Invited) -> Response:
     cancelled = invitations.cancel_invitation(db, access, invitation_id)
     if cancelled.user is access.user:
         return _back_unless_shut_out(access)
-    return redirect(f"{access.challenge.url}/{'team' if cancelled.team_id else 'teams'}")
+    return redirect(f"{access.challenge.url}/{'teams' if access.is_organizer else 'team'}")
 
 
 def _back_unless_shut_out(access: Access) -> Response:

@@ -108,6 +108,18 @@ def upgrade() -> None:
         op.f("ix_browser_sessions_user_id"), "browser_sessions", ["user_id"], unique=False
     )
     op.create_table(
+        "former_entrants",
+        sa.Column("challenge_id", sa.Integer(), nullable=False),
+        sa.Column("identity_hash", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["challenge_id"],
+            ["challenges.id"],
+            name=op.f("fk_former_entrants_challenge_id"),
+            ondelete="CASCADE",
+        ),
+        sa.PrimaryKeyConstraint("challenge_id", "identity_hash", name=op.f("pk_former_entrants")),
+    )
+    op.create_table(
         "one_time_links",
         sa.Column("secret_hash", sa.String(), nullable=False),
         sa.Column("user_id", sa.Integer(), nullable=False),
@@ -232,6 +244,7 @@ def upgrade() -> None:
         sa.Column("challenge_id", sa.Integer(), nullable=False),
         sa.Column("user_id", sa.Integer(), nullable=False),
         sa.Column("team_id", sa.Integer(), nullable=True),
+        sa.Column("is_approved", sa.Boolean(), nullable=False),
         sa.Column("created_at", sa.DateTime(), nullable=False),
         sa.ForeignKeyConstraint(
             ["challenge_id"],

@@ -188,3 +188,32 @@ def test_simultaneous_first_submissions_make_one_team(site, people):
     assert [team["name"] for team in organizer.api.get(f"{URL}/teams").json()["items"]] == [
         "user-a"
     ]
+
+
+@pytest.mark.parametrize("registration", ["approval", "invitation"])
+def test_an_approved_team_cannot_let_others_in(site, people, registration):
+    organizer, a, b, c = people
+    phase = site.phase(owner=organizer, registration=registration, members_only=True)
+    for person in (c, a):
+        team = accept(person, invite(organizer, person.user.name, "invitations")).json()
+    invitation = invite(a, "user-b")
+    assert refusal(accept(b, invitation)) == (403, "invitation_pending")
+    assert b.api.get(f"{phase.url}/leaderboard").status_code == 404
+    assert "once the organizers approve" in b.browser.get(f"{URL}/team").text
+    first = organizer.api.get(f"{URL}/teams").json()["items"][0]
+    assert [each["awaits_approval"] for each in first["invitations"]] == [True]
+    assert organizer.browser.get(f"{URL}/teams").text.count(">Approve<") == 1
+
+    decide(organizer, team, "approved")
+    assert accept(b, invitation).status_code == 200
+    assert b.api.get(f"{phase.url}/leaderboard").status_code == 200
+
+
+def test_approval_covers_those_invited_before_it(site, people):
+    organizer, a, b, c = people
+    site.phase(owner=organizer, registration="approval")
+    team = register(a).json()
+    before = invite(a, "user-b")
+    decide(organizer, team, "approved")
+    after = invite(a, "user-c")
+    assert (accept(b, before).status_code, accept(c, after).status_code) == (200, 403)
