@@ -105,13 +105,14 @@ class Client:
             "team": team,
             "baseline": baseline,
         }
-        pdf = _read_paper(Path(paper)) if paper else None
+        pdf = _read_paper(Path(paper)) if paper else b""
         manifest = self.manifest()
         with packed(Path(predictions), manifest.limits) as archive:
             if check:
                 checking.check(archive, manifest, declarations)
-            submission_id = self._upload(archive, details, on_progress or (lambda *_: None))
-        if pdf is not None:
+            started = self._start_upload(archive, details, len(pdf))
+            submission_id = self._upload(archive, started, on_progress or (lambda *_: None))
+        if pdf:
             self._add_paper(submission_id, pdf)
         return self.submission(submission_id)
 
@@ -139,9 +140,8 @@ class Client:
         except ValueError:
             raise Refused.because("bad_address", f"{self.site} is no segboard server.") from None
 
-    def _upload(self, archive: Path, details: Json, on_progress: OnProgress) -> int:
-        size = archive.stat().st_size
-        answer = self._start_upload(archive, size, details)
+    def _upload(self, archive: Path, answer: httpx2.Response, on_progress: OnProgress) -> int:
+        size = int(answer.headers["Upload-Length"])
         url = answer.headers["Location"].removeprefix("/api/v1")
 
         def advance(offset: int) -> httpx2.Response:
@@ -162,17 +162,22 @@ class Client:
             answer = self._server.persist(partial(advance, int(answer.headers["Upload-Offset"])))
         return int(answer.headers["Submission-Id"])
 
-    def _start_upload(self, archive: Path, size: int, details: Json) -> httpx2.Response:
+    def _start_upload(self, archive: Path, details: Json, paper_size: int) -> httpx2.Response:
         with archive.open("rb") as file:
             sha256 = hashlib.file_digest(file, "sha256").hexdigest()
         # Two runs that send one archive under different details must not share an upload.
         fingerprint = hashlib.sha256(json.dumps([sha256, details]).encode()).hexdigest()
-        facts = {"filename": archive.name, "sha256": sha256, "fingerprint": fingerprint}
+        facts = {
+            "filename": archive.name,
+            "sha256": sha256,
+            "fingerprint": fingerprint,
+            "paper_size": str(paper_size),
+        }
         metadata = ",".join(
             f"{key} {b64encode(value.encode(errors='replace')).decode()}"
             for key, value in facts.items()
         )
-        headers = TUS | {"Upload-Length": str(size), "Upload-Metadata": metadata}
+        headers = TUS | {"Upload-Length": str(archive.stat().st_size), "Upload-Metadata": metadata}
         return self._server.persist(
             lambda: self._server.send(
                 "POST", f"{self._phase}/uploads", headers=headers, json=details

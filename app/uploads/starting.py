@@ -15,6 +15,7 @@ from app.incoming import plain_name
 from app.settings import settings
 from app.storage import storage
 from app.submissions.accept import SubmissionDetails, check_admission
+from app.submissions.entries import MAX_PAPER_BYTES
 from app.uploads.expiry import discard
 from app.uploads.models import LIFETIME, Upload
 
@@ -33,6 +34,8 @@ class FileFacts(BaseModel):
     filename: str = ""
     fingerprint: Line = ""
     sha256: str = Field("", pattern="^([0-9a-f]{64})?$")
+    paper_size: int = 0
+    """Of a PDF that will follow. One that cannot must not cost a submission to find out."""
 
 
 def start_upload(
@@ -48,6 +51,10 @@ def start_upload(
         raise Invalid("The file is empty.", "empty_upload")
     if length > settings().max_upload_bytes:
         raise TooLarge(f"An upload may have at most {settings().max_upload_bytes:,} bytes.")
+    if file.paper_size and not phase.asks_paper:
+        raise Invalid("This phase does not ask for a PDF. Leave it out.", "paper")
+    if file.paper_size > MAX_PAPER_BYTES:
+        raise TooLarge(f"A PDF may have at most {MAX_PAPER_BYTES:,} bytes.")
     upload = _earlier_upload(db, access, phase, length, file, details)
     if upload and upload.submission_id:
         return upload

@@ -81,6 +81,17 @@ def test_declarations_answers_and_the_paper_arrive(site, submit, tmp_path, perso
     assert person.api.get(f"{phase.url}/submissions").json()["total"] == 1
 
 
+@pytest.mark.parametrize(("is_asked", "words"), [(False, "does not ask"), (True, "at most 8")])
+def test_a_paper_that_would_be_refused_costs_no_submission(
+    site, db, submit, folder, tmp_path, monkeypatch, is_asked, words
+):
+    site.phase(asks_paper=is_asked)
+    monkeypatch.setattr("app.uploads.starting.MAX_PAPER_BYTES", 8)
+    (tmp_path / "paper.pdf").write_bytes(b"%PDF-1.7\n")
+    ran = submit(folder, "--paper", tmp_path / "paper.pdf")
+    assert (ran.exit_code, words in ran.stderr, count_submissions(db)) == (1, True, 0)
+
+
 def test_bad_predictions_exit_with_1_before_or_after_the_upload(site, db, submit, folder):
     site.phase()
     (folder / "case_02.nii.gz").unlink()

@@ -93,8 +93,11 @@ def test_a_stock_tus_client_submits(site, person, live):
     assert (found["status"], found["method"]) == ("scored", "U-Net")
 
 
-def test_what_arrived_before_a_cut_is_kept(site, person, live):
+@pytest.mark.parametrize("ending", ["cut", "silence"])
+def test_what_arrived_before_a_cut_is_kept(site, person, live, monkeypatch, ending):
     site.phase()
+    if ending == "silence":
+        monkeypatch.setattr(parts, "SILENCE_SECONDS", 0.5)
     url = started(person)
     headers = bearer(person.token) | {"Content-Length": SIZE, "Upload-Offset": 0}
     with closing(HTTPConnection(urlsplit(live).netloc)) as connection:
@@ -105,8 +108,11 @@ def test_what_arrived_before_a_cut_is_kept(site, person, live):
         )
         assert b" 100 " in connection.sock.recv(100)
         connection.send(CONTENT[:100])
-        # A request on another connection gives the server time to read before the cut.
-        assert offset_of(person, url) == 0
+        if ending == "silence":
+            assert connection.getresponse().headers["Upload-Offset"] == "100"
+        else:
+            # A request on another connection gives the server time to read before the cut.
+            assert offset_of(person, url) == 0
     wait_until(lambda: offset_of(person, url) == 100, "the part to be kept", 20)
     found = submission_of(person, send(person, url, 100))
     assert found["sha256"] == hashlib.sha256(CONTENT).hexdigest()
