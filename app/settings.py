@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, ByteSize, Field, PositiveInt
-from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from app.environment import EnvironmentSettings
 from segboard.limits import Limits
 
 T = TypeVar("T")
@@ -28,11 +28,7 @@ def forget_cached() -> None:
         clear()
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        env_prefix="SEGBOARD_", env_nested_delimiter="__", env_ignore_empty=True
-    )
-
+class Settings(EnvironmentSettings):
     data_dir: Path = Path("segboard-data")
     database_url: str = Field(
         default_factory=lambda given: f"sqlite:///{given['data_dir'].resolve() / 'segboard.db'}"

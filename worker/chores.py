@@ -16,6 +16,7 @@ PERIOD_SECONDS = 3600
 CHORES = [
     "app.uploads.expiry:delete_abandoned_uploads",
     "app.accounts.expiry:delete_expired",
+    "app.challenges.deleting:delete_refused_files",
     "app.submissions.retention:delete_old_archives",
     "worker.chores:delete_stray_files",
     "worker.chores:forget_old_records",

@@ -17,6 +17,7 @@ from app.storage import storage
 from app.submissions import entries
 from app.submissions.accept import SubmissionDetails
 from app.submissions.access import ManagedSubmission, SeenSubmission, SubmissionAccess
+from app.submissions.copies import identical_groups
 from app.submissions.quota import Quota, quota_of
 from app.submissions.receiving import receive_paper, receive_submission
 from app.submissions.views import (
@@ -79,8 +80,8 @@ def get_quota(db: Db, access: Seen, phase: SeenPhase, _user: Caller) -> Quota:
 def get_identical_submissions(
     db: Db, access: Managed, phase: SeenPhase, paging: Paging
 ) -> Page[list[SubmissionRow]]:
-    """Groups of submissions from different teams whose masks are the same in every case."""
-    groups = page_of(entries.identical_groups(db, phase), paging)
+    """Groups of submissions from different teams whose masks are the same in all or most cases."""
+    groups = page_of(identical_groups(db, phase), paging)
     return groups.map(lambda group: [row_of(access, submission) for submission in group])
 
 

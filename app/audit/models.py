@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ForeignKey, event
+from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.models import User
@@ -9,6 +9,8 @@ from app.db import Base, now
 
 
 class AuditEvent(Base):
+    """Triggers keep this table append-only: see `migrations.audit_triggers`."""
+
     __tablename__ = "audit_events"
 
     id: Mapped[int] = mapped_column(primary_key=True)
@@ -22,9 +24,3 @@ class AuditEvent(Base):
     created_at: Mapped[datetime] = mapped_column(default=now)
 
     user: Mapped[User | None] = relationship(lazy="joined")
-
-
-@event.listens_for(AuditEvent, "before_update")
-@event.listens_for(AuditEvent, "before_delete")
-def _keep_append_only(*_arguments: object) -> None:
-    raise RuntimeError("The audit log is append-only.")

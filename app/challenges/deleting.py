@@ -1,11 +1,12 @@
-"""Deleting a phase or a challenge made by mistake. Nothing that a team has done is ever deleted."""
+"""Deleting what organizers made by mistake. Nothing that a team has done is ever deleted."""
 
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.audit import log as audit
 from app.challenges.access import Access
-from app.challenges.models import Challenge, Phase, lock_phase
+from app.challenges.models import Challenge, Phase, Version, lock_phase
+from app.challenges.versions import base_version
 from app.errors import Conflict
 from app.leaderboards.models import Scan
 from app.storage import storage
@@ -29,6 +30,25 @@ def delete_challenge(db: Session, access: Access) -> None:
         )
     db.execute(delete(Challenge).filter_by(id=challenge.id))
     _commit(db, files)
+
+
+def delete_refused_files(db: Session) -> None:
+    """Free the storage of refused and discarded versions. Their reports stay."""
+    for version in db.scalars(select(Version).filter_by(status="refused")).all():
+        storage().delete_folder(version.folder)
+        if version.source_key and not _source_is_needed(version):
+            key, version.source_key = version.source_key, None
+            _commit(db, [key])
+
+
+def _source_is_needed(refused: Version) -> bool:
+    """A version that brings no masks of its own shares those of the one before it."""
+    base = base_version(refused.phase)
+    return any(
+        version.source_key == refused.source_key
+        for version in refused.phase.versions
+        if version.status != "refused" or version is base
+    )
 
 
 def _release(db: Session, phase: Phase) -> list[str]:

@@ -15,7 +15,7 @@ from app.challenges.access import Access
 from app.challenges.models import Phase, Version
 from app.challenges.preparation import prepare_masks, record_prepared
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
-from app.challenges.versions import add_version, base_version, draft_version, require_archives
+from app.challenges.versions import add_version, base_version, draft_version, require_confirmations
 from app.incoming import new_key
 from app.storage import scratch_folder, storage
 from segboard.parallel import Progress
@@ -52,7 +52,7 @@ def load_masks(
     masks: Path,
     progress: Progress | None = None,
 ) -> Version:
-    require_archives(db, phase, changes)
+    require_confirmations(db, phase, changes)
     return _install(db, access, phase, _prepare(base_version(phase), changes, masks, progress))
 
 

@@ -90,6 +90,9 @@ class NewVersion(Scoring):
     drop_deleted: bool = Field(
         False, description="Go on although entries whose archives were deleted will drop out."
     )
+    publish_private: bool = Field(
+        False, description="Go on although cases leave the private list, and so give feedback."
+    )
 
 
 class PhaseDefinition(NewPhase):

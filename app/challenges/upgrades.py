@@ -39,7 +39,10 @@ def rescore_after_upgrade(db: Session) -> None:
             discard_version(db, access, newest)
         elif _is_finished(db, phase) or count_deleted_archives(db, phase):
             continue
-        changes = NewVersion(reason="The server's scoring was upgraded.", drop_deleted=True)
+        # The masks and lists stay those of `newest`, which an organizer has confirmed.
+        changes = NewVersion(
+            reason="The server's scoring was upgraded.", drop_deleted=True, publish_private=True
+        )
         queue_version(db, access, phase, changes, base=newest)
         db.commit()
 

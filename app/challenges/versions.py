@@ -16,6 +16,7 @@ from app.incoming import ReceivedFile, new_key
 from app.jobs.background import enqueue
 from app.jobs.scoring import cancel_scores
 from app.submissions.models import PENDING, Score, Submission
+from segboard.io.names import listing
 from segboard.problems import Problem
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text
 
@@ -124,7 +125,7 @@ def queue_version(
     base: Version | None = None,
 ) -> Version:
     """Add a version in the caller's transaction; a worker checks and prepares its masks."""
-    require_archives(db, phase, changes)
+    require_confirmations(db, phase, changes)
     version = draft_version(base or base_version(phase), changes)
     if source:
         version.take_source(source.key, source.name, source.sha256)
@@ -151,7 +152,18 @@ def count_deleted_archives(db: Session, phase: Phase) -> int:
     return db.scalar(deleted.where(Submission.archive_key.is_(None))) or 0
 
 
-def require_archives(db: Session, phase: Phase, changes: NewVersion) -> None:
+def require_confirmations(db: Session, phase: Phase, changes: NewVersion) -> None:
+    """Refuse a loss that cannot be undone, unless it was asked for by name."""
+    if phase.version and not (changes.publish_private or phase.revealed_at):
+        # An old definition or a stale form is enough to send a list that is too short.
+        staying = changed_scoring(phase.version, changes).private_cases
+        if leaving := sorted(set(phase.version.private_cases) - set(staying)):
+            raise Conflict(
+                f"This takes {listing(leaving, 5)} off the private cases of {phase.title}, and "
+                "teams would see scores on them. If you mean that, confirm it in the phase's "
+                "Reference form, or send publish_private with the new version.",
+                "private_cases_dropped",
+            )
     if not changes.drop_deleted and (count := count_deleted_archives(db, phase)):
         raise Conflict(
             f"The archives of {count} scored submissions were deleted, so a new version's "

@@ -91,6 +91,7 @@ def apply(file: Path, owner: str | None) -> None:
 @crop_option
 @click.option("--reason", help="What was corrected.")
 @click.option("--drop-deleted", is_flag=True, help="Let entries without an archive drop out.")
+@click.option("--publish-private", is_flag=True, help="Let cases leave the private list.")
 def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
     """Load or correct a phase's masks. Options that are left out keep their values."""
     from app.challenges.access import command_line_access, find_phase

@@ -1,18 +1,18 @@
 """What a team or an organizer can do to a submission after it is in."""
 
 from pydantic import Field
-from sqlalchemy import func, select, update
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy import select, update
+from sqlalchemy.orm import Session
 
 from app.audit import log as audit
 from app.challenges.access import Access
-from app.challenges.models import Phase, lock_phase
+from app.challenges.models import lock_phase
 from app.db import now
 from app.errors import Conflict, Invalid
 from app.fields import Given, Reason
 from app.incoming import ReceivedFile
 from app.storage import storage
-from app.submissions.models import Score, Submission
+from app.submissions.models import Submission
 
 MAX_PAPER_BYTES = 50 * 2**20
 
@@ -48,10 +48,14 @@ def choose_final(db: Session, access: Access, submission: Submission) -> None:
         raise Conflict("Only a scored entry that is not withdrawn can be the final one.")
     if submission.disqualified_reason is not None:
         raise Conflict("A disqualified entry cannot be the final one.")
-    rivals = update(Submission).filter_by(phase_id=submission.phase_id, team_id=submission.team_id)
-    if submission.phase.row_per_method or submission.is_baseline:
-        rivals = rivals.filter_by(method=submission.method)
-    db.execute(rivals.values(is_final=False))
+    chosen = select(Submission).filter_by(
+        phase_id=submission.phase_id, team_id=submission.team_id, is_final=True
+    )
+    by_method = submission.phase.row_per_method or submission.is_baseline
+    for rival in db.scalars(chosen).all():
+        # As on the leaderboard, where UNet and unet share a row.
+        if not by_method or rival.method.casefold() == submission.method.casefold():
+            rival.is_final = False
     submission.is_final = True
     _commit(db, access, submission, "chosen")
 
@@ -99,28 +103,3 @@ def attach_paper(db: Session, access: Access, submission: Submission, paper: Rec
     _commit(db, access, submission, "paper_added", sha256=paper.sha256)
     if replaced:
         storage().delete(replaced)
-
-
-def identical_groups(db: Session, phase: Phase) -> list[list[Submission]]:
-    """Submissions of different teams whose masks are the same in every case."""
-    if phase.version is None:
-        return []
-    scored = (Score.version_id == phase.version.id, Submission.team_id.is_not(None))
-    shared = (
-        select(Score.fingerprint)
-        .join(Score.submission)
-        .where(*scored)
-        .group_by(Score.fingerprint)
-        .having(func.count(Submission.team_id.distinct()) > 1)
-    )
-    found = (
-        select(Score.fingerprint, Submission)
-        .join(Score.submission)
-        .where(*scored, Score.fingerprint.in_(shared))
-        .options(joinedload(Submission.team))
-        .order_by(Submission.id)
-    )
-    groups: dict[str | None, list[Submission]] = {}
-    for fingerprint, submission in db.execute(found):
-        groups.setdefault(fingerprint, []).append(submission)
-    return list(groups.values())

@@ -103,7 +103,7 @@ class Score(Base):
     status: Mapped[Status] = mapped_column(String, default="queued")
     finished_at: Mapped[datetime | None]
     kind: Mapped[str | None]
-    # A hash of all the decoded masks, whatever files they came in.
+    # The same for scores whose decoded masks are the same in most cases.
     fingerprint: Mapped[str | None]
     public_summary: Mapped[dict[str, Any] | None]
     private_summary: Mapped[dict[str, Any] | None]
@@ -118,3 +118,15 @@ class Score(Base):
 
     def summary(self, part: Part) -> dict[str, Any] | None:
         return self.public_summary if part == "public" else self.private_summary
+
+
+class SampledMask(Base):
+    """One case of the first score that had a fingerprint. Later scores are compared with these."""
+
+    __tablename__ = "sampled_masks"
+    __table_args__ = (Index(None, "version_id", "hash"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    version_id: Mapped[int] = mapped_column(ForeignKey("versions.id"))
+    hash: Mapped[str]
+    fingerprint: Mapped[str]

@@ -1,6 +1,5 @@
 """Writing down how scoring went. A worker calls these in the transaction that checks its lease."""
 
-import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 
@@ -10,6 +9,8 @@ from sqlalchemy.orm import Session
 from app.challenges.models import lock_phase
 from app.challenges.rescoring import switch_if_rescored
 from app.db import now
+from app.jobs.scoring import cancel_score
+from app.submissions.copies import shared_fingerprint
 from app.submissions.models import PENDING, Score, Status, Submission
 from segboard.problems import Problem
 from segboard.results import CaseScore, summarize
@@ -44,9 +45,7 @@ def record_scored(
         )
     score.cases = {case: result.model_dump(mode="json") for case, result in in_order.items()}
     score.kind, score.notes, score.hints = whole.kind, list(whole.notes), list(whole.hints)
-    masks = [result.fingerprint for result in in_order.values()]
-    # Teams that all try the example archive of empty masks have copied nothing.
-    score.fingerprint = hashlib.sha256(" ".join(masks).encode()).hexdigest() if any(masks) else None
+    score.fingerprint = shared_fingerprint(db, version, in_order)
     _record(db, score, "scored")
 
 
@@ -69,5 +68,18 @@ def _record(db: Session, score: Score, status: Status, problems: Iterable[Proble
     score.finished_at = None if status in PENDING else now()
     if version.status == "live":
         submission.take_status(status)
+        if status == "rejected" and not submission.uses_quota:
+            _reject_in_next_version(db, score)
     db.flush()
     switch_if_rescored(db, version.phase)
+
+
+def _reject_in_next_version(db: Session, rejected: Score) -> None:
+    """Its quota is given back, so a version that would accept it must not score it for free."""
+    db.refresh(rejected.submission, ["scores"])
+    for score in rejected.submission.scores:
+        if score.version.live_at is None:
+            cancel_score(db, score.id)
+            db.refresh(score)
+            score.status, score.problems, score.finished_at = "rejected", rejected.problems, now()
+            score.public_summary = score.private_summary = score.fingerprint = score.kind = None

@@ -1,5 +1,6 @@
 """A submission as its reader may see it, for its page and for REST alike."""
 
+from collections import Counter
 from datetime import datetime
 from typing import Any
 
@@ -7,7 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from sqlalchemy.orm import Session, joinedload, selectinload
 
 from app.challenges.access import Access
-from app.challenges.models import Part, Phase
+from app.challenges.models import Part, Phase, Version
 from app.jobs.scoring import Progress, progress_of
 from app.paging import Page, PageRequest, paginate
 from app.submissions.access import readable_submissions
@@ -62,6 +63,8 @@ class SubmissionView(SubmissionRow):
     """For organizers only: what an empty prediction would score on all cases."""
     cases: dict[str, Values]
     """The cases whose values the feedback policy shows."""
+    undefined: dict[Part, dict[str, dict[str, int]]]
+    """In how many of those a value is undefined, and so left out of its mean."""
 
 
 def _summary(access: Access, score: Score | None, part: Part) -> Values | None:
@@ -79,6 +82,17 @@ def _cases(access: Access, score: Score) -> dict[str, Values]:
             for case in score.version.cases(part):
                 shown[case] = feedback.round(score.cases[case]["values"])
     return shown
+
+
+def _undefined(version: Version, shown: dict[str, Values]) -> dict[Part, dict[str, Counter[str]]]:
+    """Counted from what is shown, since it tells how many masks lack a region."""
+    counts: dict[Part, dict[str, Counter[str]]] = {}
+    for part in version.parts:
+        for case in version.cases(part):
+            for metric, row in shown.get(case, {}).items():
+                if regions := [region for region, value in row.items() if value is None]:
+                    counts.setdefault(part, {}).setdefault(metric, Counter()).update(regions)
+    return counts
 
 
 def viewable_cases(access: Access, submission: Submission) -> set[str]:
@@ -105,6 +119,7 @@ def row_of(access: Access, submission: Submission) -> SubmissionRow:
 
 def view_of(db: Session, access: Access, submission: Submission) -> SubmissionView:
     score = submission.score
+    cases = _cases(access, score) if score else {}
     return SubmissionView(
         **dict(row_of(access, submission)),
         description=submission.description,
@@ -117,7 +132,8 @@ def view_of(db: Session, access: Access, submission: Submission) -> SubmissionVi
         empty_baseline=score.version.report["empty_baseline"]
         if score and access.is_organizer
         else None,
-        cases=_cases(access, score) if score else {},
+        cases=cases,
+        undefined=_undefined(score.version, cases) if score and cases else {},
     )
 
 

@@ -9,6 +9,7 @@ from app.forms import FormValues, parse_form
 from app.paging import Paging
 from app.submissions import entries
 from app.submissions.access import ManagedSubmission, SeenSubmission, SubmissionAccess
+from app.submissions.copies import identical_groups
 from app.submissions.quota import quota_of
 from app.submissions.receiving import receive_paper
 from app.submissions.views import list_submissions, view_of, viewable_cases
@@ -31,7 +32,7 @@ def submissions_page(
         page=list_submissions(db, access, phase, paging, team),
         team=team,
         quota=quota_of(db, phase, access.team) if access.team else None,
-        identical=entries.identical_groups(db, phase) if access.is_organizer else [],
+        identical=identical_groups(db, phase) if access.is_organizer else [],
     )
 
 

@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from alembic import op
 
+from migrations.audit_triggers import create_audit_triggers
+
 revision = "0001"
 down_revision = None
 
@@ -403,6 +405,23 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("version_id", "part", name=op.f("pk_rankings")),
     )
     op.create_table(
+        "sampled_masks",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("version_id", sa.Integer(), nullable=False),
+        sa.Column("hash", sa.String(), nullable=False),
+        sa.Column("fingerprint", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["version_id"], ["versions.id"], name=op.f("fk_sampled_masks_version_id")
+        ),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_sampled_masks")),
+    )
+    op.create_index(
+        op.f("ix_sampled_masks_version_id_hash"),
+        "sampled_masks",
+        ["version_id", "hash"],
+        unique=False,
+    )
+    op.create_table(
         "scores",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("submission_id", sa.Integer(), nullable=False),
@@ -532,3 +551,4 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("upload_id", "start", name=op.f("pk_upload_parts")),
     )
+    create_audit_triggers(op.get_bind())

@@ -13,6 +13,7 @@ from app.database import engine, session
 from app.db import load_models
 from app.factory import create_app
 from app.settings import forget_cached
+from migrations.audit_triggers import create_audit_triggers
 from tests.server.site import Site
 from tests.services import wait_until
 
@@ -53,6 +54,7 @@ def app(application, configure, database_url, tmp_path, monkeypatch):
     first = engine()
     with first.begin() as connection:
         load_models().create_all(connection)
+        create_audit_triggers(connection)
     yield application
     first.dispose()
     engine().dispose()

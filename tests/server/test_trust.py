@@ -4,13 +4,17 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
-from sqlalchemy import select
+from sqlalchemy import delete, select, update
+from sqlalchemy.exc import DBAPIError
 
 from app.audit.models import AuditEvent
+from app.db import now
+from app.jobs.models import Job
 from app.storage import storage
 from app.submissions.models import Submission
-from app.submissions.retention import delete_old_archives
 from tests.server.site import CASES, archive, masks
+from tests.server.test_versions import OWN_PROTOCOL
+from worker.chores import schedule_chores
 
 
 @pytest.fixture
@@ -21,6 +25,12 @@ def owner(site):
 def ranked(site, phase):
     entries = site.api.get(f"{phase.url}/leaderboard").json()["entries"]
     return [(entry["team"], entry["method"]) for entry in entries if entry["rank"]]
+
+
+def an_hour_passes(site):
+    schedule_chores(site.db)
+    site.db.execute(update(Job).values(run_after=now()))
+    site.work()
 
 
 def dice(reference, prediction):
@@ -149,11 +159,11 @@ def test_retention_warns_first_then_deletes_old_archives_and_keeps_their_scores(
         "Archives deleted now"
         in owner.browser.post("/challenges/hearts/manage/results", data={"days": 30}).text
     )
-    delete_old_archives(db)
+    an_hour_passes(site)
     assert len(list(storage().files("archives"))) == 2
 
     owner.api.put(url, json={"days": 30, "confirm": True})
-    delete_old_archives(db)
+    an_hour_passes(site)
     assert len(list(storage().files("archives"))) == 1
     assert [team.api.get(f"{e['url']}/archive").status_code for e in (old, recent)] == [404, 200]
     assert ranked(site, phase) == [("team-a", "old")]
@@ -171,6 +181,42 @@ def test_the_audit_log_records_changes_and_cannot_be_changed(site, owner, db):
     owner.api.patch(phase.url, json={"daily_quota": 9, "decimals": 4})
     event = db.scalar(select(AuditEvent).order_by(AuditEvent.id.desc()))
     assert (event.user, event.details) == (owner.user, {"phase": "main", "daily_quota": 9})
-    db.delete(event)
-    with pytest.raises(RuntimeError, match="append-only"):
-        db.commit()
+    for change in (delete(AuditEvent), update(AuditEvent).values(action="nothing")):
+        with pytest.raises(DBAPIError, match="append-only"):
+            db.execute(change)
+        db.rollback()
+
+
+def test_a_copy_is_flagged_although_some_of_its_cases_differ(site, owner):
+    cases = [f"case_{number:02}" for number in range(20)]
+    phase = site.phase(owner=owner, reference=masks(0, cases))
+    for team, seed, changed in (("team-a", 1, 0), ("team-b", 2, 3), ("team-c", 3, 13)):
+        site.submit(site.person(team), phase, masks(1, cases) | masks(seed, cases[:changed]))
+    groups = owner.api.get(f"{phase.url}/identical").json()["items"]
+    assert [[entry["team"] for entry in group] for group in groups] == [["team-a", "team-b"]]
+
+
+def test_a_method_has_one_final_entry_however_its_name_is_capitalized(site, owner):
+    phase, team = site.phase(owner=owner, row_per_method=True), site.person("team-a")
+    entries = [site.submit(team, phase, method=method) for method in ("UNet", "unet", "other")]
+    for entry in reversed(entries):
+        team.api.post(f"{entry['url']}/final")
+    assert sorted(ranked(site, phase)) == [("team-a", "UNet"), ("team-a", "other")]
+
+
+def test_undefined_values_are_counted_only_for_those_who_may_see_each_case(site, owner):
+    def without_lv(by_case):
+        return by_case | {case: np.minimum(by_case[case], 2) for case in CASES[:3]}
+
+    protocol = OWN_PROTOCOL.replace("heart = [1, 2, 3]", "heart = [1, 2, 3]\nLV = [3]")
+    protocol = protocol.replace("[metrics.iou]", '[metrics.iou]\nboth_empty = "undefined"')
+    settings = {"protocol": protocol, "private_cases": CASES[:1]}
+    phase = site.phase(owner=owner, reference=without_lv(masks()), **settings)
+    team = site.person("team-a")
+    entry = site.submit(team, phase, without_lv(masks(1)))
+    url, public = entry["url"], {"public": {"iou": {"LV": 2}}}
+    assert (entry["undefined"], "undefined in" in team.browser.get(url).text) == ({}, False)
+    assert owner.api.get(url).json()["undefined"] == public | {"private": {"iou": {"LV": 1}}}
+    owner.api.patch(phase.url, json={"feedback": "per_case"})
+    assert team.api.get(url).json()["undefined"] == public
+    assert "undefined in 2 cases" in team.browser.get(url).text

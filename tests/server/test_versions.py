@@ -1,7 +1,9 @@
 import pytest
 
 import segboard
+from app.challenges.deleting import delete_refused_files
 from app.challenges.upgrades import rescore_after_upgrade
+from app.storage import storage
 from app.submissions.models import Submission
 from tests.server.site import CASES, archive, masks
 from worker.execution import execute
@@ -180,3 +182,70 @@ def test_an_old_version_hides_its_scores_once_one_of_its_cases_is_private(site, 
     entry = team.api.get(url).json()
     assert (entry["version"], entry["summary"], entry["cases"]) == (1, None, {})
     assert ranking(site, phase, version=1) == []
+
+
+@pytest.mark.parametrize("first", ["live", "next"])
+def test_an_upload_that_only_the_next_version_accepts_gets_no_free_score(site, owner, db, first):
+    phase, team = site.phase(owner=owner, total_quota=1), site.person("team-a")
+    site.submit(site.person("team-b"), phase)
+    revise(owner, phase, missing="worst")
+    while version(owner, phase, 2)["status"] == "preparing":
+        step("background")
+    url = site.upload(team, phase, masks(1, CASES[1:])).json()["url"]
+    if first == "next":
+        live, rescoring = (claim_next("scoring", "test") for _ in range(2))
+        step("scoring")
+        assert version(owner, phase, 2)["scores"]["scored"] == 1
+        execute(live)
+        execute(rescoring)
+    site.work()
+    entry, quota = team.api.get(url).json(), team.api.get(f"{phase.url}/quota").json()
+    outcome = entry["status"], bool(entry["summary"]), bool(entry["problems"]), quota["total_left"]
+    assert outcome == ("rejected", False, True, 1)
+    assert [name for name, _ in ranking(site, phase, version=2)] == ["team-b"]
+
+
+def test_private_cases_become_public_only_when_an_organizer_confirms_it(site, owner):
+    phase = site.phase(owner=owner)
+    definition = "/challenges/hearts/definition"
+    stale = owner.api.get(definition).content
+    revise(owner, phase, private_cases="case_01\ncase_02")
+    site.work()
+    for answer in (
+        owner.api.put(definition, content=stale),
+        revise(owner, phase, private_cases="case_01"),
+    ):
+        (problem,) = answer.json()["problems"]
+        assert (problem["code"], "case_02" in problem["message"]) == ("private_cases_dropped", True)
+    revise(owner, phase, private_cases="case_01", publish_private="true")
+    site.work()
+    assert version(owner, phase, 3)["private_count"] == 1
+
+
+def test_files_of_refused_versions_are_swept_unless_another_version_needs_them(site, owner, db):
+    def stored():
+        db.expire_all()
+        delete_refused_files(db)
+        return [len(list(storage().files(folder))) for folder in ("sources", "references")]
+
+    phase = site.phase(owner=owner)
+    site.submit(site.person("team-a"), phase)
+    before = stored()
+    revise(owner, phase, private_cases="case_99")
+    site.work()
+    revise(owner, phase, masks(0, [*CASES, "case_07"]))
+    site.work()
+    assert stored() == [2, 2 * before[1] + 1]
+    owner.api.post(f"{phase.url}/versions/3/discard")
+    assert stored() == before
+
+    # Before any version is live, the next attempt starts from the last one's masks.
+    owner.api.post("/challenges/hearts/phases", json={"slug": "test"})
+    db.expire_all()
+    test = phase.challenge.phases[1]
+    revise(owner, test, masks(), protocol="iac-acdc", private_cases="case_99")
+    site.work()
+    assert stored() == [2, before[1]]
+    revise(owner, test, private_cases="")
+    site.work()
+    assert version(owner, test, 2)["status"] == "live"
