@@ -12,6 +12,7 @@ from benchmarks.servers import create_challenge, wait_until_idle, wait_until_sco
 from tests.processes import Installation, scaled_out
 
 ROUNDS = 4
+PROTOCOLS = (SOURCES["BraTS"].dice_protocol, SOURCES["BraTS"].surface_protocol)
 DURATION = """
     SELECT finished_at - created_at FROM scores JOIN submissions ON submissions.id = submission_id
     WHERE submission_id = :id AND scores.status = 'scored'
@@ -26,19 +27,18 @@ def scoring_seconds(site: Installation, number: int) -> float:
 
 
 def rows(folder: Path, cases: int) -> Iterator[list[str]]:
+    reference, predictions = large_set("BraTS", cases)
+    archive = zip_of(predictions)
+    seconds = {protocol: [] for protocol in PROTOCOLS}
     with scaled_out(folder) as (site, _, _):
-        archives = {}
-        for name in ("BraTS", "KiTS"):
-            reference, predictions = large_set(name, cases)
-            for protocol in (SOURCES[name].dice_protocol, SOURCES[name].surface_protocol):
-                create_challenge(site, protocol, reference, protocol)
-                archives[protocol] = zip_of(predictions)
+        for protocol in PROTOCOLS:
+            create_challenge(site, protocol, reference, protocol)
         site.serve()
-        workers, seconds = [], {protocol: [] for protocol in archives}
+        workers = []
         for count in (1, 2):
             workers.append(site.start("worker"))
-            for protocol, archive in archives.items():
-                team = site.add_user(f"team-{count}-{protocol}")
+            team = site.add_user(f"team-{count}")
+            for protocol in PROTOCOLS:
                 rounds = []
                 for _ in range(ROUNDS):
                     wait_until_idle(*workers)
@@ -51,7 +51,7 @@ def rows(folder: Path, cases: int) -> Iterator[list[str]]:
 @click.command()
 @click.option("--cases", default=250)
 def main(cases: int) -> None:
-    header = [f"{cases} cases, from received to scored", "one worker, ms", "two, ms", "gain"]
+    header = [f"{cases} BraTS cases, from received to scored", "one worker, ms", "two, ms", "gain"]
     with tempfile.TemporaryDirectory() as folder:
         print_table(header, list(rows(Path(folder), cases)))
 
