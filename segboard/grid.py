@@ -1,6 +1,6 @@
 """Where voxels lie: grids, boxes within them, and turns of their axes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 Shape = tuple[int, int, int]
 Spacing = tuple[float, float, float]
 AffineRow = tuple[float, float, float, float]
+Affine = tuple[AffineRow, AffineRow, AffineRow]
 
 
 def triple(values: Any) -> tuple[Any, Any, Any]:
@@ -72,8 +73,10 @@ class Grid:
     """A volume's shape, its affine to RAS+ (the top three rows) and its voxel size, all in mm."""
 
     shape: Shape
-    affine: tuple[AffineRow, AffineRow, AffineRow]
+    affine: Affine
     spacing: Spacing
+    # What tools built on ITK may read from the same header, where its axes point other ways.
+    itk_affine: Affine | None = None
 
     @classmethod
     def of(cls, shape: Shape, affine: NDArray[np.float64], spacing: Spacing) -> Self:
@@ -82,6 +85,10 @@ class Grid:
     @property
     def matrix(self) -> NDArray[np.float64]:
         return np.array([*self.affine, (0, 0, 0, 1)], np.float64)
+
+    @property
+    def in_itk(self) -> "Grid | None":
+        return Grid(self.shape, self.itk_affine, self.spacing) if self.itk_affine else None
 
     @property
     def axial_axis(self) -> int:
@@ -104,4 +111,5 @@ class Grid:
     def cropped(self, box: Box) -> "Grid":
         matrix = self.matrix
         matrix[:, 3] = matrix @ (*box.corner, 1)
-        return Grid.of(box.shape, matrix, self.spacing)
+        itk_affine = self.in_itk.cropped(box).affine if self.in_itk else None
+        return replace(Grid.of(box.shape, matrix, self.spacing), itk_affine=itk_affine)

@@ -2,17 +2,18 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
 
 from segboard.case_scoring import score_case, score_missing
 from segboard.declarations import NO_DECLARATIONS, Declarations
 from segboard.io import names
-from segboard.io.archives import Source, VolumeFile, open_contents
+from segboard.io.archives import Contents, Source, VolumeFile, open_contents
 from segboard.io.channels import label_classes
 from segboard.io.decoding import Decoded, Decoder, Opener
 from segboard.io.formats import open_volume
-from segboard.io.matching import Matcher
+from segboard.io.matching import Matcher, is_named_after
 from segboard.io.nnunet import decode_nnunet
 from segboard.io.tars import Budget
 from segboard.manifest import Manifest
@@ -27,6 +28,7 @@ class Predictions(ExitStack):
 
     `problems` and `notes` are about the upload as a whole, and `cases` are those to score. No
     problem or note, here or from a case, depends on the contents of a reference mask.
+    `left_out` are the reference's other cases, where the manifest has only some.
     """
 
     def __init__(
@@ -35,6 +37,7 @@ class Predictions(ExitStack):
         manifest: Manifest,
         declarations: Declarations = NO_DECLARATIONS,
         name: str = "",
+        left_out: Iterable[str] = (),
     ) -> None:
         super().__init__()
         self.manifest, self.declarations = manifest, declarations
@@ -47,22 +50,26 @@ class Predictions(ExitStack):
         self.problems = list(contents.problems)
         self.notes: list[str] = []
         self.files: dict[str, list[VolumeFile]] = defaultdict(list)
-        self._match(contents.volumes, contents.is_one_file)
+        self._match(contents, Matcher(manifest.grids, left_out))
         is_filled = manifest.missing == "worst"
         self.cases = [case for case in manifest.grids if is_filled or case in self.files]
 
-    def _match(self, volumes: list[VolumeFile], is_one_file: bool) -> None:
+    def _match(self, contents: Contents, matcher: Matcher) -> None:
         cases = self.manifest.grids
-        matcher, unmatched = Matcher(cases), []
-        for volume in volumes:
+        unmatched, renamed = [], []
+        for volume in contents.volumes:
             case = matcher.case_of(volume.name)
-            if case is None and is_one_file and len(cases) == 1:
+            if case is None and contents.is_one_file and len(cases) == 1:
                 (case,) = cases
                 self.notes.append(f"{volume.name} was taken as the only case, {case}")
+            elif case is not None and not is_named_after(volume.name, case):
+                renamed.append(f"{volume.name} as {case}")
             if case is None:
                 unmatched.append(volume.name)
             else:
                 self.files[case].append(volume)
+        if renamed:
+            self.notes.append(f"taken by a part of the name: {names.listing(renamed, 3)}")
         if unmatched:
             self.notes.append(f"matching no case, and left out: {names.listing(unmatched)}")
         missing = [case for case in cases if case not in self.files]

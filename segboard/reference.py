@@ -1,7 +1,7 @@
 """One case's hidden mask, ready to score against, and the file that keeps it so."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -81,6 +81,8 @@ def load_reference(source: Path | Stream) -> Reference:
             raise ValueError("this reference was prepared by a newer release of segboard")
         shape, affine, spacing = (about["grid"][key] for key in ("shape", "affine", "spacing"))
         grid = Grid.of(triple(shape), np.array(affine), triple(spacing))
+        if itk_affine := about["grid"].get("itk_affine"):
+            grid = replace(grid, itk_affine=triple(map(tuple, itk_affine)))
         window = Box(*map(triple, about["window"]))
         marked = Runs(window.shape, np.load(file), np.load(file))
         store = {
@@ -102,12 +104,19 @@ def grid_of(volume: Volume) -> tuple[Grid, list[str]]:
     affine = shape_zoom_affine(shape, volume.spacing) if volume.affine is None else volume.affine
     if not geometry.is_usable(affine) or not all(0 < mm < 1e6 for mm in volume.spacing):
         raise Refused.because("bad_header", "has an invalid affine or spacing in its header.")
-    notes = []
+    notes, itk_affine = [], None
     if volume.affine is None:
+        itk_affine = geometry.LPS @ np.diag([*volume.spacing, 1])
         notes.append("the file has no orientation, so its last axis was taken as the axial one")
     elif not np.allclose(np.linalg.norm(affine[:3, :3], axis=0), volume.spacing, rtol=1e-3):
         notes.append("pixdim and the affine disagree on the spacing; pixdim is used")
-    return Grid.of(shape, affine, volume.spacing), notes
+    if volume.qform is not None and geometry.point_apart(affine, volume.qform):
+        itk_affine = volume.qform
+        notes.append("sform and qform disagree on the axes' directions; the sform is used")
+    grid = Grid.of(shape, affine, volume.spacing)
+    if itk_affine is not None:
+        grid = replace(grid, itk_affine=Grid.of(shape, itk_affine, volume.spacing).affine)
+    return grid, notes
 
 
 def read_reference(

@@ -52,7 +52,9 @@ class ReferenceSet(ExitStack):
         self._foreground: dict[str, tuple[int, int]] = {}
         with ExitStack() as cleanup:
             contents = open_contents(source, limits, budget, cleanup, name=name, follow_links=True)
-            self.files = _select(contents.volumes, cases, contents.problems)
+            ids = reference_ids([volume.name for volume in contents.volumes])
+            self.files = _select(contents.volumes, ids, cases, contents.problems)
+            self.left_out = set(ids.values()) - set(self.files)
             self.push(cleanup.pop_all())
 
     def grid(self, case: str) -> Grid:
@@ -89,9 +91,11 @@ class ReferenceSet(ExitStack):
 
 
 def _select(
-    volumes: list[VolumeFile], cases: Sequence[str] | None, problems: Iterable[Problem]
+    volumes: list[VolumeFile],
+    ids: dict[str, str],
+    cases: Sequence[str] | None,
+    problems: Iterable[Problem],
 ) -> dict[str, VolumeFile]:
-    ids = reference_ids([volume.name for volume in volumes])
     by_id = defaultdict(list)
     for volume in volumes:
         if volume.name in ids:

@@ -22,7 +22,7 @@ from segboard.manifest import Manifest
 from segboard.metrics.evaluate import Values
 from segboard.parallel import Progress, for_each_case
 from segboard.predictions import Predictions
-from segboard.problems import Refused
+from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol, load_protocol
 from segboard.protocols.model import Crop
 from segboard.reference import read_reference
@@ -65,12 +65,16 @@ def score(
     with ReferenceSet(reference, case_ids(cases)) as references:
         grids, problems = for_each_case(references.grid, references.files, jobs=1)
         if problems:
-            raise Refused(problems)
+            raise _of_reference(problems)
         manifest = Manifest(protocol=chosen, grids=grids, missing=missing)
-        with Predictions(predictions, manifest, declarations) as given:
+        left_out = references.left_out
+        with Predictions(predictions, manifest, declarations, left_out=left_out) as given:
 
             def score_one(case: str) -> CaseScore:
-                truth = references.read(case, chosen)
+                try:
+                    truth = references.read(case, chosen)
+                except Refused as refusal:
+                    raise _of_reference(refusal.problems) from None
                 if any(spec.function == "accuracy" for spec in chosen.metrics.values()):
                     baselines.append(empty_values(chosen, truth))
                 return given.score(truth)
@@ -81,6 +85,11 @@ def score(
         raise Refused(problems)
     result = summarize(chosen, scores, [*references.notes, *given.notes])
     return replace(result, empty_baseline=mean_over_cases(baselines))
+
+
+def _of_reference(problems: Iterable[Problem]) -> Refused:
+    """A mask and its prediction often have the same name."""
+    return Refused(replace(problem, file=f"the reference {problem.file}") for problem in problems)
 
 
 def score_arrays(
@@ -106,6 +115,9 @@ def score_arrays(
     declarations = Declarations.parse(label_map, channels, layout)
     with blaming("reference"):
         volume = Volume.of_array(np.asarray(reference))
+        if len(spacing) != 3 and not len(spacing) == len(volume.shape) == 2:
+            message = f"needs a spacing for each of its axes, not {len(spacing)} values."
+            raise Refused.because("bad_header", message)
         volume.spacing = triple([*map(float, spacing), 1.0][:3])
         volume.affine = geometry.upright_affine(volume.spacing, axial_axis)
         truth, _, _ = read_reference("case", volume, chosen)

@@ -55,17 +55,41 @@ def _softmax_classes(count: int, protocol: Protocol, declarations: Declarations)
     return ()
 
 
+def _binary_classes(count: int, protocol: Protocol, declarations: Declarations) -> tuple[int, ...]:
+    """0 or 1 for each of any number of channels, since a label map may move one to background."""
+    classes = label_classes(protocol, declarations)
+    mapped = _softmax_classes(count, protocol, declarations)
+    if not mapped:
+        mapped = tuple(classes.get(channel, 1) for channel in range(count))
+        if lost := [own for own in declarations.label_map if own >= count and not classes[own]]:
+            message = (
+                f"has {count} channels, so the label map's {listing(lost)} names none of them. "
+                "Map channel numbers, which start at 0."
+            )
+            raise Refused.because("wrong_channels", message)
+    if all(mapped):
+        raise Refused.because("wrong_channels", "the label map leaves no channel for background.")
+    return tuple(min(its_class, 1) for its_class in mapped)
+
+
+def _names_background(declared: tuple[str, ...]) -> bool:
+    return any(words(name) in BACKGROUND for name in declared)
+
+
 def interpret(count: int, protocol: Protocol, declarations: Declarations) -> Channels:
     declared = declarations.channels
     if declared and len(declared) != count:
         message = f"has {count} channels, but {len(declared)} are declared ({listing(declared)})."
         raise Refused.because("wrong_channels", message)
     if protocol.is_binary and count == 1:
+        if _binary_classes(2, protocol, declarations) != (0, 1) or _names_background(declared):
+            message = "has one channel, which must be the foreground's. Save 1 − p if it is not."
+            raise Refused.because("wrong_channels", message)
         return Channels("sigmoid", (1,))
     if declared:
         return _as_declared(declared, protocol)
     if protocol.is_binary and count <= MOST_LABELS + 1:
-        return Channels("foreground", (0, *[1] * (count - 1)))
+        return Channels("foreground", _binary_classes(count, protocol, declarations))
     if classes := _softmax_classes(count, protocol, declarations):
         return Channels("argmax", classes)
     message = (

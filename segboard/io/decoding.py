@@ -66,9 +66,8 @@ class Decoder:
             count = len(declarations.channels or self.protocol.class_labels)
             classes = dict(enumerate(interpret(count, self.protocol, declarations).classes))
         stored, notes = read_labels(volume, placement.shape, classes, self.protocol)
-        if declarations.label_map:
-            pairs = listing(f"{own}:{label}" for own, label in declarations.label_map.items())
-            notes.append(f"the label map {pairs} was applied")
+        by_name = volume.convention == "slices" and bool(declarations.channels)
+        notes += self._map_notes(by_name=by_name or volume.convention == "segments")
         mask = placement.to_reference(stored)
         return Decoded(mask, "labels", [*volume.notes, *placement.notes, *notes])
 
@@ -78,10 +77,16 @@ class Decoder:
         is_hard = channels.rule == "regions" or volume.is_whole_numbers
         truth = None if is_hard else self.truth
         stored, soft = read_probabilities(volume, placement, channels, self.protocol, truth)
-        notes = [*volume.notes, *placement.notes]
+        by_name = bool(self.declarations.channels)
+        notes = [*volume.notes, *placement.notes, *self._map_notes(by_name=by_name)]
         if channels.rule == "regions":
             notes.append("region channels above 0.5 were painted from the outermost inwards")
         elif is_hard:
             notes.append("one-hot integers were taken as labels")
         kind: Kind = "labels" if is_hard else "probabilities"
         return stored, Decoded(placement.to_reference(stored), kind, notes, soft if truth else None)
+
+    def _map_notes(self, *, by_name: bool) -> list[str]:
+        pairs = listing(f"{own}:{label}" for own, label in self.declarations.label_map.items())
+        outcome = "left aside, since names say what each class is" if by_name else "applied"
+        return [f"the label map {pairs} was {outcome}"] if pairs else []

@@ -16,10 +16,12 @@ ALL_TURNS = [
     for axes in permutations(range(3))
     for flips in product((False, True), repeat=3)
 ]
+LPS = np.diag([-1.0, -1.0, 1.0, 1.0])
 # What Nifti1Image(array, np.eye(4)) and SimpleITK's GetImageFromArray write.
-BARE_AFFINES = (np.eye(4).tolist(), np.diag([-1.0, -1.0, 1.0, 1.0]).tolist())
+BARE_AFFINES = (np.eye(4).tolist(), LPS.tolist())
 
 OTHER_ORIGIN = "the affine's origin or scale differs from the reference's, and was ignored"
+AS_IN_ITK = "the header is the reference's as ITK reads it, so the voxels were taken in its order"
 NO_GEOMETRY = "the file has no geometry, so its voxels were taken in the reference's order"
 
 
@@ -30,6 +32,14 @@ def is_usable(affine: NDArray[np.float64]) -> bool:
 def is_bare(affine: NDArray[np.float64] | None) -> bool:
     """Whether a header says nothing about where its voxels lie."""
     return affine is None or affine.tolist() in BARE_AFFINES
+
+
+def point_apart(affine: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
+    """Whether a second affine of the same voxels is usable, and has an axis run another way."""
+    if not is_usable(other):
+        return False
+    ours, theirs = (axes / np.linalg.norm(axes, axis=0) for axes in (affine[:3, :3], other[:3, :3]))
+    return bool(np.abs(ours - theirs).max() > 1e-3)
 
 
 def upright_affine(spacing: Spacing, axial_axis: int) -> NDArray[np.float64]:
@@ -57,6 +67,17 @@ def align(given: Grid, reference: Grid) -> tuple[Turn, list[str]] | None:
             raise Refused.because("wrong_geometry", message)
         if not turn:
             return (NO_TURN, [NO_GEOMETRY]) if given.shape == reference.shape else None
+    if reference.in_itk:
+        itk_turn = _same_points(given, reference.in_itk)
+        if turn and itk_turn and turn != itk_turn:
+            message = (
+                "could lie either way round, since the reference's sform and qform disagree on the "
+                "axes' directions. Keep the scan's voxel order, and save it with the scan's sform "
+                "or with no geometry (an identity affine)."
+            )
+            raise Refused.because("wrong_geometry", message)
+        if itk_turn == NO_TURN:
+            return NO_TURN, [AS_IN_ITK]
     if turn:
         was, now = _axis_codes(given), _axis_codes(reference)
         return turn, [f"the axes ({was}) were turned to the reference's ({now})"]

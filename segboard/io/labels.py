@@ -14,6 +14,7 @@ from segboard.protocols import Protocol
 from segboard.runs import CHUNK_BYTES, Runs
 
 WHOLE_NUMBER_TOLERANCE = 0.05
+PROBABILITY_TOLERANCE = 0.02
 UNKNOWN = np.iinfo(np.uint16).max
 MOST_UNKNOWN_VALUES = 120  # more than this is a scan; fewer may be another model's labels
 NOT_FINITE = Problem("", "not_finite", "holds NaN or infinity. Check the model's output.")
@@ -80,17 +81,15 @@ class _Classifier:
         furthest = int(distances.argmax())
         if not distances[furthest]:
             return whole
-        if (
-            low >= 0
-            and high <= 1
-            and (self._may_be_soft or distances[furthest] > WHOLE_NUMBER_TOLERANCE)
-        ):
+        is_nearly_whole = distances[furthest] <= WHOLE_NUMBER_TOLERANCE
+        slack = 0 if is_nearly_whole else PROBABILITY_TOLERANCE
+        if low >= -slack and high <= 1 + slack and (self._may_be_soft or not is_nearly_whole):
             message = (
                 "holds one channel of fractions between 0 and 1. Save labels, or one channel of "
                 "probabilities for each class with background first."
             )
             raise Fractions.because("not_labels", message)
-        if distances[furthest] <= WHOLE_NUMBER_TOLERANCE:
+        if is_nearly_whole:
             self.rounded = True
             return whole
         if low < -1 or high > len(self._table):

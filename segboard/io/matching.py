@@ -66,22 +66,33 @@ def reference_ids(files: Sequence[str]) -> dict[str, str]:
     }
 
 
+def is_named_after(file: str, case: str) -> bool:
+    """Whether the file or its folder has the id itself, so that no rule had to be stretched."""
+    own = MASK_ENDING.sub("", names.stem(file)), names.stem(file), names.folder(file)
+    return case.lower() in map(str.lower, own)
+
+
 def words(text: str) -> Words:
     return tuple(filter(None, SEPARATORS.split(text.lower())))
 
 
 class Matcher:
-    """Finds a prediction's case by the first rule that gives exactly one."""
+    """Finds a prediction's case by the first rule that gives exactly one.
 
-    def __init__(self, cases: Iterable[str]) -> None:
-        self._exact = {case.lower(): case for case in cases}
+    `left_out` are known ids that are not wanted, so that `a_1_b` is never taken for `a_1`.
+    """
+
+    def __init__(self, cases: Iterable[str], left_out: Iterable[str] = ()) -> None:
+        self._left_out = set(left_out)
+        self._exact = {case.lower(): case for case in (*self._left_out, *cases)}
         self._by_words: dict[Words, set[str]] = defaultdict(set)
         self._by_number: dict[Words, list[tuple[str, Words]]] = defaultdict(list)
         frames = defaultdict(list)
         for lower, case in self._exact.items():
             self._by_words[words(case)].add(case)
             number, telling = _number_and_telling_words(case)
-            self._by_number[number].append((case, telling))
+            if case not in self._left_out:
+                self._by_number[number].append((case, telling))
             if frame := FRAME.fullmatch(lower):
                 frames[frame[1]].append((int(frame[2]), case))
         self._by_heart_phase = {
@@ -97,10 +108,13 @@ class Matcher:
         rules = (self._same_id, self._contained_id, self._heart_phase)
         tries = [(rule, text) for rule in rules for text in (stem, folder)]
         # A file with a number of its own never takes that of a folder such as `fold_1`.
-        tries.append((self._same_number, stem if re.search(r"\d", stem) else folder))
+        has_number = bool(re.search(r"\d", stem))
+        if has_number and all(map(str.isdecimal, self._contained_id(folder))):
+            tries.remove((self._contained_id, folder))
+        tries.append((self._same_number, stem if has_number else folder))
         for rule, text in tries:
             if len(cases := rule(text)) == 1:
-                return cases.pop()
+                return None if cases <= self._left_out else cases.pop()
         return None
 
     def _same_id(self, text: str) -> set[str]:

@@ -2,6 +2,7 @@
 
 import logging
 import math
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ class Header(NamedTuple):
     affine: NDArray[np.float64] | None
     spacing: Spacing
     scaling: tuple[float, float] | None
+    qform: NDArray[np.float64] | None
 
 
 def read_nifti(stream: Stream, voxels: Stream | None, limits: Limits) -> Volume:
@@ -58,6 +60,7 @@ def read_nifti(stream: Stream, voxels: Stream | None, limits: Limits) -> Volume:
         affine=header.affine,
         spacing=header.spacing,
         scaling=header.scaling,
+        qform=header.qform,
         notes=["the header's scl_slope and scl_inter were applied"] if header.scaling else [],
     )
 
@@ -75,11 +78,16 @@ def parse_header(block: bytes, *, is_pair: bool) -> Header:
     slope, intercept = header.get_slope_inter()
     unit = MM_A_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
     is_oriented = header["sform_code"] or header["qform_code"]
+    to_mm, qform = np.diag([unit] * 3 + [1]), None
+    if header["sform_code"] and header["qform_code"]:
+        with suppress(ValueError):  # a broken quaternion is harmless beside an sform
+            qform = to_mm @ header.get_qform()
     return Header(
         header.get_data_shape(),
         header.get_data_dtype(),
         header.get_data_offset(),
-        np.diag([unit] * 3 + [1]) @ header.get_best_affine() if is_oriented else None,
+        to_mm @ header.get_best_affine() if is_oriented else None,
         triple(header["pixdim"][1:4].astype(np.float64) * unit),
         (slope, intercept) if slope is not None and (slope, intercept) != (1, 0) else None,
+        qform,
     )

@@ -19,8 +19,15 @@ NOTE = "nnU-Net's probabilities were scored, turned to agree with their label fi
 
 def decode_nnunet(decoder: Decoder, array: Opener, label_file: Opener) -> Decoded:
     """Reads the array once where it lies the usual way, (C, k, j, i), and otherwise twice."""
-    uncropped = replace(decoder, protocol=decoder.protocol.model_copy(update={"crop": None}))
-    labels = replace(uncropped, truth=None).decode(label_file).mask
+    # A declared layout is the array's, and the label file always covers the whole grid.
+    beside = Decoder(
+        decoder.protocol.model_copy(update={"crop": None}),
+        decoder.declarations.model_copy(update={"layout": ()}),
+        decoder.grid,
+    ).decode(label_file)
+    labels = beside.mask
+    if decoder.protocol.is_binary:  # its probabilities decode to one class
+        labels = labels.relabelled(np.arange(len(decoder.protocol.class_labels)) > 0)
     with array() as volume:
         usual, *others = _placements(volume, decoder)
         stored, decoded = decoder.probabilities(volume, usual)
@@ -37,7 +44,8 @@ def decode_nnunet(decoder: Decoder, array: Opener, label_file: Opener) -> Decode
     if best is not usual:
         with array() as volume:
             _, decoded = decoder.probabilities(volume, best)
-    return replace(decoded, notes=[NOTE])
+    notes = [*beside.notes, *(note for note in decoded.notes if note not in best.notes), NOTE]
+    return replace(decoded, notes=list(dict.fromkeys(notes)))
 
 
 def _placements(volume: Volume, decoder: Decoder) -> list[Placement]:

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from segboard.io import probability_kernels
 from segboard.io.channels import Channels, regions_advice
-from segboard.io.labels import NOT_FINITE
+from segboard.io.labels import NOT_FINITE, PROBABILITY_TOLERANCE
 from segboard.io.placement import Placement
 from segboard.io.volume import Volume
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 from segboard.runs import Runs
 
-TOLERANCE = 0.02
 VALUES_A_CHUNK = 64 * 1024
 
 
@@ -31,7 +30,8 @@ def read_probabilities(
     is_double = volume.scaling is not None or volume.dtype.itemsize == 8
     precision = np.float64 if is_double else np.float32
     winners = np.zeros(size, np.uint16)
-    best = np.zeros(size if channels.rule == "argmax" else 0, precision)
+    # The largest probability so far or, under the rule `foreground`, the background's sum.
+    best = np.zeros(size if channels.is_softmax else 0, precision)
     totals = np.zeros(size if channels.is_softmax else 0, np.float32)
     sums = np.zeros((class_count, class_count + 2))
     # Class 0 is kept for what lies outside the window.
@@ -52,7 +52,8 @@ def read_probabilities(
             rank = np.uint16(channels.ranks[channel] if channels.ranks else 1)
             np.maximum(winners[here], (values > 0.5) * rank, out=winners[here])
         elif its_class == 0:
-            winners[here] = values < 0.5
+            best[here] += values
+            winners[here] = best[here] < 0.5
         if zones and its_class:
             probability_kernels.add_by_class(
                 values, start, zones.starts, zones.classes, sums[its_class]
@@ -89,7 +90,7 @@ def _in_range(values: NDArray[Any]) -> NDArray[Any]:
     low, high = float(values.min()), float(values.max())
     if not (math.isfinite(low) and math.isfinite(high)):
         raise Refused([NOT_FINITE])
-    if low < -TOLERANCE or high > 1 + TOLERANCE:
+    if low < -PROBABILITY_TOLERANCE or high > 1 + PROBABILITY_TOLERANCE:
         message = (
             f"holds values from {low:.4g} to {high:.4g}, like logits and not probabilities. "
             "Apply softmax or sigmoid before saving, and keep the scale 0 to 1."
@@ -103,7 +104,7 @@ def _in_range(values: NDArray[Any]) -> NDArray[Any]:
 
 def _check_totals(totals: NDArray[np.float32], protocol: Protocol) -> None:
     low, high = float(totals.min()), float(totals.max())
-    if max(1 - low, high - 1) > TOLERANCE + 1e-6:
+    if max(1 - low, high - 1) > PROBABILITY_TOLERANCE + 1e-6:
         message = (
             f"has channels that sum to between {low:.3g} and {high:.3g}, not to 1. Apply softmax "
             f"over the channels, background included. {regions_advice(protocol)}"

@@ -27,6 +27,7 @@ class Volume:
     scaling: tuple[float, float] | None = None  # slope and intercept
     convention: Literal["slices", "nnunet", "segments"] | None = None
     notes: list[str] = field(default_factory=list)
+    qform: NDArray[np.float64] | None = None  # of a NIfTI file whose `affine` is its sform
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "biuf" or self.dtype.itemsize > 8:

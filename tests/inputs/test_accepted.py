@@ -95,7 +95,7 @@ form("softmax, float16", "no geometry")(
 form("softmax, declared order", channels="ET,ED,NCR,background")(
     lambda b: b.save(one_hot(b.mask)[..., ::-1])
 )
-form("softmax, a model's own labels", label_map="1:4,2:1,3:2")(
+form("softmax, a model's own labels", "label map", label_map="1:4,2:1,3:2")(
     lambda b: b.save(one_hot(b.mask)[..., [0, 3, 1, 2]])
 )
 form("nnU-Net regions", "painted", channels="WT,TC,ET")(

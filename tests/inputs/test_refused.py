@@ -332,5 +332,5 @@ def test_the_limit_on_members(brain, pack):
 def test_a_reference_gets_the_same_checks(brain):
     plain.save(brain.reference / f"{NAME}_seg.nii.gz", np.minimum(brain.mask, 3), brain.affine)
     (problem,) = brain.problems(brain.save(), label_map="3:4")
-    assert (problem.file, problem.code) == (f"{NAME}_seg.nii.gz", "unknown_label")
+    assert (problem.file, problem.code) == (f"the reference {NAME}_seg.nii.gz", "unknown_label")
     assert "--label-map" not in problem.message
