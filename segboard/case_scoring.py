@@ -27,6 +27,11 @@ def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> Ca
     )
 
 
+def decoded_values(protocol: Protocol, reference: Reference, decoded: Decoded) -> Values:
+    """The values of `score_case`, without the cost of its hints and fingerprint."""
+    return evaluate(protocol, _case(protocol, reference, decoded.mask, decoded.soft))
+
+
 def score_missing(protocol: Protocol, reference: Reference) -> CaseScore:
     case = _case(protocol, reference, Runs.empty(reference.window.shape))
     return CaseScore(

@@ -5,12 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from segboard.case_scoring import empty_values, score_case
+from segboard.case_scoring import decoded_values, empty_values
 from segboard.declarations import Declarations
 from segboard.grid import triple
 from segboard.io import geometry
@@ -113,16 +113,32 @@ def score_arrays(
     """
     chosen = load_protocol(protocol).adjusted(crop, metrics)
     declarations = Declarations.parse(label_map, channels, layout)
+    labels, given = np.asarray(reference), np.asarray(prediction)
+    if len(spacing) != 3 and not len(spacing) == labels.ndim == 2:
+        message = f"needs a spacing for each of its axes, not {len(spacing)} values."
+        raise Refused.because("bad_header", message, "reference")
+    if not declarations.layout and _is_faster_transposed(labels, given, chosen):
+        labels, given = labels.T, given.T
+        spacing, axial_axis = spacing[::-1], 2 - axial_axis % 3
     with blaming("reference"):
-        volume = Volume.of_array(np.asarray(reference))
-        if len(spacing) != 3 and not len(spacing) == len(volume.shape) == 2:
-            message = f"needs a spacing for each of its axes, not {len(spacing)} values."
-            raise Refused.because("bad_header", message)
+        volume = Volume.of_array(labels)
         volume.spacing = triple([*map(float, spacing), 1.0][:3])
         volume.affine = geometry.upright_affine(volume.spacing, axial_axis)
         truth, _, _ = read_reference("case", volume, chosen)
     with blaming("prediction"):
-        array = np.asarray(prediction)
         decoder = Decoder(chosen, declarations, truth.grid, truth.marked)
-        decoded = decoder.decode(lambda: nullcontext(Volume.of_array(array)))
-    return score_case(chosen, truth, decoded).values
+        decoded = decoder.decode(lambda: nullcontext(Volume.of_array(given)))
+    return decoded_values(chosen, truth, decoded)
+
+
+def _is_faster_transposed(labels: NDArray[Any], given: NDArray[Any], protocol: Protocol) -> bool:
+    """C-order arrays can be counted where they lie, since counts do not depend on the order.
+
+    Arrays that do not fit stay as they are, so that the refusal gives their own shapes.
+    """
+    return (
+        labels.ndim == 3
+        and labels.flags.c_contiguous
+        and labels.shape in (given.shape, given.shape[1:], given.shape[:-1])
+        and not any(spec.metric.needs_masks for spec in protocol.metrics.values())
+    )

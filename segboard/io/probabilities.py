@@ -31,7 +31,7 @@ def read_probabilities(
     precision = np.float64 if is_double else np.float32
     winners = np.zeros(size, np.uint16)
     # The largest probability so far or, under the rule `foreground`, the background's sum.
-    best = np.zeros(size if channels.is_softmax else 0, precision)
+    best: NDArray[Any] = np.zeros(size if channels.is_softmax else 0, precision)
     totals = np.zeros(size if channels.is_softmax else 0, np.float32)
     sums = np.zeros((class_count, class_count + 2))
     # Class 0 is kept for what lies outside the window.

@@ -108,3 +108,18 @@ def test_scoring_leaves_the_arrays_as_they_were():
     assert segboard.score_arrays(reference, softmax, "iac-acdc")["dice"]["mean"] == 1
     assert reference.flags.writeable
     assert softmax.flags.writeable
+
+
+@pytest.mark.parametrize("axial_axis", [0, 1, 2])
+def test_the_memory_order_of_arrays_changes_nothing(axial_axis):
+    random = np.random.default_rng(axial_axis)
+    truth, mask = (plain.boxes(random, (13, 11, 9), [1, 2, 4], 12) for _ in range(2))
+    softmax = plain.softmax_of(random, mask, [1, 2, 4])
+    for given in (mask, softmax, np.moveaxis(softmax, 3, 0)):
+        in_c, in_fortran = (
+            segboard.score_arrays(
+                truth.copy(order), given.copy(order), "iac-brats", crop=6, axial_axis=axial_axis
+            )
+            for order in "CF"
+        )
+        assert plain.flat(in_c) == pytest.approx(plain.flat(in_fortran), rel=1e-12)
