@@ -6,7 +6,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -22,6 +22,8 @@ CASE_HEADING = re.compile(
     r"(?i:(?:(?:case|subject|patient|image|scan|study|file|name|u?id)s?[ _-]?){1,4}|.*[ _\d]id)"
     r"|.*[a-z]ID"
 )
+CASE_COLUMN = re.compile(r"case[ _-]?(id)?", re.IGNORECASE)
+PATIENT_COLUMN = re.compile(r"(patient|subject)[ _.-]?(id|no\.?|number|code)?", re.IGNORECASE)
 # A spreadsheet runs a cell that starts like this; where it splits at semicolons, a cell starts
 # after each of them too. An apostrophe in front makes it text.
 FORMULA = re.compile(r"(?:^|(?<=;))(?='*[ \"]*[=+\-@\t\r\n])")
@@ -137,7 +139,30 @@ def read_table(data: bytes, file: str = "") -> Table:
     def fitted(cells: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(cells[index] if index < len(cells) else "" for index in kept)
 
-    return Table(file, names, tuple(Row(row.line, fitted(row.cells)) for row in body), separator)
+    fitted_rows = tuple(Row(row.line, fitted(row.cells)) for row in body)
+    return _with_case_first(Table(file, names, fitted_rows, separator))
+
+
+def _with_case_first(table: Table) -> Table:
+    """Where a later column is named `case`, the first may hold row numbers, or the patient."""
+
+    def is_unique(index: int) -> bool:
+        return len({row.cells[index] for row in table.rows}) == len(table.rows)
+
+    named = [at for at, name in enumerate(table.header) if CASE_COLUMN.fullmatch(name)]
+    first = table.header[0]
+    first_names_cases = CASE_HEADING.fullmatch(first) and not PATIENT_COLUMN.fullmatch(first)
+    if first_names_cases or not named or not is_unique(named[0]):
+        return table
+    others = [at for at, name in enumerate(table.header) if name and at != named[0]]
+    if not others:
+        return table
+
+    def moved(cells: tuple[str, ...]) -> tuple[str, ...]:
+        return tuple(cells[at] for at in (named[0], *others))
+
+    rows = tuple(Row(row.line, moved(row.cells)) for row in table.rows)
+    return replace(table, header=moved(table.header), rows=rows)
 
 
 def read_case_ids(data: bytes, file: str = "") -> list[str]:

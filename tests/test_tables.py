@@ -15,6 +15,8 @@ SAVED_FORMS = {
     "title rows": "Dice, final;;\nExported;today;\n;;\ncase;liver;spleen\na;0,5;0,25\nb;;1\n",
     "empty rows and columns": ",case,liver,,spleen,\n\n,a,0.5,,0.25,\n,,,,,\n,b,,,1,\n",
     "percentages and spaces": "case, liver, spleen\na , 50%, 25 %\nb, #N/A, 1E+00\n",
+    "row numbers": ",case,liver,spleen\n0,a,0.5,0.25\n1,b,,1\n",
+    "case column last": "liver,spleen,Case ID\n0.5,0.25,a\n,1,b\n",
     "unnamed case column": ",liver,spleen\na,0.5,0.25\nb,nan,1\n",
 }
 

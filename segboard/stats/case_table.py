@@ -1,14 +1,13 @@
 """An organizer's table of cases: their subgroups, and which of them are one patient."""
 
-import re
+import unicodedata
 from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel
 
 from segboard.problems import Refused
-from segboard.tables import read_table
+from segboard.tables import BLANKS, PATIENT_COLUMN, read_table
 
-PATIENT_HEADING = re.compile(r"(patient|subject)[ _-]?(id)?", re.IGNORECASE)
 MOST_GROUPS = 20
 NOT_GIVEN = "not given"
 
@@ -57,8 +56,19 @@ def read_case_table(
     result = CaseTable()
     for index, heading in enumerate(table.header[1:], 1):
         column = {case: row.cells[index] for case, row in found.items() if row and row.cells[index]}
-        if PATIENT_HEADING.fullmatch(heading):
-            result.patients = column
+        column = _spelled_alike(column)
+        if PATIENT_COLUMN.fullmatch(heading):
+            # Cases whose patient is "NA" are not one patient.
+            result.patients = {c: name for c, name in column.items() if name.lower() not in BLANKS}
         else:
             result.factors[heading] = column
     return result
+
+
+def _spelled_alike(column: dict[str, str]) -> dict[str, str]:
+    """`South` and `south` are one group, named as it was first written."""
+    first: dict[str, str] = {}
+    return {
+        case: first.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        for case, name in column.items()
+    }
