@@ -36,28 +36,33 @@ def as_csv(layout: Layout, rows: Sequence[Row]) -> bytes:
     return write_csv([[*header, *map("/".join, layout.all_columns)], *lines])
 
 
+def _number(value: float | None, decimals: int) -> str:
+    return figure(value, decimals).replace("-", "$-$")
+
+
 def as_latex(layout: Layout, rows: Sequence[Row]) -> bytes:
     columns = [(metric, region) for metric, own in layout.columns.items() for region in own]
     header = ["Rank", "Team", "Method", f"{layout.score_title} (95% CI)", "Rank (95% CI)"]
     header += [layout.column_title("/".join(column)) for column in columns]
 
     def line(row: Row) -> str:
-        score = figure(row.score, layout.score_decimals)
+        score = _number(row.score, layout.score_decimals)
         if row.score_ci:
-            score += f" ({', '.join(figure(end, layout.score_decimals) for end in row.score_ci)})"
+            score += f" ({', '.join(_number(end, layout.score_decimals) for end in row.score_ci)})"
         cells = [
             figure(row.rank, 0) + (r"$^\dagger$" if row.level_with_leader else ""),
             row.team.translate(_LATEX)
             + (f" ({row.unranked})".translate(_LATEX) if row.unranked else ""),
             row.method.translate(_LATEX),
             score,
-            "–".join(map(str, row.rank_ci or ())) or "–",
-            *(figure(row.value(*column), layout.decimals) for column in columns),
+            "–".join(map(str, dict.fromkeys(row.rank_ci or ()))) or "–",
+            *(_number(row.value(*column), layout.decimals) for column in columns),
         ]
         return " & ".join(cells).replace("–", "--") + r" \\"
 
     lines = [
-        r"% Needs \usepackage{booktabs}. A dagger: not significantly behind the leader.",
+        r"% Needs \usepackage{booktabs}; names in other scripts than Latin need LuaLaTeX.",
+        "% A dagger: not significantly behind the leader.",
         rf"\begin{{tabular}}{{rll{'r' * (len(header) - 3)}}}",
         r"\toprule",
         " & ".join(title.translate(_LATEX) for title in header) + r" \\",

@@ -32,6 +32,8 @@ def assert_accessible(page):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size({"width": width, "height": 720})
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        for figure in page.locator("figure").all():
+            assert figure.evaluate("figure => figure.scrollWidth <= figure.clientWidth")
         violations = Axe().run(page).response["violations"]
         assert [found for found in violations if found["impact"] in ("serious", "critical")] == []
 
