@@ -12,7 +12,7 @@ from app.jobs.background import background, enqueue, is_pending
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.entries import Entry, choose_entries, load_attempts, score_ids
 from app.leaderboards.findings import find
-from app.leaderboards.models import StoredAnalysis, StoredRanking
+from app.leaderboards.models import StoredAnalysis, StoredForBoard, StoredRanking
 from app.leaderboards.standings import is_ranked_by_worker, standings_of
 from app.leaderboards.values import case_scores
 from segboard.stats.ranking import Rules
@@ -67,7 +67,7 @@ def analyse_version(db: Session, version_id: int) -> None:
 
 
 def _update(
-    db: Session, version_id: int, make: Callable[..., StoredRanking | StoredAnalysis], compute: bool
+    db: Session, version_id: int, make: Callable[..., StoredForBoard], compute: bool
 ) -> None:
     """Without `compute`, note that there is no result, or it would be tried again without end."""
     version = db.get_one(Version, version_id)

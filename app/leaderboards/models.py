@@ -7,10 +7,10 @@ from app.challenges.models import Part
 from app.db import Base
 
 
-class StoredAnalysis(Base):
+class StoredForBoard(Base):
     """What a worker made of one leaderboard, at full precision. Show it only through `Board`."""
 
-    __tablename__ = "analyses"
+    __abstract__ = True
 
     version_id: Mapped[int] = mapped_column(
         ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True
@@ -20,23 +20,21 @@ class StoredAnalysis(Base):
     revision: Mapped[int]
     # A hash of all that went into it, the format included: it is shown only while that holds.
     inputs: Mapped[str]
+
+
+class StoredAnalysis(StoredForBoard):
+    __tablename__ = "analyses"
+
     # None where there was nothing to analyse, or the worker gave up.
     intervals: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
     findings: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
 
 
-class StoredRanking(Base):
+class StoredRanking(StoredForBoard):
     """Scores and ranks that rest on tests. They are there long before the analysis."""
 
     __tablename__ = "rankings"
 
-    version_id: Mapped[int] = mapped_column(
-        ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True
-    )
-    part: Mapped[Part] = mapped_column(String, primary_key=True)
-    # Both as in `StoredAnalysis`.
-    revision: Mapped[int]
-    inputs: Mapped[str]
     # Empty where there was nothing to rank, or the worker gave up.
     standings: Mapped[dict[str, Any]]
 

@@ -381,12 +381,12 @@ def upgrade() -> None:
     )
     op.create_table(
         "analyses",
+        sa.Column("intervals", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("findings", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("version_id", sa.Integer(), nullable=False),
         sa.Column("part", sa.String(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("inputs", sa.String(), nullable=False),
-        sa.Column("intervals", sa.JSON(none_as_null=True), nullable=True),
-        sa.Column("findings", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(
             ["version_id"], ["versions.id"], name=op.f("fk_analyses_version_id"), ondelete="CASCADE"
         ),
@@ -394,11 +394,11 @@ def upgrade() -> None:
     )
     op.create_table(
         "rankings",
+        sa.Column("standings", sa.JSON(none_as_null=True), nullable=False),
         sa.Column("version_id", sa.Integer(), nullable=False),
         sa.Column("part", sa.String(), nullable=False),
         sa.Column("revision", sa.Integer(), nullable=False),
         sa.Column("inputs", sa.String(), nullable=False),
-        sa.Column("standings", sa.JSON(none_as_null=True), nullable=False),
         sa.ForeignKeyConstraint(
             ["version_id"], ["versions.id"], name=op.f("fk_rankings_version_id"), ondelete="CASCADE"
         ),
