@@ -97,6 +97,10 @@ class Accumulator:
             reference, _, _ = read_reference(case, Volume.of_array(labels.T), protocol)
         with blaming(f"the prediction of {case}"):
             has_channels = given.ndim == 3 and len(given) > 1
+            if has_channels and reference.has_ignored and given.shape[1:] == labels.shape[-2:]:
+                # What is not scored need not sum to 1, and `prepare` pads it with zeros.
+                first_channel = np.eye(len(given), 1, dtype=given.dtype)[:, :, None]
+                given = np.where(labels == self._ignored, first_channel, given)
             array = given.T[:, :, None] if has_channels else self._as_labels(given).T
             decoder = Decoder(self.protocol, self._declarations, reference.grid, reference.marked)
             return reference, decoder.decode(lambda: nullcontext(Volume.of_array(array)))

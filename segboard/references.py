@@ -57,8 +57,8 @@ class ReferenceSet(ExitStack):
             self.left_out = set(ids.values()) - set(self.files)
             self.push(cleanup.pop_all())
 
-    def grid(self, case: str) -> Grid:
-        with open_volume(self.files[case], self._limits, self._most_bytes) as volume:
+    def grid(self, case: str, protocol: Protocol) -> Grid:
+        with open_volume(self.files[case], self._limits, self._most_bytes, protocol) as volume:
             return grid_of(volume)[0]
 
     def read(self, case: str, protocol: Protocol) -> Reference:

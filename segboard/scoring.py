@@ -63,7 +63,7 @@ def score(
     declarations = Declarations.parse(label_map, channels, layout)
     baselines: list[Values] = []
     with ReferenceSet(reference, case_ids(cases)) as references:
-        grids, problems = for_each_case(references.grid, references.files, jobs=1)
+        grids, problems = for_each_case(lambda c: references.grid(c, chosen), references.files, 1)
         if problems:
             raise _of_reference(problems)
         manifest = Manifest(protocol=chosen, grids=grids, missing=missing)

@@ -100,8 +100,11 @@ def interpret(count: int, protocol: Protocol, declarations: Declarations) -> Cha
 
 
 def regions_advice(protocol: Protocol) -> str:
-    example = ",".join(list(protocol.regions)[:3]) + (",..." if len(protocol.regions) > 3 else "")
-    return f"For one sigmoid a region, declare their order, as with --channels {example}."
+    # No example: one in another order than the model's would be copied, and score badly.
+    return (
+        "For one sigmoid a region, give --channels their names in your model's own order, "
+        f"between commas. The regions are {listing(protocol.regions, 5)}."
+    )
 
 
 def _as_declared(declared: tuple[str, ...], protocol: Protocol) -> Channels:

@@ -6,7 +6,7 @@ import numpy as np
 from nibabel.orientations import aff2axcodes
 from numpy.typing import NDArray
 
-from segboard.grid import NO_TURN, Grid, Spacing, Turn, shape_text, triple
+from segboard.grid import NO_TURN, Grid, Shape, Spacing, Turn, shape_text, triple
 from segboard.problems import Refused
 
 TOLERANCE = 0.1  # voxels, at every corner
@@ -83,6 +83,19 @@ def align(given: Grid, reference: Grid) -> tuple[Turn, list[str]] | None:
         return turn, [f"the axes ({was}) were turned to the reference's ({now})"]
     if given.shape == reference.shape and _same_steps(given, reference):
         return NO_TURN, [OTHER_ORIGIN]
+    return None
+
+
+def corner_within(given: Grid, whole: Grid) -> Shape | None:
+    """The voxel at which a header says that it was cut out of a larger grid, if it does.
+
+    The first voxel does not count: that is what a window saved with the scan's header says.
+    """
+    position = np.linalg.solve(whole.matrix, given.matrix[:, 3])[:3]
+    corner = np.rint(position)
+    is_inside = (corner >= 0).all() and (corner + given.shape <= whole.shape).all()
+    if is_inside and corner.any() and np.abs(position - corner).max() <= TOLERANCE:
+        return triple(corner.astype(int))
     return None
 
 

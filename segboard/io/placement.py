@@ -1,6 +1,7 @@
 """Where a file's values go: which axis holds channels, and how the rest lie on the reference."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from segboard.grid import NO_TURN, REVERSED_AXES, Box, Grid, Shape, Turn, shape_text, triple
@@ -56,18 +57,24 @@ def place(volume: Volume, grid: Grid, crop: int | None, layout: tuple[str, ...] 
 
     notes = []
     if declared and geometry.is_bare(volume.affine):
-        turn = declared
+        turn, shape = declared, _with_flat_axes(shape, declared, targets)
         if volume.convention != "slices":
             notes = [f"the axes were taken as declared: {','.join(layout)}"]
     elif volume.affine is None:
         turn, notes = NO_TURN, [geometry.NO_GEOMETRY]
-        shape = next((t for t in targets if _long_axes(t) == _long_axes(shape)), shape)
+        shape = _with_flat_axes(shape, turn, targets)
     else:
         given = Grid.of(shape, volume.affine, volume.spacing)
         own = grid if sorted(shape) == sorted(grid.shape) else grid.cropped(window)
         if (aligned := geometry.align(given, own)) is None:
             raise _mismatch(volume, grid, list(targets), given)
         turn, notes = aligned
+        if geometry.OTHER_ORIGIN in notes and (corner := geometry.corner_within(given, grid)):
+            message = (
+                f"is a window that starts at the voxel {corner}, but the scored one starts at "
+                f"{window.corner}. Send that window, or the whole volume."
+            )
+            raise Refused.because("wrong_geometry", message)
         if declared:
             notes.append("the header has a geometry, which overrules the declared layout")
     if turn.shape(shape) not in targets:
@@ -95,6 +102,12 @@ def _layout_turn(layout: tuple[str, ...]) -> Turn | None:
 
 def _long_axes(shape: tuple[int, ...]) -> list[int]:
     return [n for n in shape if n > 1]
+
+
+def _with_flat_axes(shape: Shape, turn: Turn, targets: Iterable[Shape]) -> Shape:
+    """An array need not have the reference's axes of length 1, or have them in their places."""
+    unturned = map(turn.inverse().shape, targets)
+    return next((own for own in unturned if _long_axes(own) == _long_axes(shape)), shape)
 
 
 def _split_channels(
@@ -133,7 +146,7 @@ def _mismatch(
     if volume.convention == "slices":
         wanted = shape_text(slices_turn(grid).shape(targets[0]))
         cure = f"Under the key `slices`, save {wanted}, with any channels second."
-    elif any(set(target) <= set(volume.shape) for target in targets):
+    elif any(set(_long_axes(target)) <= set(volume.shape) for target in targets):
         example = "kji" if shape else "ckji"
         cure = f"If its axes are in another order, declare that, as with --layout {example}."
     else:

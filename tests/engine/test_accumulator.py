@@ -54,3 +54,15 @@ def test_distances_are_left_out_with_a_note():
     assert "hd" in result.notes[0]
     accumulator.reset()
     assert accumulator.result().cases == {}
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+def test_padded_masks_score_1_against_themselves(dtype):
+    labels = np.random.default_rng(0).integers(0, 4, (2, 1, 5, 6))
+    one_hot = (labels == np.arange(4)[:, None, None]).astype(dtype)
+    masks = np.pad(one_hot, [(0, 0), (0, 0), (1, 2), (1, 1)])
+    accumulator = segboard.Accumulator("iac-acdc")
+    accumulator.add(["a", "b"], masks, masks)
+    assert accumulator.result().summary["soft_dice"]["mean"] == 1
+    with pytest.raises(segboard.Refused, match="sum to"):
+        accumulator.add(["a", "b"], masks, masks * 0.5)

@@ -10,7 +10,7 @@ from segboard.io.matching import Matcher
 from segboard.manifest import Manifest
 from segboard.references import load_reference, prepare_references, reference_file_name
 from tests import plain
-from tests.inputs.writers import one_hot
+from tests.inputs.writers import one_hot, regions, write_slicer
 
 NAME = "Brain_001"
 
@@ -115,3 +115,26 @@ def test_a_damaged_reference_is_told_from_its_prediction(brain):
 def test_arrays_need_a_spacing_for_each_axis(brain):
     with pytest.raises(segboard.Refused, match="spacing for each"):
         segboard.score_arrays(brain.mask, brain.mask, "brats2020", spacing=(1, 2))
+
+
+def test_another_window_is_not_taken_for_the_central_one(brain):
+    nib.Nifti1Image(brain.mask, brain.affine).slicer[5:15, 4:14].to_filename(brain.save())
+    (problem,) = brain.problems(protocol="iac-brats", crop=10)
+    assert "(5, 4, 0), but the scored one starts at (5, 3, 0)" in problem.message
+
+
+@pytest.mark.parametrize("width", [17, 20])
+def test_a_flat_array_may_lack_the_first_axis_of_its_layout(brain, width):
+    mask = brain.mask[:width, :, 4]
+    plain.save(brain.reference / f"{NAME}_seg.nii.gz", mask, brain.affine)
+    for layout, array in (("kji", mask.T), ("jik", mask.T), ("ckji", one_hot(mask).T)):
+        np.save(brain.folder / NAME, array)
+        assert brain.score(layout=layout).summary["dice"]["mean"] == 1
+
+
+def test_a_reference_may_have_slicers_layers(brain):
+    (brain.reference / f"{NAME}_seg.nii.gz").unlink()
+    segments = [("WT", 0, 1), ("TC", 1, 1), ("ET", 2, 1)]
+    layers = np.uint8(regions(brain.mask))
+    write_slicer(brain.reference / f"{NAME}.seg.nrrd", layers, brain.affine, segments)
+    assert brain.score(brain.save()).summary["dice"]["mean"] == 1
