@@ -130,22 +130,24 @@ def _csv(
 ) -> Iterator[bytes]:
     """One row for each case, after a row without a case that holds the part's summary."""
 
-    def lines(rows: list[list[Any]]) -> bytes:
-        return write_csv(rows).removeprefix(codecs.BOM_UTF8)
+    def line(cells: list[Any]) -> bytes:
+        return write_csv([cells]).removeprefix(codecs.BOM_UTF8)
 
     names = [f"{metric}/{region}" for metric, region in values]
     asked = [f"answer/{question}" for question in questions]
     # Excel needs the mark to read accents, and only the file's start can have it.
     yield codecs.BOM_UTF8
-    yield lines([[*SUBMISSION_COLUMNS, *asked, *SCORE_COLUMNS, "part", "case", *names]])
+    yield line([*SUBMISSION_COLUMNS, *asked, *SCORE_COLUMNS, "part", "case", *names])
     for record in records:
         about = [record[column] for column in SUBMISSION_COLUMNS]
         about += [record["answers"].get(question) for question in questions]
-        rows = []
+        written = []
         for score in record["scores"]:
-            start = about + [score[column] for column in SCORE_COLUMNS]
+            # Every row repeats these cells, and making text safe costs more than all the numbers.
+            start = line([*about, *(score[column] for column in SCORE_COLUMNS), None])
+            start = start.removesuffix(b"\r\n")
             for part, result in (score["parts"] or {None: {"summary": {}}}).items():
                 for case, found in ({None: result["summary"]} | result.get("cases", {})).items():
                     numbers = [found.get(metric, {}).get(region) for metric, region in values]
-                    rows.append([*start, part, case, *numbers])
-        yield lines(rows)
+                    written.append(start + line([part, case, *numbers]))
+        yield b"".join(written)

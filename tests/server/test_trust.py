@@ -8,7 +8,8 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.exc import DBAPIError
 
 from app.audit.models import AuditEvent
-from app.db import now
+from app.database import engine, migrate
+from app.db import Base, now
 from app.jobs.models import Job
 from app.storage import storage
 from app.submissions.models import Submission
@@ -176,7 +177,11 @@ def test_retention_warns_first_then_deletes_old_archives_and_keeps_their_scores(
     assert team.api.get(old["url"]).json()["summary"] == old["summary"]
 
 
-def test_the_audit_log_records_changes_and_cannot_be_changed(site, owner, db):
+def test_the_audit_log_records_changes_and_cannot_be_changed(site, db):
+    # The triggers have to come from the migration, as they do on a real server.
+    Base.metadata.drop_all(engine())
+    migrate()
+    owner = site.person("organizer")
     phase = site.phase(owner=owner)
     owner.api.patch(phase.url, json={"daily_quota": 9, "decimals": 4})
     event = db.scalar(select(AuditEvent).order_by(AuditEvent.id.desc()))
