@@ -12,6 +12,7 @@ from segboard.grid import Grid
 from segboard.io.channels import interpret, label_classes
 from segboard.io.labels import Fractions, read_labels
 from segboard.io.names import listing
+from segboard.io.nesting import order_notes
 from segboard.io.placement import Placement, place
 from segboard.io.probabilities import read_probabilities
 from segboard.io.volume import Volume
@@ -76,11 +77,12 @@ class Decoder:
         channels = interpret(placement.channels, self.protocol, self.declarations)
         is_hard = channels.rule == "regions" or volume.is_whole_numbers
         truth = None if is_hard else self.truth
-        stored, soft = read_probabilities(volume, placement, channels, self.protocol, truth)
+        stored, soft, voxels = read_probabilities(volume, placement, channels, self.protocol, truth)
         by_name = bool(self.declarations.channels)
         notes = [*volume.notes, *placement.notes, *self._map_notes(by_name=by_name)]
         if channels.rule == "regions":
             notes.append("region channels above 0.5 were painted from the outermost inwards")
+            notes += order_notes(self.declarations.channels, voxels, self.protocol)
         elif is_hard:
             notes.append("one-hot integers were taken as labels")
         kind: Kind = "labels" if is_hard else "probabilities"

@@ -21,8 +21,9 @@ VALUES_A_CHUNK = 64 * 1024
 
 def read_probabilities(
     volume: Volume, placement: Placement, channels: Channels, protocol: Protocol, truth: Runs | None
-) -> tuple[Runs, NDArray[np.float64]]:
-    """The mask, in storage order, and the probability of each class summed over each of `truth`.
+) -> tuple[Runs, NDArray[np.float64], list[int]]:
+    """The mask, in storage order, the probability of each class summed over each of `truth`, and
+    for sigmoids the number of each channel's voxels above 0.5.
 
     `truth` is the reference's window, with the class after the last for ignored voxels.
     """
@@ -34,6 +35,7 @@ def read_probabilities(
     best: NDArray[Any] = np.zeros(size if channels.is_softmax else 0, precision)
     totals = np.zeros(size if channels.is_softmax else 0, np.float32)
     sums = np.zeros((class_count, class_count + 2))
+    voxels = [0] * placement.channels
     # Class 0 is kept for what lies outside the window.
     zones = truth and truth.turned(placement.turn.inverse()).relabelled(
         np.arange(class_count + 1) + 1
@@ -50,7 +52,9 @@ def read_probabilities(
             probability_kernels.keep_best(values, its_class, best[here], winners[here])
         elif channels.rule != "foreground":
             rank = np.uint16(channels.ranks[channel] if channels.ranks else 1)
-            np.maximum(winners[here], (values > 0.5) * rank, out=winners[here])
+            is_above = values > 0.5
+            voxels[channel] += int(np.count_nonzero(is_above))
+            np.maximum(winners[here], is_above * rank, out=winners[here])
         elif its_class == 0:
             best[here] += values
             winners[here] = best[here] < 0.5
@@ -65,7 +69,7 @@ def read_probabilities(
     if channels.ranks:
         by_rank = dict(zip(channels.ranks, channels.classes, strict=True))
         mask = mask.relabelled(np.array([0, *(by_rank[rank] for rank in sorted(by_rank))]))
-    return mask, sums.T[1:-1]
+    return mask, sums.T[1:-1], voxels
 
 
 def _channel_chunks(

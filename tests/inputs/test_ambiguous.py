@@ -138,3 +138,9 @@ def test_a_reference_may_have_slicers_layers(brain):
     layers = np.uint8(regions(brain.mask))
     write_slicer(brain.reference / f"{NAME}.seg.nrrd", layers, brain.affine, segments)
     assert brain.score(brain.save()).summary["dice"]["mean"] == 1
+
+
+def test_region_channels_in_another_order_than_declared_get_a_note(real_brain):
+    real_brain.save(regions(real_brain.mask, ("WT", "TC", "ET")) * 0.6 + 0.2)
+    for order, is_wrong in (("WT,TC,ET", False), ("ET,TC,WT", True), ("TC,WT,ET", True)):
+        assert ("check the order" in str(real_brain.score(channels=order).notes)) == is_wrong
