@@ -70,7 +70,7 @@ def rush(
         finally:
             is_over.set()
         list(reading)
-    assert site.query("SELECT count(*) FROM submissions WHERE status = 'scored'") == [(teams,)]
+    assert site.query("SELECT DISTINCT status FROM submissions") == [("scored",)]
     return seconds, Counter(statuses), reads
 
 
@@ -93,9 +93,9 @@ def measure(name: str, teams: int, readers: int, cores: list[int], folder: Path)
     return [
         f"{name} {SOURCES[name].usual_size}, Dice",
         sum(count for status, count in statuses.items() if status >= 400),
-        f"{60 * teams / seconds:,.0f}",
+        f"{60 * statuses[202] / seconds:,.0f}",
         f"{60 * bare:,.0f}",
-        f"{teams / seconds / bare:.0%}",
+        f"{statuses[202] / seconds / bare:.0%}",
         ms(statistics.median(reads)),
         ms(statistics.quantiles(reads, n=100)[-1]),
     ]
