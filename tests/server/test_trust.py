@@ -186,7 +186,8 @@ def test_the_audit_log_records_changes_and_cannot_be_changed(site, db):
     owner.api.patch(phase.url, json={"daily_quota": 9, "decimals": 4})
     event = db.scalar(select(AuditEvent).order_by(AuditEvent.id.desc()))
     assert (event.user, event.details) == (owner.user, {"phase": "main", "daily_quota": 9})
-    for change in (delete(AuditEvent), update(AuditEvent).values(action="nothing")):
+    edit = update(AuditEvent).values
+    for change in (delete(AuditEvent), edit(action="nothing"), edit(details={})):
         with pytest.raises(DBAPIError, match="append-only"):
             db.execute(change)
         db.rollback()

@@ -126,8 +126,10 @@ class Snapshot:
 
     def restore(self):
         with engine().begin() as connection:
-            for table in reversed(self.rows):
-                connection.execute(delete(table))
+            # Audit events can go only with their challenge, and must go before their users.
+            for table in sorted(reversed(self.rows), key=lambda table: table.name == "users"):
+                if table.name != "audit_events":
+                    connection.execute(delete(table))
             for table, rows in self.rows.items():
                 if rows:
                     connection.execute(insert(table), rows)
