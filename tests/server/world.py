@@ -127,7 +127,8 @@ class Snapshot:
     def restore(self):
         with engine().begin() as connection:
             # Audit events can go only with their challenge, and must go before their users.
-            for table in sorted(reversed(self.rows), key=lambda table: table.name == "users"):
+            users_first = sorted(self.rows, key=lambda table: table.name != "users")
+            for table in reversed(users_first):
                 if table.name != "audit_events":
                     connection.execute(delete(table))
             for table, rows in self.rows.items():
