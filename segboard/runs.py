@@ -88,10 +88,7 @@ class Runs:
             count = run_kernels.scan(words, 8 * width, position, starts, values, count)
             position += len(chunk)
         classify_batch()
-        if len(batches) == 1:
-            return cls(shape, *batches[0])
-        batch_starts, batch_classes = zip(*batches, strict=True)
-        return cls.tidied(shape, np.concatenate(batch_starts), np.concatenate(batch_classes))
+        return cls.tidied(shape, *_joined(batches))
 
     @property
     def size(self) -> int:
@@ -165,3 +162,16 @@ class Runs:
             return Runs.empty(turn.shape(self.shape))
         inside = Runs.from_array(self.cropped(box).to_array(turn))
         return inside.placed(turn.box(box, self.shape).corner, turn.shape(self.shape))
+
+
+def _joined(batches: list[tuple[Starts, Classes]]) -> tuple[Starts, Classes]:
+    """Lets go of each batch once it is copied, so that noise is never held twice."""
+    if len(batches) == 1:
+        return batches[0]
+    end = sum(len(starts) for starts, _ in batches)
+    starts, classes = np.empty(end, np.int32), np.empty(end, np.uint16)
+    while batches:
+        part = slice(end - len(batches[-1][0]), end)
+        starts[part], classes[part] = batches.pop()
+        end = part.start
+    return starts, classes
