@@ -53,6 +53,7 @@ def _read_header(
         path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "volume")
         with path.open("wb") as copy:
             spool(stream, file.member.size, copy, limits)
+        stream.read(1)  # at its end, a zip member's CRC is checked
         return path
 
     stream, suffix = opened(file.member), names.suffix(file.name)

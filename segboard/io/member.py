@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from segboard.io.streams import Stream, pieces_of
+from segboard.io.streams import PIECE_BYTES, Stream, read_exactly
 from segboard.limits import Limits
 from segboard.problems import Refused
 
@@ -53,6 +53,6 @@ def spool(source: Stream, size: int, destination: Stream, limits: Limits) -> Non
     if size > shutil.disk_usage(tempfile.gettempdir()).free - limits.disk_reserve_bytes:
         message = "unpacks to more than the disk has room for. Send a zip of .nii.gz files."
         raise Refused.because("no_disk_space", message)
-    for piece in pieces_of(source):
-        destination.write(piece)
+    for done in range(0, size, PIECE_BYTES):
+        destination.write(read_exactly(source, min(PIECE_BYTES, size - done)))
     destination.flush()

@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import partial
-from typing import NamedTuple, Self
+from typing import NamedTuple, cast
 
 from segboard.io.member import Member, link, spool, too_large, too_many_members, unreadable
 from segboard.io.names import is_volume, printable
@@ -15,7 +15,6 @@ from segboard.problems import Refused
 from segboard.runs import MOST_VOXELS
 
 MOST_BYTES_OF_A_NAME = 64 * 1024
-NAME_RECORDS = (b"x", b"X", b"g", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 
 
 class Budget(NamedTuple):
@@ -39,7 +38,7 @@ def tar_members(shared: SharedFile, limits: Limits) -> list[Member]:
     return [
         _special(entry, name)
         or Member(name, entry.size, partial(shared.section, entry.offset_data, entry.size))
-        for _, entry, name in _entries(shared.section(0, shared.size), limits)
+        for entry, name in _entries(shared.section(0, shared.size), limits)
     ]
 
 
@@ -49,7 +48,7 @@ def gzipped_tar_members(
     """A gzip stream cannot be read out of order, so its volumes go to one nameless file."""
     copy = SharedFile(cleanup.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
     members = []
-    for tar, entry, name in _entries(stream, limits):
+    for entry, name in _entries(stream, limits):
         if entry.offset_data + entry.size > budget.total:
             message = f"unpacks to more than {budget.total:,} bytes. Pack only the predictions."
             raise Refused.because("too_large", message)
@@ -59,8 +58,8 @@ def gzipped_tar_members(
             members.append(unreadable(name, "unsupported_format", "is not a volume."))
         elif entry.size > budget.member:
             raise too_large(name, budget.member)
-        elif source := tar.extractfile(entry):
-            spool(source, entry.size, copy.file, limits)
+        else:
+            spool(stream, entry.size, copy.file, limits)
             members.append(Member(name, entry.size, partial(copy.section, copy.size, entry.size)))
             copy.size += entry.size
     # The CRC comes last, after the padding.
@@ -69,37 +68,38 @@ def gzipped_tar_members(
     return members
 
 
-class _Entry(tarfile.TarInfo):
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        """`tarfile` would read a name of any length, and take a damaged header for the end."""
-        try:
-            entry = super().frombuf(buf, encoding, errors)
-        except tarfile.HeaderError:
-            if any(buf):
-                raise tarfile.ReadError("a member's header is damaged") from None
-            raise
-        if entry.size < 0 or (entry.type in NAME_RECORDS and entry.size > MOST_BYTES_OF_A_NAME):
+class _Headers:
+    """The stream as `tarfile` sees it, which would read a name of any length into memory."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self.seek, self.tell = stream, stream.seek, stream.tell
+        self.last_read = b""
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= MOST_BYTES_OF_A_NAME:
             raise tarfile.ReadError("a member's header has an impossible size")
-        return entry
+        self.last_read = self._stream.read(size)
+        return self.last_read
 
 
-def _entries(
-    stream: Stream, limits: Limits
-) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo, str]]:
+def _entries(stream: Stream, limits: Limits) -> Iterator[tuple[tarfile.TarInfo, str]]:
+    """Each file with its name, while `stream` stands at the start of its data."""
+    headers = _Headers(stream)
     try:
-        with tarfile.open(fileobj=stream, mode="r:", tarinfo=_Entry) as tar:
+        with tarfile.open(fileobj=cast(Stream, headers), mode="r:") as tar:
             for count, entry in enumerate(tar):
                 if count == limits.archive_members:
                     raise too_many_members(limits)
                 if entry.size < 0:
                     raise tarfile.ReadError("a member's header has an impossible size")
                 if not entry.isdir():
-                    yield tar, entry, printable(entry.name.removeprefix("./"))
+                    yield entry, printable(entry.name.removeprefix("./"))
     except Refused:
         raise
     except (ValueError, IndexError, OverflowError, RecursionError) as error:
         raise tarfile.ReadError(str(error)) from None
+    if any(headers.last_read):  # `tarfile` takes a damaged header for the archive's end
+        raise tarfile.ReadError("a member's header is damaged")
 
 
 def _special(entry: tarfile.TarInfo, name: str) -> Member | None:

@@ -88,6 +88,28 @@ FORMS = {
     ),
     "cut zip": (packed(lambda n: zipped({FILE: n})[:-30]), "corrupt", "truncated"),
     "zip CRC": (packed(lambda n: damaged(zipped({FILE: n}), 500)), "corrupt", "CRC"),
+    "zip CRC of an nrrd": (
+        lambda b: b.write(
+            "a.zip",
+            damaged(
+                zipped(
+                    {
+                        f"{NAME}.nrrd": write_itk(
+                            b.folder / "a.nrrd", b.mask, b.affine, False
+                        ).read_bytes()
+                    }
+                ),
+                900,
+            ),
+        ),
+        "corrupt",
+        "CRC",
+    ),
+    "endless name in a tar": (
+        packed(lambda n: tarred({"x" * 70_000: n})),
+        "corrupt",
+        "impossible size",
+    ),
     "cut tar": (packed(lambda n: tarred({FILE: n})[:2000]), "corrupt", "end of data"),
     "tar header": (
         packed(lambda n: damaged(tarred({"a": b"", FILE: n}), 520)),
