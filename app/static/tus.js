@@ -43,13 +43,13 @@ export function request(method, url, { headers = {}, body = null, signal, onProg
 const base64 = (text) => btoa(String.fromCharCode(...new TextEncoder().encode(text)));
 
 // Resolves to the submission's id. Choosing the same file again, even later, resumes its upload.
-export async function upload(url, file, details, { signal, onProgress, onWait }) {
+export async function upload(url, file, details, { paperSize, signal, onProgress, onWait }) {
   const tus = (method, address, headers, options) =>
     request(method, address, { headers: { "Tus-Resumable": "1.0.0", ...headers }, signal, ...options });
   const fingerprint = `${file.lastModified} ${encodeURIComponent(file.name).slice(-150)}`;
   const creation = {
     "Upload-Length": file.size,
-    "Upload-Metadata": `filename ${base64(file.name)},fingerprint ${base64(fingerprint)}`,
+    "Upload-Metadata": `filename ${base64(file.name)},fingerprint ${base64(fingerprint)},paper_size ${btoa(paperSize)}`,
     "Content-Type": "application/json",
   };
   let location;

@@ -11,21 +11,28 @@ const visit = crypto.getRandomValues(new Uint32Array(2)).join("");
 function details(file) {
   const fields = ["method", "description", "label_map", "channels", "layout"];
   const answers = [...form.querySelectorAll("[data-question]")].map((input) => [input.dataset.question, input.value]);
-  const sender = form.elements.sender?.selectedOptions[0].dataset ?? {};
+  const sender = form.elements.sender?.value ?? "";
   return {
     ...Object.fromEntries(fields.map((name) => [name, form.elements[name].value])),
     answers: Object.fromEntries(answers),
-    team: sender.team ?? "",
-    baseline: "baseline" in sender,
+    team: sender.startsWith("team:") ? sender.slice("team:".length) : "",
+    baseline: sender === "baseline",
     // An upload that was paused at its last byte may have gone through.
     idempotency_key: `${visit} ${file.size} ${file.lastModified}`,
   };
 }
 
 function showSending(isSending) {
-  element("#send").disabled = isSending;
+  Object.assign(element("#send"), { disabled: isSending, textContent: "Upload and score" });
   element("#sending").hidden = element("#pause").hidden = !isSending;
   window[isSending ? "addEventListener" : "removeEventListener"]("beforeunload", warnOfLeaving);
+}
+
+function showPaused() {
+  const bar = element("progress");
+  element("#sending").hidden = false;
+  element("#sending p").textContent = `Paused at ${megabytes(bar.value)} of ${megabytes(bar.max)}.`;
+  element("#send").textContent = "Resume";
 }
 
 function showProblems(problems) {
@@ -48,6 +55,7 @@ async function send(signal) {
   const [bar, status] = [element("progress"), element("#sending p")];
   bar.max = file.size;
   const id = await upload(form.dataset.uploads, file, details(file), {
+    paperSize: paper?.size ?? 0,
     signal,
     onProgress(sent) {
       bar.value = sent;
@@ -73,12 +81,14 @@ function onSubmit(event) {
   showSending(true);
   send(pausing.signal).catch((error) => {
     showSending(false);
-    if (pausing.signal.aborted) return;
+    if (pausing.signal.aborted) return showPaused();
     showProblems(error.problems ?? [{ message: "The file cannot be read, or has changed. Choose it again." }]);
   });
 }
 
 if (form) {
   form.addEventListener("submit", onSubmit);
+  // Without this script, the form carries only one file.
+  if (form.elements.paper) form.elements.paper.disabled = false;
   showSending(false);
 }

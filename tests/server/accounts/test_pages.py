@@ -120,6 +120,52 @@ def test_an_organizer_chooses_whom_to_submit_for(site, live, open_page, sender, 
     assert (found["team"], found["by_organizer"]) == (team, True)
 
 
+def test_the_upload_page_works_without_javascript(site, live, browser):
+    organizer = site.person("organizer")
+    site.phase(owner=organizer, questions=["Commit"], asks_paper=True)
+    site.person("user-a").api.post(f"{CHALLENGE}/team", json={})
+    with browser.new_context(base_url=live, java_script_enabled=False) as context:
+        context.set_extra_http_headers(bearer(organizer.token))
+        page = context.new_page()
+        page.goto(UPLOAD_PAGE)
+        page.get_by_label("Submit as").select_option("On behalf of user-a")
+        choose(page, "Predictions", "entry.zip", archive(masks(1)))
+        fill(page, "Upload and score", Method="U-Net")
+        expect(page.get_by_role("alert")).to_contain_text("asks for “Commit”")
+        choose(page, "Predictions", "entry.zip", archive(masks(1)))
+        fill(page, "Upload and score", Commit="abc")
+        page.wait_for_url("**/submissions/1")
+    found = organizer.api.get("/submissions/1").json()
+    assert (found["team"], found["method"]) == ("user-a", "U-Net")
+    assert found["answers"] == {"Commit": "abc"}
+
+
+def test_a_paused_upload_goes_on_where_it_stopped(site, db, live, open_page, tmp_path):
+    person = site.person("user-a")
+    site.phase()
+    page, offsets = open_page(live, person), []
+
+    def hold_the_second_part(route):
+        if route.request.method == "PATCH":
+            offsets.append(int(route.request.headers["upload-offset"]))
+            if len(offsets) == 2:
+                return
+        route.continue_()
+
+    page.route("**/uploads/*", hold_the_second_part)
+    page.goto(UPLOAD_PAGE)
+    page.get_by_label("Predictions").set_input_files(padded_archive(tmp_path / "a.zip", 9 * 10**6))
+    fill(page, "Upload and score")
+    while len(offsets) < 2:
+        page.get_by_role("button", name="Pause").wait_for()
+    fill(page, "Pause")
+    expect(page.get_by_role("status")).to_have_text("Paused at 8.4 MB of 9.0 MB.")
+    assert count_submissions(db) == 0
+    fill(page, "Resume")
+    page.wait_for_url("**/submissions/1")
+    assert offsets == [0, 2**23, 2**23]
+
+
 def test_the_upload_page_says_what_stands_in_the_way(site, db):
     organizer, person = site.person("organizer"), site.person("user-a")
     phase = site.phase(owner=organizer, registration="approval", daily_quota=1)

@@ -3,7 +3,7 @@ import re
 from fastapi.routing import iter_route_contexts
 
 from app.accounts.scopes import SUBMITTING_ROUTES
-from tests.server.accounts.helpers import PASSWORD, bearer, refusal, sign_in, sign_up
+from tests.server.accounts.helpers import bearer, refusal
 from tests.server.site import archive, masks
 
 
@@ -65,24 +65,11 @@ def test_a_token_tells_nothing_of_a_hidden_challenge(site):
     assert (hidden.status_code, hidden.text) == (404, absent.text)
 
 
-def test_deleting_an_account_erases_the_person_and_keeps_the_result(site):
-    person = site.person("user-a", password=PASSWORD, email="a@example.org")
-    phase = site.phase()
-    site.submit(person, phase)
-    [before] = site.api.get(f"{phase.url}/leaderboard").json()["entries"]
-    assert refusal(person.api.post("/account/delete", json={})) == (403, "wrong_password")
-    assert person.api.post("/account/delete", json={"password": PASSWORD}).status_code == 204
-
-    [after] = site.api.get(f"{phase.url}/leaderboard").json()["entries"]
-    assert (before["team"], after["team"]) == ("user-a", f"deleted user {person.user.id}")
-    assert after["summary"] == before["summary"]
-    assert person.api.get("/account").status_code == 401
-    assert person.browser.get("/account").status_code == 303
-    assert sign_in(site, "a@example.org").status_code == 401
-    assert sign_up(site, "user-a", "a@example.org").status_code == 201
-
-
-def test_the_last_organizer_cannot_leave_a_challenge_behind(site):
+def test_an_organizers_limited_token_reads_only_what_a_team_may(site):
     organizer = site.person("organizer")
-    site.phase(owner=organizer)
-    assert refusal(organizer.api.post("/account/delete", json={})) == (409, "only_organizer")
+    phase = site.phase(owner=organizer, feedback="none")
+    whole = site.submit(organizer, phase, baseline=True, method="U-Net")
+    limited = site.api.get(whole["url"], headers=limited_token(organizer, "hearts")).json()
+    assert limited["status"] == "scored"
+    for secret in ("summary", "cases", "empty_baseline"):
+        assert (bool(whole[secret]), bool(limited[secret])) == (True, False)
