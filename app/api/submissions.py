@@ -1,11 +1,12 @@
 """Submitting, and all that follows."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from pydantic import Field
 
-from app.accounts.callers import Caller
+from app.accounts.callers import Caller, HasLimitedToken
 from app.challenges.access import Managed, Seen, SeenPhase
 from app.database import Db
 from app.errors import NotFound
@@ -86,9 +87,11 @@ def get_identical_submissions(
 
 
 @router.get(SUBMISSION)
-def get_submission(db: Db, access: SubmissionAccess, submission: SeenSubmission) -> SubmissionView:
+def get_submission(
+    db: Db, access: SubmissionAccess, submission: SeenSubmission, is_limited: HasLimitedToken
+) -> SubmissionView:
     """Its status, its problems, and the scores that the phase's feedback policy shows you."""
-    return view_of(db, access, submission)
+    return view_of(db, replace(access, is_organizer=False) if is_limited else access, submission)
 
 
 @router.post(f"{SUBMISSION}/final", status_code=204)

@@ -1,5 +1,7 @@
 """Uploads that arrive in one request: the caller is checked, and only then the body is read."""
 
+from collections.abc import Callable, Mapping
+
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
@@ -21,6 +23,7 @@ async def receive_submission(
     phase: Phase,
     details: SubmissionDetails,
     file_name: str,
+    read_fields: Callable[[dict[str, str]], Mapping[str, object]] = dict,
 ) -> Submission:
     began_at = now()
     if not is_multipart(request):
@@ -31,7 +34,8 @@ async def receive_submission(
     else:
         await run_in_threadpool(accept.check_sender, db, access, phase, details, began_at)
     async with receive_body(request, "archives", file_name) as body:
-        given = details.model_dump(include=set(SubmissionDetails.model_fields)) | body.texts()
+        given = details.model_dump(include=set(SubmissionDetails.model_fields))
+        given.update(read_fields(body.texts()))
         details, archive = parse(SubmissionDetails, given), body.require_file()
         return await run_in_threadpool(
             accept.accept_submission, db, access, phase, details, archive, began_at

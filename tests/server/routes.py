@@ -90,6 +90,7 @@ TABLE = {
         HEAD,PATCH,DELETE API PHASE /uploads/{upload_id}
     """,
     TEAM: """
+        POST PHASE /submit
         POST CHALLENGE /team/edit
         POST CHALLENGE /team/invitations
         POST CHALLENGE /team/terms
