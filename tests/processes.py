@@ -1,6 +1,7 @@
 """A real installation: `segboard serve` and `segboard worker` as processes, on loopback."""
 
 import functools
+import json
 import os
 import signal
 import sys
@@ -25,14 +26,9 @@ compile_kernels = functools.cache(warm_up)
 
 class Program(psutil.Popen):
     def job_processes(self, lane="scoring"):
-        """Those that are ready for work. A background process is known by its niceness."""
-        found = []
-        for child in self.children():
-            with suppress(psutil.NoSuchProcess):
-                is_spawned = "--multiprocessing-fork" in child.cmdline()
-                if is_spawned and (child.nice() > self.nice()) == (lane == "background"):
-                    found.append(child)
-        return found
+        """Those that are ready for work."""
+        ready = {line["pid"] for line in self.site.logged(message="Process ready", lane=lane)}
+        return [child for child in self.children() if child.pid in ready and is_running(child)]
 
     def stop(self, number=signal.SIGKILL):
         """Signal this process alone, and see that none of its children outlives it."""
@@ -109,6 +105,7 @@ class Installation:
                 stdout=log,
                 stderr=log,
             )
+        program.site = self
         self.cleanup.callback(program.stop)
         return program
 
@@ -122,6 +119,12 @@ class Installation:
 
         wait_until(answers, "the server")
         return server
+
+    def logged(self, **fields):
+        """The whole log lines so far that have these fields."""
+        whole = self.log.read_text().split("\n")[:-1]
+        lines = [json.loads(line) for line in whole if line.startswith("{")]
+        return [line for line in lines if fields.items() <= line.items()]
 
     def add_user(self, name, **rights):
         """The headers that stand for a new user."""

@@ -1,5 +1,6 @@
 """A spawned, long-lived process that runs jobs, and is killed when one passes a limit."""
 
+import logging
 import multiprocessing
 import threading
 import time
@@ -20,6 +21,7 @@ WATCH_SECONDS = 0.05
 STALL_FACTOR = 10
 
 _spawn = multiprocessing.get_context("spawn")
+log = logging.getLogger(__name__)
 
 
 class JobProcess:
@@ -53,6 +55,7 @@ class JobProcess:
         while not stopping.is_set():
             if self.pipe.poll(WATCH_SECONDS):
                 self.pipe.recv()
+                log.info("Process ready", extra={"lane": self.lane, "pid": self.process.pid})
                 return
 
     def is_alive(self) -> bool:

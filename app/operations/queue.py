@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from sqlalchemy import ColumnElement, case, select, update
 from sqlalchemy.orm import Session, joinedload
 
+from app.challenges.models import lock_phase
+from app.challenges.upgrades import versions_taking_scores
 from app.db import now
-from app.errors import NotFound
+from app.errors import Conflict, NotFound
 from app.jobs.doorbell import ring_after_commit
 from app.jobs.models import Job, WorkerRecord
-from app.jobs.scoring import enqueue_score
+from app.jobs.scoring import cancel_score, enqueue_score
 from app.paging import Page, Paging, paginate
+from app.submissions.models import Score, Submission
 from app.submissions.recording import record_requeued
 
 
@@ -42,7 +45,24 @@ def retry_job(db: Session, job_id: int) -> None:
     if job is None:
         raise NotFound("No failed job has this number. It may have been retried already.")
     if job.score:
-        record_requeued(db, job.score)
-        enqueue_score(db, job.score, background=bool(job.priority))
+        cancel_score(db, job.score.id)
+        _score_again(db, job.score.submission)
     ring_after_commit(db)
     db.commit()
+
+
+def _score_again(db: Session, submission: Submission) -> None:
+    """Under the versions that count now: those made since it failed have left it out."""
+    if submission.archive_key is None:
+        raise Conflict("Its archive was deleted, so it cannot be scored again.")
+    lock_phase(db, submission.phase_id)
+    for version in versions_taking_scores(db, submission.phase):
+        of_version = select(Score).filter_by(submission_id=submission.id, version_id=version.id)
+        score = db.scalar(of_version.execution_options(populate_existing=True))
+        if score is None:
+            score = Score(submission=submission, version=version)
+            db.add(score)
+        elif score.status != "failed":
+            continue
+        record_requeued(db, score)
+        enqueue_score(db, score, background=version.status != "live")

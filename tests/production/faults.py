@@ -95,7 +95,6 @@ class FaultRun:
                 team.result()
 
     def are_workers_idle(self):
-        """A job process ignores signals from its start, and is asleep once it has warmed up."""
         processes = [worker.job_processes() for worker in self.workers]
         return all(len(own) == 1 and own[0].status() == "sleeping" for own in processes)
 

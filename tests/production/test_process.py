@@ -19,6 +19,7 @@ def misbehave(db, how):
     allow(0.3, "case_7")
     if how == "sleep":
         time.sleep(0.6)
+        allow(60)
     elif how == "spin":
         sum(range(10**15))
     elif how == "grow":

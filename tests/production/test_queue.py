@@ -212,6 +212,30 @@ def test_crashes_are_capped_cost_no_quota_and_can_be_retried(site, contest, team
     assert stored_summary(number) == contest.offline(contest.archive(1))
 
 
+@pytest.mark.parametrize("has_switched", [False, True])
+def test_a_retry_reaches_the_board_of_a_version_made_since_the_failure(site, team, has_switched):
+    organizer = site.add_user("organizer", may_create_challenges=True, is_operator=True)
+    contest, phase = Contest(site, owner="organizer"), "/api/v1/challenges/test/phases/main"
+    site.submit(site.add_user("team-b"), contest.archive(2))
+    run_queued_jobs()
+    number = site.submit(team, contest.archive(1))
+    while job := claim():
+        in_transaction(settle, job, CRASH)
+    [failed] = rows(Job)
+    site.http.post(f"{phase}/versions", headers=organizer, files={"reason": (None, "again")})
+    execute(claim("background"))
+    if has_switched:
+        run_queued_jobs()
+    assert site.http.post(f"/operations/jobs/{failed.id}/retry", headers=organizer).is_redirect
+    assert site.submission(team, number)["status"] == "queued"
+    run_queued_jobs()
+    assert site.query("SELECT status FROM versions ORDER BY id") == [("retired",), ("live",)]
+    board = site.http.get(f"{phase}/leaderboard").json()
+    assert {entry["team"] for entry in board["entries"]} == {"team-a", "team-b"}
+    assert site.submission(team, number)["status"] == "scored"
+    assert not rows(Job)
+
+
 def test_a_limit_rejects_at_once_and_ends_the_other_shares(site, contest, team):
     add_idle_worker(processes=2)
     number = site.submit(team, contest.archive(1))

@@ -1,6 +1,5 @@
 """The Compose file's commands as plain processes, on PostgreSQL and Redis, behind a proxy."""
 
-import json
 import signal
 
 import click
@@ -42,10 +41,10 @@ def test_a_running_scaled_out_installation_takes_over_a_backup(tmp_path):
         assert signed_in.headers["location"] == "/"
         slashed = site.http.get("/sign-in/", headers=PROXIED)
         assert slashed.headers["location"] == "https://challenge.example.org/sign-in"
-        lines = [json.loads(line) for line in site.log.read_text().splitlines() if line[0] == "{"]
-        assert [line["client"] for line in lines if line["message"] == "POST /sign-in"] == [
-            "203.0.113.7"
-        ]
+        # A request is logged and counted after its answer has gone out.
+        [line] = wait_until(lambda: site.logged(message="POST /sign-in"), "its log line")
+        assert line["client"] == "203.0.113.7"
+        wait_until(lambda: site.logged(status=202), "the upload's log line")
         assert "hidden" not in site.log.read_text()
 
         # Each new connection may reach either process, and both know of the one upload.

@@ -1,6 +1,5 @@
 """`segboard serve` with its embedded worker, and `segboard worker`, as real processes."""
 
-import json
 import signal
 
 import numpy as np
@@ -15,7 +14,9 @@ from tests.services import wait_until
 def frozen_at_work(site, server, contest, team):
     """Score one entry, which shows that the process is warm, and stop it under the next."""
     assert site.outcome(team, site.submit(team, contest.archive(1)))["status"] == "scored"
+    wait_until(lambda: site.logged(message="Job done", submission=1), "the job's end")
     [process] = server.job_processes()
+    wait_until(lambda: process.status() == "sleeping", "it to wait for the next job")
     process.suspend()
     number = site.submit(team, contest.archive(2))
     wait_until(lambda: site.submission(team, number)["status"] == "scoring", "the claim")
@@ -52,9 +53,8 @@ def test_sigterm_hands_back_what_cannot_be_finished(tmp_path):
         assert not site.query("SELECT * FROM workers")
         assert not list((tmp_path / "data" / "scratch").iterdir())
 
-        lines = [json.loads(line) for line in site.log.read_text().splitlines() if line[0] == "{"]
-        about_first = [line["message"] for line in lines if line.get("submission") == 1]
-        assert about_first == ["Score queued", "Job done"]
+        about_first = {line["message"] for line in site.logged(submission=1)}
+        assert about_first == {"Score queued", "Job done"}
 
 
 def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path):
