@@ -33,7 +33,9 @@ def demo(port: int | None) -> None:
         from app.database import migrate, session
         from app.demo.challenge import create_demo
         from app.operations.serving import run_server
+        from segboard.warm_up import warm_up
 
+        warm_up()  # here and once, or each of the worker's processes would compile the same
         migrate()
         with session() as db:
             made = create_demo(db, Path(folder))

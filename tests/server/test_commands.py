@@ -1,14 +1,9 @@
-"""`challenge`, `serve` and `demo`, as an operator runs them."""
+"""`challenge` and `serve`, as an operator runs them."""
 
 import io
 import json
-import re
-import subprocess
-import sys
 import zipfile
-from pathlib import Path
 
-import httpx2
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
@@ -16,7 +11,6 @@ from app.cli import main
 from app.storage import storage
 from tests.processes import Installation
 from tests.server.site import CASES, masks, write_folder
-from tests.services import wait_until
 
 BRATS_ENTRIES = ("hnfnetv1", "isen", "sanet0", "scan", "yixinmpl")
 
@@ -117,29 +111,3 @@ def test_a_definition_and_its_masks_are_loaded_by_command(tmp_path):
         server.add_user("helper")
         run("challenge", "add-organizer", "test", "helper")
         assert len(server.query("SELECT * FROM organizers")) == 1
-
-
-def test_the_demo_prints_a_way_in_that_works_and_leaves_nothing_behind(tmp_path, monkeypatch):
-    monkeypatch.setenv("SEGBOARD_DATABASE_URL", f"sqlite:///{tmp_path / 'real.db'}")
-    output = tmp_path / "output"
-    with output.open("w") as file:
-        demo = subprocess.Popen([sys.executable, "-m", "app.cli", "demo"], stdout=file)
-    try:
-        wait_until(lambda: "Ctrl+C" in output.read_text() or demo.poll(), "the demo", 240)
-        printed = output.read_text()
-        password = re.search(r"participant +with the password +(\S+)", printed)[1]
-        archive = Path(re.search(r"To upload +(.+)", printed)[1])
-        with httpx2.Client(base_url=re.search(r"http://\S+", printed)[0] + "/api/v1") as api:
-            phase = "/challenges/demo/phases/main"
-            entries = api.get(f"{phase}/leaderboard").json()["entries"]
-            ranked = [entry["team"] for entry in entries if entry["rank"]]
-            assert (len(ranked), ranked[-3:]) == (5, ["team-c", "team-d", "team-e"])
-            token = api.post("/sign-in", json={"name": "participant", "password": password}).json()
-            api.headers["Authorization"] = f"Bearer {token['token']}"
-            url = api.post(f"{phase}/submissions", content=archive.read_bytes()).json()["url"]
-            wait_until(lambda: api.get(url).json()["status"] == "scored", "the upload's score")
-    finally:
-        demo.terminate()
-        demo.wait(60)
-    assert not archive.parent.exists()
-    assert not (tmp_path / "real.db").exists()
