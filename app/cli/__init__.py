@@ -14,6 +14,8 @@ import click
 
 from segboard.problems import Refused
 
+LONG_LIVED = ("demo", "serve", "worker")
+
 
 class Commands(click.Group):
     """Finds subcommands by module name, and reports any refusal without a traceback."""
@@ -41,10 +43,12 @@ class Commands(click.Group):
 
 @click.group(cls=Commands)
 @click.version_option(package_name="segboard")
-def main() -> None:
+@click.pass_context
+def main(ctx: click.Context) -> None:
     """Score medical image segmentations, and run challenges on them."""
-    # Together these take a third off the start and end of a command. Importing numba and nibabel
-    # makes many objects and little garbage, and cases run side by side without BLAS's threads.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # cases, not sums, run side by side
+    if ctx.invoked_subcommand not in LONG_LIVED:
+        # Importing numba and nibabel makes many objects and little garbage. Looking through them
+        # again and again would be a quarter of a short command.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
