@@ -46,7 +46,14 @@ def engine() -> Engine:
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:
-    for pragma in ("busy_timeout = 30000", "journal_mode = WAL", "foreign_keys = ON"):
+    # Each connection has a page cache of its own, and the system's serves them all as well.
+    pragmas = (
+        "busy_timeout = 30000",
+        "journal_mode = WAL",
+        "foreign_keys = ON",
+        "cache_size = -256",
+    )
+    for pragma in pragmas:
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -1,6 +1,7 @@
 """The base of every table, with column types that behave alike on SQLite and PostgreSQL."""
 
 import importlib
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -15,6 +16,15 @@ Id = Annotated[int, Field(ge=0, le=2**31 - 1)]
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def padded(ids: Iterable[int]) -> list[int]:
+    """The ids for an IN, repeated up to a power of two.
+
+    Each connection keeps a prepared statement for every length of list that it has seen.
+    """
+    listed = list(ids)
+    return listed + listed[:1] * ((1 << (len(listed) - 1).bit_length()) - len(listed))
 
 
 class UtcDateTime(TypeDecorator[datetime]):

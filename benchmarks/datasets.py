@@ -99,7 +99,8 @@ def _moved(source: Path, steps: range, quick: bool) -> Iterator[bytes]:
     packed, stored = source.read_bytes(), nib.load(source).dataobj
     content = memoryview(igzip.decompress(packed))
     header, voxels = content[: stored.offset], content[stored.offset :]
-    level = 1 if packed[8] == 4 else 6  # the gzip header flags the fastest level
+    # Level 1 leaves masks several times larger than the default does, and headers do not say which.
+    level = 1 if quick or len(packed) > 0.7 * len(gzip.compress(content, 1)) else 6
     for step in steps:
         rows = step % 50 - 25 + step // 50 * stored.shape[1]
         cut = rows * stored.shape[0] * stored.dtype.itemsize

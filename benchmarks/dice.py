@@ -20,14 +20,18 @@ from segboard.io.nifti import parse_header
 
 
 def dice_row(name: str) -> list[str]:
-    pairs = real_pairs(name)
+    distinct = real_pairs(name)
+    # One pair alone would time each tool on caches that the one before had emptied.
+    pairs = distinct * (5 if len(distinct) == 1 else 1)
     protocol = segboard.load_protocol(SOURCES[name].dice_protocol).adjusted("none")
     labels = list(protocol.labels.values())
     answers = {}
 
     def ours() -> None:
-        parse_header.cache_clear()  # nothing is carried over from the round before
-        results = (segboard.score(*pair, protocol, jobs=1) for pair in pairs)
+        results = []
+        for pair in pairs:
+            parse_header.cache_clear()  # nothing is carried over from the pair before
+            results.append(segboard.score(*pair, protocol, jobs=1))
         answers["segboard"] = [[r.summary["dice"][n] for n in protocol.labels] for r in results]
 
     def theirs(peer: str) -> None:
@@ -36,14 +40,14 @@ def dice_row(name: str) -> list[str]:
     seconds = side_by_side(
         {"inflate": lambda: inflate(path for pair in pairs for path in pair), "segboard": ours}
         | {peer: partial(theirs, peer) for peer in PEERS},
-        rounds=3 if name == "KiTS" else 9,
+        rounds=3 if name == "KiTS" else 5,
     )
     for peer in PEERS:
         for own, other in zip(answers["segboard"], answers[peer], strict=True):
             # Tools differ on a label that neither mask has.
             assert all(a == 1 or isclose(a, b) for a, b in zip(own, other, strict=True)), peer
     return [
-        f"{name}, {len(pairs)} pair{'s' * (len(pairs) > 1)}",
+        f"{name}, {len(distinct)} pair{'s' * (len(distinct) > 1)}",
         *(ms(total / len(pairs)) for total in seconds.values()),
         times(min(seconds[peer] for peer in PEERS) / seconds["segboard"]),
         times(seconds["segboard"] / seconds["inflate"]),

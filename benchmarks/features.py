@@ -1,6 +1,7 @@
 """Each preset and command through each interface, on one core: python -m benchmarks.features"""
 
 import itertools
+import os
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -104,6 +105,8 @@ def other_jobs(folder: Path) -> Iterator[Job]:
 
 def job_row(site: Installation, server: Program, number: int, job: Job) -> list[object]:
     files = [*job.reference.iterdir(), *job.predictions.iterdir()]
+    for path in files:
+        path.read_bytes()  # into the page cache
     options = {"protocol": job.protocol, "crop": "none"}
     library = partial(segboard.score, job.reference, job.predictions, **options)
     first = min(job.reference.iterdir()), min(job.predictions.iterdir())
@@ -147,16 +150,17 @@ def organizer_rows(site: Installation, server: Program) -> Iterator[list[str]]:
     reference, predictions = large_set("BraTS")
     organizer, archive = site.add_user("organizer"), zip_of(predictions)
     create_challenge(site, "brains", reference, "brats2020")
-    site.command("challenge", "add-organizer", "brains", "organizer")
+    run(SEGBOARD, "challenge", "add-organizer", "brains", "organizer")
     for _ in range(10):
         upload_to_leaderboard(site, "brains", next(TEAMS), archive)
     wait_until_idle(server)
-    phase, token = "/challenges/brains/phases/main", organizer["Authorization"].split()[1]
+    phase = "/challenges/brains/phases/main"
+    os.environ["SEGBOARD_TOKEN"] = organizer["Authorization"].split()[1]
     to, tables = ["--to", site.url + phase], sorted((data() / "touchstone").iterdir())
     compare = ["compare", *tables, "--missing=skip"]
     commands = {
         "`check`": ["check", predictions, *to],
-        "`submit`, until it prints the scores": ["submit", predictions, *to, "--token", token],
+        "`submit`, until it prints the scores": ["submit", predictions, *to],
         "`prepare`, 5 cases of 4 scans": [
             "prepare",
             scans(),
@@ -216,8 +220,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
         jobs = [*preset_jobs(), *other_jobs(Path(folder))]
         server = site.serve()
+        others = list(organizer_rows(site, server))
         print_table(header, (job_row(site, server, *numbered) for numbered in enumerate(jobs)))
-        print_table(["BraTS 250, ten entries", "ms"], organizer_rows(site, server))
+        print_table(["BraTS 250, ten entries", "ms"], others)
 
 
 if __name__ == "__main__":

@@ -67,15 +67,21 @@ def array_row(name: str, order: str) -> list[str]:
         "SimpleITK": lambda: SimpleITK.LabelOverlapMeasuresImageFilter().Execute(*images),
         "numpy": lambda: dice_peers.numpy_dice(*arrays, labels),
     }
-    seconds = side_by_side({"ours": lambda: segboard.score_arrays(*arrays, protocol)} | peers, 9)
-    speed_up = min(seconds[peer] for peer in peers) / seconds["ours"]
-    return [f"{name}, {order} order", *map(ms, seconds.values()), times(speed_up)]
+    own = {
+        "reading": lambda: [array.max() for array in arrays],
+        "ours": lambda: segboard.score_arrays(*arrays, protocol),
+    }
+    seconds = side_by_side(own | peers, 9)
+    tool = min(seconds["mikan-rs"], seconds["SimpleITK"])
+    speed_ups = (times(other / seconds["ours"]) for other in (tool, seconds["numpy"]))
+    return [f"{name}, {order} order", *map(ms, seconds.values()), *speed_ups]
 
 
 def main() -> None:
     use_one_core()
     print_table(["whole process, ms", "segboard", "against", "ratio"], start_up_rows())
-    header = ["Dice of two arrays, ms", "`score_arrays`", *dice_peers.PEERS, "speed-up"]
+    header = ["Dice of two arrays, ms", "reading both once", "`score_arrays`", *dice_peers.PEERS]
+    header += ["speed-up on the faster tool", "on numpy"]
     print_table(header, (array_row(name, order) for name in NAMES for order in "FC"))
 
 

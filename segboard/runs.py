@@ -88,7 +88,9 @@ class Runs:
             count = run_kernels.scan(words, 8 * width, position, starts, values, count)
             position += len(chunk)
         classify_batch()
-        return cls.tidied(shape, *_joined(batches))
+        return (
+            cls(shape, *batches[0]) if len(batches) == 1 else cls.tidied(shape, *_joined(batches))
+        )
 
     @property
     def size(self) -> int:
@@ -166,8 +168,6 @@ class Runs:
 
 def _joined(batches: list[tuple[Starts, Classes]]) -> tuple[Starts, Classes]:
     """Lets go of each batch once it is copied, so that noise is never held twice."""
-    if len(batches) == 1:
-        return batches[0]
     end = sum(len(starts) for starts, _ in batches)
     starts, classes = np.empty(end, np.int32), np.empty(end, np.uint16)
     while batches:

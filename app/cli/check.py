@@ -19,19 +19,20 @@ from app.cli._tables import print_notes, print_table
     metavar="FILE|PHASE_URL",
     help="The phase's address, or the manifest downloaded from it.",
 )
-@click.option("--token", envvar="SEGBOARD_TOKEN", show_envvar=True, help="For a closed challenge.")
 @declaration_options
 @json_option
 @jobs_option
 def check(
     predictions: Path,
     address: str,
-    token: str | None,
     as_json: bool,
     jobs: int | None,
     **declared: str | None,
 ) -> None:
-    """Get the server's verdict on PREDICTIONS before uploading."""
+    """Get the server's verdict on PREDICTIONS before uploading.
+
+    A closed challenge needs an API token, in SEGBOARD_TOKEN.
+    """
     from segboard import checking
     from segboard.declarations import Declarations
     from segboard.manifest import load_manifest
@@ -39,7 +40,7 @@ def check(
     if address.startswith(("http://", "https://")):
         from segboard.client import fetch_manifest
 
-        manifest = fetch_manifest(address, token)
+        manifest = fetch_manifest(address)
     else:
         manifest = load_manifest(Path(address))
     with progress_bar("Checking") as progress:

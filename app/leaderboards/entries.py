@@ -10,6 +10,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session, load_only
 
 from app.challenges.models import Part, Version
+from app.db import padded
 from app.submissions.models import PENDING, Score, Submission
 from app.teams.models import Team
 from segboard.stats.ranking import Rules
@@ -95,7 +96,7 @@ def choose_entries(
         rows[submission.team_id, submission.method.casefold() if by_method else ""].append(attempt)
     chosen = [_choose(rivals, rules) for rivals in rows.values()]
     results = select(Score.id, Score.kind, _summary(part))
-    found = db.execute(results.where(Score.id.in_([attempt.score_id for attempt in chosen])))
+    found = db.execute(results.where(Score.id.in_(padded(attempt.score_id for attempt in chosen))))
     scored = {score_id: (kind, summary) for score_id, kind, summary in found}
     entries = [_entry(attempt, rules, *scored[attempt.score_id]) for attempt in chosen]
     return sorted(entries, key=lambda entry: entry.submission)

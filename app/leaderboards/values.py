@@ -8,6 +8,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
+from app.db import padded
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.entries import Entry
 from app.leaderboards.memo import Memo
@@ -32,7 +33,7 @@ def case_scores(db: Session, version: Version, part: Part, score_ids: Mapping[st
     known: dict[int, Floats] = _arrays().get((version.id, part), dict)
     arrays = known.copy()
     if unread := set(score_ids.values()) - set(arrays):
-        stored = select(Score.id, Score.cases).where(Score.id.in_(unread))
+        stored = select(Score.id, Score.cases).where(Score.id.in_(padded(unread)))
         for score_id, results in db.execute(stored.execution_options(yield_per=10)):
             array = _array([results[case]["values"] for case in cases], columns)
             known[score_id] = arrays[score_id] = array

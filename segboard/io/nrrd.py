@@ -63,7 +63,9 @@ def read_nrrd(path: Path, limits: Limits) -> tuple[Volume, dict[str, str]]:
 def _find_data(path: Path, limits: Limits) -> tuple[int, bool]:
     """Where the data starts and whether it is compressed, given that it is in this file."""
     with path.open("rb") as file:
-        start = file.read(limits.header_bytes)
+        start = file.read(PIECE_BYTES)
+        if not HEADER_END.search(start):
+            start += file.read(limits.header_bytes)
     end = HEADER_END.search(start)
     header = start[: end.end()] if end else start
     if POINTER.search(header):
