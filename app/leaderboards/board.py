@@ -213,8 +213,9 @@ def _progress(attempts: list[Attempt], rules: Rules, feedback: Feedback) -> list
             continue
         value = feedback.round(attempt.mean)
         if not records or sign * value > sign * records[-1].value:
-            submitted_at = attempt.submission.created_at
-            records.append(Record(submitted_at=submitted_at, team=attempt.team, value=value))
+            records.append(
+                Record(submitted_at=attempt.submitted_at, team=attempt.team, value=value)
+            )
     return records
 
 

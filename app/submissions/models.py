@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint
+from sqlalchemy import BigInteger, ForeignKey, Index, Row, String, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.models import User
@@ -76,16 +76,20 @@ class Submission(Base):
 
     @property
     def unranked_reason(self) -> str | None:
-        """Why a score of this submission does not count, in words that anyone may read."""
-        if self.withdrawn_at:
-            return "withdrawn"
-        if self.disqualified_reason is not None:
-            return "disqualified"
-        if not self.uses_quota:
-            return self.status
-        if self.phase.asks_paper and not self.paper_key and not self.is_baseline:
-            return "PDF missing"
-        return None
+        return unranked_reason(self, self.phase.asks_paper)
+
+
+def unranked_reason(submission: Submission | Row[Any], asks_paper: bool) -> str | None:
+    """Why a score of it does not count, in words that anyone may read. A row has its columns."""
+    if submission.withdrawn_at:
+        return "withdrawn"
+    if submission.disqualified_reason is not None:
+        return "disqualified"
+    if not submission.uses_quota:
+        return str(submission.status)
+    if asks_paper and not submission.paper_key and submission.team_id is not None:
+        return "PDF missing"
+    return None
 
 
 class Score(Base):
