@@ -185,7 +185,7 @@ def organizer_rows(site: Installation, server: Program) -> Iterator[list[str]]:
         "submission": f"/submissions/{entry}",
         "leaderboard": f"{phase}/leaderboard",
         "analysis": f"{phase}/analysis",
-        "head to head": f"{phase}/analysis/head-to-head",
+        "head to head": f"{phase}/analysis/head-to-head?a={entry}&b={entry - 2}",
         "viewer": f"/submissions/{entry}/viewer?case=case_00000",
         "teams": "/challenges/brains/teams",
         "audit log": "/challenges/brains/audit",
@@ -197,8 +197,8 @@ def organizer_rows(site: Installation, server: Program) -> Iterator[list[str]]:
         get = partial(site.http.get, path, headers=organizer, follow_redirects=True)
         yield [f"GET {name}", ms(side_by_side({"": lambda get=get: get().raise_for_status()})[""])]
     start = time.perf_counter()
-    change = {"protocol": "iac-brats"}
-    site.http.post(f"/api/v1{phase}/versions", data=change, headers=organizer).raise_for_status()
+    change = {"protocol": (None, "iac-brats")}
+    site.http.post(f"/api/v1{phase}/versions", files=change, headers=organizer).raise_for_status()
     retired = "SELECT id FROM versions WHERE status = 'retired'"
     wait_until(lambda: site.query(retired), "the new version", 300)
     yield ["rescoring 12 entries under `iac-brats`", ms(time.perf_counter() - start)]

@@ -79,7 +79,7 @@ class Submission(Base):
         return unranked_reason(self, self.phase.asks_paper)
 
 
-def unranked_reason(submission: Submission | Row[Any], asks_paper: bool) -> str | None:
+def unranked_reason(submission: Submission | Row[*tuple[Any, ...]], asks_paper: bool) -> str | None:
     """Why a score of it does not count, in words that anyone may read. A row has its columns."""
     if submission.withdrawn_at:
         return "withdrawn"
