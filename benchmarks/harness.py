@@ -44,7 +44,7 @@ def inflate(paths: Iterable[Path]) -> None:
     """The limit for any tool: ISA-L alone, in chunks that stay in cache, keeping nothing."""
     for path in paths:
         with igzip.open(path) as stream:
-            while stream.read(256 * 1024):
+            while stream.read(512 * 1024):
                 pass
 
 

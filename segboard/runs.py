@@ -12,7 +12,7 @@ from segboard import run_kernels
 from segboard.grid import NO_TURN, Box, Shape, Turn, triple
 from segboard.run_kernels import Classes, Starts
 
-CHUNK_BYTES = 256 * 1024  # small enough to stay in cache between inflating and scanning
+CHUNK_BYTES = 512 * 1024  # small enough to stay in cache between inflating and scanning
 RUNS_A_BATCH = 128 * 1024
 MOST_VOXELS = 2**31 - 2**20  # positions are int32, and a scan looks a little past the end
 
