@@ -70,8 +70,7 @@ def _draft_folder(folder: Path) -> TemporaryDirectory[str]:
         folder.mkdir(parents=True, exist_ok=True)
         return TemporaryDirectory(dir=folder, prefix=".draft-")
     except OSError as error:
-        message = f"cannot be written: {error.strerror}."
-        raise Refused.because("unwritable", message, str(folder)) from None
+        raise Refused.unwritable(folder, error) from None
 
 
 def _arrays(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 
@@ -25,6 +26,10 @@ class Refused(ValueError):
     @classmethod
     def because(cls, code: str, message: str, file: str = "") -> Self:
         return cls([Problem(file, code, message)])
+
+    @classmethod
+    def unwritable(cls, path: Path, error: OSError) -> Self:
+        return cls.because("unwritable", f"cannot be written: {error.strerror}.", str(path))
 
     def __str__(self) -> str:
         return "\n".join(f"- {problem}" for problem in self.problems)

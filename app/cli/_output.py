@@ -36,5 +36,4 @@ def write_file(path: Path, content: bytes) -> None:
     try:
         path.write_bytes(content)
     except OSError as error:
-        message = f"cannot be written: {error.strerror}."
-        raise Refused.because("unwritable", message, str(path)) from None
+        raise Refused.unwritable(path, error) from None

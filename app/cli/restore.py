@@ -2,9 +2,11 @@ from pathlib import Path
 
 import click
 
+from app.cli._options import EXISTING_FILE
+
 
 @click.command()
-@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("file", type=EXISTING_FILE)
 def restore(file: Path) -> None:
     """Load a backup into an empty installation, whatever its database and storage."""
     from app.operations.backups import restore_backup
