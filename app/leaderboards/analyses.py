@@ -10,7 +10,7 @@ from sqlalchemy.orm import Session
 from app.challenges.models import Part, Phase, Version
 from app.jobs.background import background, enqueue, is_pending
 from app.leaderboards.case_tables import case_table_of
-from app.leaderboards.entries import Entry, choose_entries, load_attempts, score_ids
+from app.leaderboards.entries import Entry, contenders_of, entries_of, score_ids
 from app.leaderboards.findings import find
 from app.leaderboards.models import StoredAnalysis, StoredForBoard, StoredRanking
 from app.leaderboards.standings import is_ranked_by_worker, standings_of
@@ -80,7 +80,7 @@ def _update(
 
 
 def _ranked_entries(db: Session, version: Version, part: Part) -> list[Entry]:
-    entries = choose_entries(db, version, part, load_attempts(db, version, part))
+    entries = entries_of(contenders_of(db, version, part))
     return [entry for entry in entries if not entry.unranked]
 
 

@@ -17,7 +17,14 @@ from app.challenges.access import Access
 from app.challenges.models import Part, Phase, Version
 from app.errors import Conflict, Forbidden, NotFound
 from app.leaderboards.analyses import SHOWN_VERSIONS, inputs_of
-from app.leaderboards.entries import Attempt, Entry, choose_entries, load_attempts, score_ids
+from app.leaderboards.entries import (
+    Contender,
+    Entry,
+    bests_among,
+    contenders_of,
+    entries_of,
+    score_ids,
+)
 from app.leaderboards.findings import Findings
 from app.leaderboards.memo import Memo
 from app.leaderboards.models import StoredAnalysis, StoredRanking
@@ -165,8 +172,8 @@ def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Boa
     if not feedback.summary:
         return replace(board, hidden="This ranking stays hidden until the organizers reveal it.")
     rules = Rules.of(protocol)
-    attempts = load_attempts(db, version, part)
-    entries = choose_entries(db, version, part, attempts)
+    contenders = contenders_of(db, version, part)
+    entries = entries_of(contenders)
     ranked = [entry for entry in entries if not entry.unranked]
     inputs = inputs_of(db, version, ranked)
     by_worker = is_ranked_by_worker(version)
@@ -180,7 +187,7 @@ def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Boa
         board,
         layout=Layout.of(protocol, max(phase.decimals, 0 if is_rounded else ORGANIZERS_DECIMALS)),
         rows=_in_order(rows, rules),
-        progress=_progress(attempts, rules, feedback),
+        progress=_progress(contenders, rules, feedback),
         by_method=phase.row_per_method,
         awaits_ranks=by_worker and bool(ranked),
         analysis="pending" if ranked else "unavailable",
@@ -192,7 +199,9 @@ def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Boa
 def _row(entry: Entry, rules: Rules, standing: dict[str, Any], feedback: Feedback) -> Row:
     if rules.scheme == "mean" and entry.summary:
         standing = standing | {"score": entry.summary[rules.first_metric][MEAN]}
-    return Row(**feedback.round(vars(entry) | standing))
+    if feedback not in entry.rows:
+        entry.rows[feedback] = Row(**vars(entry) | {"summary": feedback.round(entry.summary)})
+    return entry.rows[feedback].model_copy(update=feedback.round(standing))
 
 
 def _in_order(rows: list[Row], rules: Rules) -> list[Row]:
@@ -205,17 +214,14 @@ def _in_order(rows: list[Row], rules: Rules) -> list[Row]:
     return placed + [row for row in rows if row.unranked and not row.baseline]
 
 
-def _progress(attempts: list[Attempt], rules: Rules, feedback: Feedback) -> list[Record]:
-    sign = rules.signs[rules.first_metric]
+def _progress(contenders: list[Contender], rules: Rules, feedback: Feedback) -> list[Record]:
+    oldest_first = sorted(attempt for contender in contenders for attempt in contender.bests)
     records: list[Record] = []
-    for attempt in attempts:
-        if attempt.team is None or attempt.mean is None or not attempt.counts:
-            continue
-        value = feedback.round(attempt.mean)
-        if not records or sign * value > sign * records[-1].value:
-            records.append(
-                Record(submitted_at=attempt.submitted_at, team=attempt.team, value=value)
-            )
+    for best in bests_among(oldest_first, rules):
+        value = feedback.round(best.mean)
+        # A gain too small to be shown is no record, or the list would tell of it.
+        if not records or value != records[-1].value:
+            records.append(Record(submitted_at=best.submitted_at, team=best.team, value=value))
     return records
 
 

@@ -1,18 +1,23 @@
 """Which submission stands for each team. Everything here is at full precision."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
 from app.db import padded
-from app.submissions.models import PENDING, Score, Submission, unranked_reason
-from app.teams.models import Team
+from app.leaderboards.attempts import Attempt, Mark, load_attempts, load_marks, mark_of, summary_of
+from app.leaderboards.memo import Memo
+from app.leaderboards.rows import Row
+from app.settings import cached
+from app.submissions.feedback import Feedback
+from app.submissions.models import Score
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN
 
@@ -31,6 +36,8 @@ class Entry:
     baseline: bool
     unranked: str | None
     """Why it takes no part in the ranking."""
+    rows: dict[Feedback, Row] = field(default_factory=dict)
+    """As each audience's board has shown it, before its rank."""
 
     @property
     def name(self) -> str:
@@ -42,81 +49,77 @@ def score_ids(entries: Sequence[Entry]) -> dict[str, int]:
     return {entry.name: entry.score_id for entry in entries}
 
 
-class Attempt(NamedTuple):
-    """A submission under one version, with its means of the first ranked metric."""
+@dataclass(frozen=True)
+class Contender:
+    """What one team's attempts come to. The baselines count as one team."""
 
-    submission: int
-    team_id: int | None
-    team: str | None
-    method: str
-    submitted_at: datetime
-    is_final: bool
-    score_id: int
-    status: str
-    public_mean: float | None
-    mean: float | None
-    unranked: str | None
-
-    @property
-    def counts(self) -> bool:
-        return self.status == "scored" and self.unranked is None
+    mark: Mark
+    entries: list[Entry]
+    bests: list[Attempt]
+    """The attempts that beat all of its earlier ones."""
 
 
-def load_attempts(db: Session, version: Version, part: Part) -> list[Attempt]:
-    """Oldest first, leaving out those withdrawn, waiting, or rejected from the start."""
-    path = (version.protocol.ranking.metrics[0], MEAN)
-    public_mean, mean = Score.public_summary[path].as_float(), _summary(part)[path].as_float()
-    # Columns and not objects: this reads every submission of the phase after each change to it.
-    shown = (
-        Submission.id,
-        Submission.team_id,
-        Team.name,
-        Submission.method,
-        Submission.created_at,
-        Submission.is_final,
-        Score.id.label("score_id"),
-        Score.status.label("score_status"),
-        public_mean.label("public_mean"),
-        mean.label("mean"),
-    )
-    deciding = (
-        Submission.status,
-        Submission.uses_quota,
-        Submission.paper_key,
-        Submission.withdrawn_at,
-        Submission.disqualified_reason,
-    )
-    rows = db.execute(
-        select(*shown, *deciding)
-        .join_from(Submission, Score, Score.submission_id == Submission.id)
-        .outerjoin(Team, Team.id == Submission.team_id)
-        .where(Score.version_id == version.id, Score.status.not_in(PENDING))
-        .where(Submission.uses_quota, Submission.withdrawn_at.is_(None))
-        .order_by(Submission.created_at, Submission.id)
-    )
-    asks_paper = version.phase.asks_paper
-    return [Attempt._make((*row[: len(shown)], unranked_reason(row, asks_paper))) for row in rows]
+def contenders_of(db: Session, version: Version, part: Part) -> list[Contender]:
+    """This process reads a team's attempts again only when their mark has changed."""
+    phase = version.phase
+    key = version.id, part, phase.asks_paper, phase.row_per_method
+    known: dict[int | None, Contender] = _contenders().get(key, dict)
+    marks, earlier = load_marks(db, version), known.copy()
+    current = {team: kept for team, kept in earlier.items() if kept.mark == marks.get(team)}
+    if changed := marks.keys() - current.keys():
+        current |= _read(db, version, part, changed)
+        known.update(current)
+    return list(current.values())
 
 
-def choose_entries(
-    db: Session, version: Version, part: Part, attempts: list[Attempt]
-) -> list[Entry]:
-    """One for each team, or for each method among baselines and on a permanent board."""
-    rules = Rules.of(version.protocol)
-    rows, row_per_method = defaultdict(list), version.phase.row_per_method
-    for attempt in attempts:
-        by_method = row_per_method or attempt.team_id is None
-        rows[attempt.team_id, attempt.method.casefold() if by_method else ""].append(attempt)
-    chosen = [_choose(rivals, rules) for rivals in rows.values()]
-    results = select(Score.id, Score.kind, _summary(part))
-    found = db.execute(results.where(Score.id.in_(padded(attempt.score_id for attempt in chosen))))
-    scored = {score_id: (kind, summary) for score_id, kind, summary in found}
-    entries = [_entry(attempt, rules, *scored[attempt.score_id]) for attempt in chosen]
+def entries_of(contenders: Iterable[Contender]) -> list[Entry]:
+    entries = (entry for contender in contenders for entry in contender.entries)
     return sorted(entries, key=lambda entry: entry.submission)
 
 
-def _summary(part: Part) -> Any:
-    return Score.public_summary if part == "public" else Score.private_summary
+@cached
+def _contenders() -> Memo:
+    return Memo(size=32)
+
+
+def _read(
+    db: Session, version: Version, part: Part, teams: Collection[int | None]
+) -> dict[int | None, Contender]:
+    rules, row_per_method = Rules.of(version.protocol), version.phase.row_per_method
+    attempts = load_attempts(db, version, part, teams)
+    chosen = {
+        team: [_choose(rivals, rules) for rivals in _rows(own, row_per_method or team is None)]
+        for team, own in attempts.items()
+    }
+    wanted = padded(attempt.score_id for own in chosen.values() for attempt in own)
+    found = db.execute(select(Score.id, Score.kind, summary_of(part)).where(Score.id.in_(wanted)))
+    scored = {score_id: (kind, summary) for score_id, kind, summary in found}
+    return {
+        team: Contender(
+            mark_of(own),
+            [_entry(attempt, rules, *scored[attempt.score_id]) for attempt in chosen[team]],
+            bests_among(own, rules) if team else [],
+        )
+        for team, own in attempts.items()
+    }
+
+
+def bests_among(attempts: Iterable[Attempt], rules: Rules) -> list[Attempt]:
+    """Those that beat all before them on the first ranked metric."""
+    sign, best, bests = rules.signs[rules.first_metric], -math.inf, []
+    for attempt in attempts:
+        if attempt.counts and attempt.mean is not None and sign * attempt.mean > best:
+            best = sign * attempt.mean
+            bests.append(attempt)
+    return bests
+
+
+def _rows(attempts: list[Attempt], by_method: bool) -> Iterable[list[Attempt]]:
+    """A team has one row, but baselines and the teams of a permanent board one for each method."""
+    rows = defaultdict(list)
+    for attempt in attempts:
+        rows[attempt.method.casefold() if by_method else ""].append(attempt)
+    return rows.values()
 
 
 def _choose(attempts: list[Attempt], rules: Rules) -> Attempt:
@@ -133,7 +136,7 @@ def _choose(attempts: list[Attempt], rules: Rules) -> Attempt:
 def _entry(
     attempt: Attempt, rules: Rules, kind: str | None, summary: dict[str, Any] | None
 ) -> Entry:
-    unranked, is_baseline = attempt.unranked, attempt.team_id is None
+    unranked, is_baseline = attempt.unranked, attempt.team is None
     if unranked == "disqualified":
         summary = None
     elif attempt.status != "scored" or summary is None:

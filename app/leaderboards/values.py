@@ -23,7 +23,8 @@ MOST_KEPT = 2000
 def summary_scores(version: Version, entries: Sequence[Entry]) -> Scores:
     """Each entry's summary as if it were its one case, which is enough to rank by means."""
     columns = _columns(version)
-    values = _by_column(columns, [_array([entry.summary or {}], columns) for entry in entries])
+    summaries = _array([entry.summary or {} for entry in entries], columns)
+    values = dict(zip(columns, summaries[:, :, None], strict=True))
     return Scores([entry.name for entry in entries], ["summary"], ["summary"], values)
 
 
@@ -41,8 +42,8 @@ def case_scores(db: Session, version: Version, part: Part, score_ids: Mapping[st
     if len(known) > max(2 * len(score_ids), MOST_KEPT):
         known.clear()
     patients = case_table_of(db, version.phase).patients_of(cases, version.protocol.patient_of)
-    values = _by_column(columns, [arrays[score_id] for score_id in score_ids.values()])
-    return Scores(list(score_ids), cases, patients, values)
+    values = np.stack([arrays[score_id] for score_id in score_ids.values()], axis=1)
+    return Scores(list(score_ids), cases, patients, dict(zip(columns, values, strict=True)))
 
 
 @cached
@@ -62,7 +63,3 @@ def _columns(version: Version) -> list[Column]:
 def _array(cases: Sequence[Mapping[str, Any]], columns: list[Column]) -> Floats:
     """(columns, cases), with NaN for None."""
     return np.array([[case[metric][region] for case in cases] for metric, region in columns], float)
-
-
-def _by_column(columns: list[Column], arrays: list[Floats]) -> dict[Column, Floats]:
-    return dict(zip(columns, np.stack(arrays, axis=1), strict=True))
