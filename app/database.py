@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import Depends
@@ -39,10 +40,17 @@ def engine() -> Engine:
         "hide_parameters": True,  # errors are logged, and parameters hold scores and secrets
     }
     if url.get_backend_name() == "sqlite":
-        created = create_engine(url, **options)
-        event.listen(created, "connect", _configure_sqlite)
-        return created
+        return _sqlite_engine(url, options)
     return _postgresql_engine(url, options)
+
+
+def _sqlite_engine(url: URL, options: dict[str, Any]) -> Engine:
+    # SQLite would let every user read a new file. Its journals take after this one.
+    with suppress(OSError):
+        Path(url.database or "").touch(0o600, exist_ok=False)
+    created = create_engine(url, **options)
+    event.listen(created, "connect", _configure_sqlite)
+    return created
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

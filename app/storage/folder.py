@@ -86,7 +86,8 @@ class _Draft:
         self.temporary = storage.root / DRAFTS / uuid.uuid4().hex
         with _reporting_full_disk():
             self.temporary.parent.mkdir(exist_ok=True)
-            self.file = self.temporary.open("xb")
+            self.temporary.touch(0o600)  # the folder may be one that other users can enter
+            self.file = self.temporary.open("wb")
 
     def write(self, data: bytes) -> None:
         self.storage.require_room(len(data))

@@ -14,6 +14,7 @@ from app.settings import forget_cached
 from app.storage import storage
 from app.submissions.models import Submission
 from tests.processes import Installation
+from tests.production.contest import Contest
 from tests.services import HOST, free_ports
 from worker.chores import CHORES, schedule_chores
 from worker.inline import run_queued_jobs
@@ -106,3 +107,13 @@ def test_postgresql_ends_a_silent_writer_but_not_a_reader(tmp_path, postgres_url
             db.execute(update(Job).values(error=""))
             assert db.scalar(limit) == "1min"
             db.commit()
+
+
+def test_other_users_can_read_nothing_in_a_folder_that_they_can_enter(tmp_path):
+    data = tmp_path / "data"
+    (data / "files").mkdir(parents=True)
+    with Installation(tmp_path) as site:
+        Contest(site, cases=1)
+        modes = {path.name: path.stat().st_mode for path in data.rglob("*") if path.is_file()}
+    assert {"segboard.db", "segboard.db-wal", "example.zip"} < modes.keys()
+    assert [name for name, mode in modes.items() if mode & 0o077] == []
