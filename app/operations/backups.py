@@ -40,6 +40,7 @@ from sqlalchemy import (
 
 from app.database import DATABASE_OUTAGES, changing_tables, engine
 from app.db import now
+from app.operations.health import require_own_storage
 from app.storage import StorageUnavailable, storage
 from app.storage.base import chunks_of
 from migrations import configuration
@@ -71,6 +72,7 @@ def write_backup(path: Path) -> Contents:
         # both those that are deleted and those that are added in the meantime.
         saved = _save_files(archive, set())
         rows = _save_tables(archive)
+        require_own_storage()
         return Contents(rows, len(_save_files(archive, saved)))
 
 
@@ -154,8 +156,9 @@ def restore_backup(path: Path) -> Contents:
             with engine().connect() as connection:
                 revision = _revision_of(archive, connection)
                 _require_empty(connection)
-            names = [name for name in archive.namelist() if name.startswith("files/")]
-            for name in names:
+            names = {name for name in archive.namelist() if name.startswith("files/")}
+            _require_no_other_files(names)
+            for name in sorted(names):
                 with archive.open(name) as member:
                     storage().save(name.removeprefix("files/"), chunks_of(member))
             return Contents(_load_tables(archive, revision), len(names))
@@ -177,6 +180,14 @@ def _require_empty(connection: Connection) -> None:
         if connection.execute(select(table).limit(1)).first():
             message = f"This installation is not empty: it has {table.name}. Restore to a new one."
             raise Refused.because("not_empty", message)
+
+
+def _require_no_other_files(names: Container[str]) -> None:
+    """No restored row would name them, so housekeeping would delete them."""
+    for file in storage().files():
+        if f"files/{file.key}" not in names:
+            message = f"The storage holds {file.key}, which is not in this backup. Use a new one."
+            raise Refused.because("not_empty", message, "SEGBOARD_STORAGE_URL")
 
 
 def _load_tables(archive: zipfile.ZipFile, revision: str) -> int:

@@ -58,12 +58,11 @@ def _passes(name: str) -> bool:
 
 
 def require_own_storage() -> None:
-    """A process that looks in another folder or bucket would make every submission fail."""
+    """A process that looks in another folder or bucket would fail submissions, or lose files."""
     files = storage()
     with session() as db, suppress(StorageUnavailable):
-        version = db.scalar(
-            select(Version).filter_by(status="live").order_by(Version.id.desc()).limit(1)
-        )
-        if version and not files.exists(version.example_key):
+        live = select(Version.folder).filter_by(status="live")
+        folder = db.scalar(live.order_by(Version.id.desc()).limit(1))
+        if folder and not any(files.files(folder)):
             message = "It does not hold this installation's files. Give every process the same."
             raise Refused.because("bad_setting", message, "SEGBOARD_STORAGE_URL")

@@ -16,6 +16,7 @@ from app.storage.base import Storage, StorageFull, StoredFile
 from segboard.problems import Refused
 
 DRAFTS = ".drafts"
+NOT_STORED = {DRAFTS, "lost+found"}
 FULL = "The server's disk is full. Try again later."
 
 
@@ -57,9 +58,10 @@ class FolderStorage(Storage):
             shutil.rmtree(self.path(folder))
 
     def files(self, folder: str = "") -> Iterator[StoredFile]:
-        for parent, folders, names in os.walk(self.path(folder)):
-            if DRAFTS in folders:
-                folders.remove(DRAFTS)
+        for parent, folders, names in os.walk(
+            self.path(folder), onerror=_raise_unless_gone, followlinks=True
+        ):
+            folders[:] = set(folders) - NOT_STORED
             for path in (Path(parent, name) for name in names):
                 with suppress(FileNotFoundError):
                     status = path.stat()
@@ -77,8 +79,14 @@ class FolderStorage(Storage):
                 self.delete(draft.key)
 
 
+def _raise_unless_gone(error: OSError) -> None:
+    """A listing that skipped what it cannot read would make a backup with holes."""
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
 class _Draft:
-    """Written beside its destination, flushed to the disk, then renamed into place."""
+    """Written on the same disk, flushed to it, then renamed into place."""
 
     def __init__(self, storage: FolderStorage, destination: Path) -> None:
         self.storage = storage

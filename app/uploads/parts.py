@@ -108,7 +108,7 @@ def _join(db: Session, upload: Upload, last_key: str) -> ReceivedFile:
     key = new_key("archives")
     try:
         stored = storage().save(key, _chunks(db, upload, keys))
-    except FileNotFoundError:  # Backups leave the parts out.
+    except FileNotFoundError:  # After a restore, a part may be missing.
         discard(db, upload)
         raise no_such_upload() from None
     if stored.size != upload.length or upload.expected_sha256 not in ("", stored.sha256):

@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import shutil
 import stat
 import zipfile
@@ -9,6 +11,8 @@ from fastapi.testclient import TestClient
 from app.factory import create_app
 from app.operations import backups
 from app.operations.backups import restore_backup, write_backup
+from app.settings import forget_cached
+from app.storage import storage
 from segboard.problems import Refused
 from tests.processes import Installation
 from tests.production.contest import Contest, stored_summary
@@ -122,3 +126,41 @@ def test_a_damaged_or_newer_backup_is_refused_and_leaves_no_rows(site, contest, 
             restore_backup(bad)
         restore_backup(good)
         assert new.query("SELECT slug FROM challenges") == [("test",)]
+
+
+def test_a_backup_that_would_lack_files_is_refused(site, contest, tmp_path, monkeypatch):
+    backup, scandir = tmp_path / "backup.zip", os.scandir
+
+    def deny_references(folder):
+        if str(folder).endswith("references"):
+            raise PermissionError(errno.EACCES, "Permission denied", folder)
+        return scandir(folder)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "scandir", deny_references)
+        with pytest.raises(Refused, match="Permission denied"):
+            write_backup(backup)
+    monkeypatch.setenv("SEGBOARD_STORAGE_URL", str(tmp_path / "another"))
+    forget_cached()
+    with pytest.raises(Refused, match="does not hold this installation's files"):
+        write_backup(backup)
+    monkeypatch.undo()
+    assert not backup.exists()
+
+
+def test_a_backup_follows_a_linked_folder(site, contest, tmp_path):
+    whole = write_backup(tmp_path / "whole.zip")
+    references = storage().path("references")
+    references.symlink_to(references.rename(tmp_path / "moved"))
+    assert write_backup(tmp_path / "linked.zip") == whole
+
+
+def test_a_restore_does_not_take_over_newer_files(site, contest, tmp_path):
+    """No restored row would name them, so housekeeping would delete them."""
+    write_backup(tmp_path / "before.zip")
+    site.submit(site.add_user("team-a"), contest.archive(1))
+    write_backup(tmp_path / "after.zip")
+    with Installation(tmp_path / "new", storage_url=storage().path("")):
+        with pytest.raises(Refused, match="not in this backup"):
+            restore_backup(tmp_path / "before.zip")
+        restore_backup(tmp_path / "after.zip")
