@@ -6,7 +6,7 @@ import traceback
 
 from app.database import DATABASE_OUTAGES, session
 from app.operations.logs import labelled
-from app.storage import StorageUnavailable
+from app.storage import StorageFull, StorageUnavailable
 from worker.allowance import allow
 from worker.archives import NoScratchSpace
 from worker.leases import Claim, Setback, finish
@@ -33,6 +33,8 @@ def attempt(claim: Claim) -> Setback | None:
         # Counted, because this upload may never fit.
         reason, detail = "The server has no room to unpack it.", "A worker's disk is too full."
         return Setback("crash", reason, detail, wait_seconds=300)
+    except StorageFull:
+        return Setback("pause", "The storage is full.", wait_seconds=300)
     except (StorageUnavailable, *DATABASE_OUTAGES):
         reason = "The database or the storage is away."
         return Setback("pause", reason, traceback.format_exc(), wait_seconds=2)

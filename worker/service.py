@@ -110,9 +110,10 @@ class Worker:
 
     def _beat_until_stopped(self) -> None:
         while not self.stopped.is_set():
-            with _logging_errors():
-                self._beat()
-                self._sweep()
+            # Each by itself: a full disk stops the database, and only the last step makes room.
+            for step in (self._beat, self._sweep, sweep_scratch):
+                with _logging_errors():
+                    step()
             self.stopped.wait(min(BEAT_SECONDS, job_settings().lease_seconds / 4))
 
     def _beat(self) -> None:
@@ -137,7 +138,6 @@ class Worker:
             db.commit()
         if reclaimed:
             self.bell.ring()
-        sweep_scratch()
 
 
 @contextmanager

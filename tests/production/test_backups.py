@@ -14,9 +14,9 @@ from app.operations.backups import restore_backup, write_backup
 from app.settings import forget_cached
 from app.storage import storage
 from segboard.problems import Refused
+from tests.inline import run_queued_jobs
 from tests.processes import Installation
 from tests.production.contest import Contest, stored_summary
-from worker.inline import run_queued_jobs
 
 CHALLENGE = "/api/v1/challenges/test"
 PHASE = f"{CHALLENGE}/phases/main"

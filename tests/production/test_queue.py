@@ -19,9 +19,9 @@ from app.jobs.scoring import Progress, enqueue_score, progress_of
 from app.storage import StorageUnavailable, storage
 from app.submissions.models import Score
 from tests.hostile import zipped
+from tests.inline import run_queued_jobs
 from tests.production.contest import Contest, mask_file, stored_summary
 from worker.execution import attempt, execute
-from worker.inline import run_queued_jobs
 from worker.leases import Setback, claim_next, reclaim_expired, renew, settle
 
 CRASH = Setback("crash", "The process crashed.", "operators' detail")
@@ -318,3 +318,14 @@ def test_a_job_of_a_task_that_no_longer_exists_fails_alone(site):
     while job := claim("background"):
         in_transaction(settle, job, attempt(job))
     assert [job.status for job in rows(Job)] == ["failed"]
+
+
+def test_a_reference_set_that_does_not_fit_is_not_prepared_again_and_again(site, monkeypatch):
+    organizer = site.add_user("organizer", may_create_challenges=True)
+    Contest(site, cases=1, owner="organizer")
+    versions = "/api/v1/challenges/test/phases/main/versions"
+    site.http.post(versions, headers=organizer, files={"reason": (None, "again")})
+    monkeypatch.setattr(storage(), "reserve", 2**60)
+    setback = attempt(claim("background"))
+    assert (setback.kind, setback.reason) == ("pause", "The storage is full.")
+    assert setback.wait_seconds >= 60

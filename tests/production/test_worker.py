@@ -69,6 +69,10 @@ def test_a_full_disk_refuses_uploads_and_loses_nothing(tmp_path):
             assert site.upload(team, contest.archive(2)).status_code in (503, 507)
             assert not site.http.get("/readyz").json()["disk_space"]
             assert site.http.get("/api/v1/challenges/test/phases/main/leaderboard").is_success
+            # What a dead process left may be the very thing that fills the disk.
+            abandoned = disk / "data" / "scratch" / ("0" * 32)
+            abandoned.mkdir()
+            wait_until(lambda: not abandoned.exists(), "the sweep", 20)
         after = site.submit(team, contest.archive(2))
         assert [site.outcome(team, n)["status"] for n in (before, after)] == ["scored"] * 2
         assert site.query("SELECT count(*) FROM submissions") == [(2,)]

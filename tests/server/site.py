@@ -15,7 +15,7 @@ from app.accounts.tokens import create_token
 from app.accounts.users import create_user
 from app.challenges.local_masks import create_from_masks
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion, PhaseSettings, Scoring
-from worker.inline import run_queued_jobs
+from tests.inline import run_queued_jobs
 
 CASES = [f"case_{number:02}" for number in range(1, 7)]
 AFFINE = np.diag([1.5, 1.5, 3.0, 1.0])
