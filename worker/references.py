@@ -4,15 +4,16 @@ A version's folder has a random name and never changes, so nothing here can go s
 """
 
 import hashlib
+import io
 import os
 from collections import OrderedDict
-from contextlib import AbstractContextManager
+from contextlib import suppress
 from pathlib import Path
+from posixpath import dirname
 
 from app.jobs.settings import job_settings
 from app.settings import cached, settings
-from app.storage import StorageFull, storage
-from app.storage.folder import FolderStorage
+from app.storage import FolderStorage, StorageFull, storage
 from segboard.reference import Reference, load_reference
 
 
@@ -24,20 +25,18 @@ class DiskCache:
         self.limit = limit
         self.added = limit
 
-    def local_file(self, key: str) -> AbstractContextManager[Path]:
+    def read(self, key: str) -> bytes:
         name = hashlib.sha256(key.encode()).hexdigest()
-        try:
+        with suppress(FileNotFoundError):
             os.utime(self.copies.path(name))
-        except FileNotFoundError:
-            data = storage().read(key)
-            self.added += len(data)
-            if self.added > self.limit // 10:
-                self._trim(0.9 * self.limit - len(data))
-            try:
-                self.copies.write(name, data)
-            except StorageFull:  # the disk's reserve is there for work like this
-                return storage().local_file(key)
-        return self.copies.local_file(name)
+            return self.copies.read(name)
+        data = storage().read(key)
+        self.added += len(data)
+        if self.added > self.limit // 10:
+            self._trim(0.9 * self.limit - len(data))
+        with suppress(StorageFull):
+            self.copies.write(name, data)
+        return data
 
     def _trim(self, size: float) -> None:
         """A tenth of the limit is left free, so that the folder is listed only now and then."""
@@ -50,21 +49,23 @@ class DiskCache:
 
 class References:
     def __init__(self, memory_limit: int, disk: DiskCache | None) -> None:
-        self.memory_limit = memory_limit
+        self.room = memory_limit
         self.source = disk or storage()
         self.loaded: OrderedDict[str, tuple[Reference, int]] = OrderedDict()
-        self.loaded_bytes = 0
 
     def get(self, key: str) -> Reference:
         if key in self.loaded:
             self.loaded.move_to_end(key)
             return self.loaded[key][0]
-        with self.source.local_file(key) as path:
-            reference, size = load_reference(path), path.stat().st_size
-        self.loaded[key] = reference, size
-        self.loaded_bytes += size
-        while self.loaded_bytes > self.memory_limit:
-            self.loaded_bytes -= self.loaded.popitem(last=False)[1][1]
+        data = self.source.read(key)
+        reference, size = load_reference(io.BytesIO(data)), len(data)
+        # Every submission goes through a set in one order. If a set that is too large pushed out
+        # its own cases, each would go just before its next turn.
+        while size > self.room and dirname(next(iter(self.loaded), key)) != dirname(key):
+            self.room += self.loaded.popitem(last=False)[1][1]
+        if size <= self.room:
+            self.loaded[key] = reference, size
+            self.room -= size
         return reference
 
 

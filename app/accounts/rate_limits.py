@@ -71,11 +71,10 @@ def _own_limiter() -> RateLimiter:
 
 @cached
 def _shared_limiter() -> RateLimiter | None:
-    url = job_settings().broker_url
-    if not url.startswith(("redis://", "rediss://")):
+    if job_settings().is_embedded:
         return None
     store = RedisStorage(
-        url,
+        job_settings().broker_url,
         wrap_exceptions=True,
         socket_timeout=1,
         socket_connect_timeout=1,

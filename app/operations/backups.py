@@ -41,7 +41,7 @@ from sqlalchemy import (
 from app.database import DATABASE_OUTAGES, changing_tables, engine
 from app.db import now
 from app.operations.health import require_own_storage
-from app.storage import StorageUnavailable, storage
+from app.storage import FolderStorage, StorageUnavailable, storage
 from app.storage.base import chunks_of
 from migrations import configuration
 from segboard.problems import Refused
@@ -92,7 +92,7 @@ def _new_file(path: Path) -> Iterator[BinaryIO]:
         raise Refused.because("exists", "It exists already. Choose a new name.", str(path))
     if not path.parent.is_dir():
         raise Refused.because("no_folder", "There is no such folder.", str(path.parent))
-    if (root := storage().path("")) and path.resolve().is_relative_to(root):
+    if isinstance(files := storage(), FolderStorage) and path.resolve().is_relative_to(files.root):
         raise Refused.because("inside", "It lies among the files that it would hold.", str(path))
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
         partial = Path(folder, path.name)

@@ -7,6 +7,7 @@ from app.storage.folder import FolderStorage
 from app.storage.scratch import scratch_folder
 
 __all__ = [
+    "FolderStorage",
     "Storage",
     "StorageFull",
     "StorageUnavailable",

@@ -1,27 +1,21 @@
 """What every kind of storage offers. Keys look like "a/b/c" and never hold users' text."""
 
 import hashlib
-import shutil
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, BinaryIO, Protocol
 
 from anyio import CancelScope, to_thread
-
-from app.storage.scratch import scratch_folder
 
 CHUNK_BYTES = 2**20
 
 
 class StorageUnavailable(Exception):
-    """The storage cannot be used for now, through no fault of the caller or the file.
-
-    It is no OSError, which archive readers would report as a corrupt file.
-    """
+    """The storage cannot be used for now, through no fault of the caller or the file."""
 
 
 class StorageFull(StorageUnavailable):
@@ -81,9 +75,6 @@ class Storage(ABC):
         """A seekable file."""
 
     @abstractmethod
-    def exists(self, key: str) -> bool: ...
-
-    @abstractmethod
     def delete(self, key: str) -> None:
         """Delete the file, if it is there."""
 
@@ -98,10 +89,6 @@ class Storage(ABC):
     @abstractmethod
     def sweep_drafts(self, before: datetime) -> None:
         """Delete what writers that died before that time left behind."""
-
-    def path(self, key: str) -> Path | None:
-        """Where the file is, if it lies on this machine."""
-        return None
 
     def save(self, key: str, chunks: Iterable[bytes]) -> Stored:
         with closing(self.draft(key)) as draft:
@@ -134,7 +121,8 @@ class Storage(ABC):
             return self.save(key, chunks_of(file))
 
     def read(self, key: str) -> bytes:
-        return b"".join(self.chunks(key))
+        with self.open(key) as file:
+            return file.read()
 
     def chunks(self, key: str) -> Iterator[bytes]:
         with self.open(key) as file:
@@ -143,19 +131,6 @@ class Storage(ABC):
     def delete_folder(self, folder: str) -> None:
         for file in list(self.files(folder)):
             self.delete(file.key)
-
-    @contextmanager
-    def local_file(self, key: str) -> Iterator[Path]:
-        """The file on this machine's disk, to read and not to change."""
-        if path := self.path(key):
-            path.stat()
-            yield path
-            return
-        with scratch_folder() as folder:
-            path = folder / PurePosixPath(key).name
-            with self.open(key) as source, path.open("wb") as copy:
-                shutil.copyfileobj(source, copy, CHUNK_BYTES)
-            yield path
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:

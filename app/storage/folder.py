@@ -47,11 +47,12 @@ class FolderStorage(Storage):
     def open(self, key: str) -> BinaryIO:
         return self.path(key).open("rb")
 
-    def exists(self, key: str) -> bool:
-        return self.path(key).is_file()
-
     def delete(self, key: str) -> None:
         self.path(key).unlink(missing_ok=True)
+
+    def move(self, key: str, new_key: str) -> None:
+        with _reporting_full_disk():
+            _rename(self.path(key), self.path(new_key))
 
     def delete_folder(self, folder: str) -> None:
         with suppress(FileNotFoundError):
@@ -107,9 +108,7 @@ class _Draft:
             self.file.flush()
             os.fsync(self.file.fileno())
             self.file.close()
-            self.destination.parent.mkdir(parents=True, exist_ok=True)
-            self.temporary.replace(self.destination)
-            _sync_folder(self.destination.parent)
+            _rename(self.temporary, self.destination)
 
     def close(self) -> None:
         with suppress(OSError):  # closing flushes, which fails again on a full disk
@@ -117,10 +116,12 @@ class _Draft:
         self.temporary.unlink(missing_ok=True)
 
 
-def _sync_folder(folder: Path) -> None:
-    """Make a rename survive a power cut. Windows cannot open a folder, and does not need to."""
+def _rename(file: Path, destination: Path) -> None:
+    """So that it survives a power cut. Windows cannot open a folder, and does not need to."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    file.replace(destination)
     if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(destination.parent, os.O_RDONLY)
         try:
             os.fsync(descriptor)
         finally:

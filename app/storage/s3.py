@@ -37,12 +37,6 @@ class S3Storage(Storage):
         with _reporting_outage():
             return bytes(self.store.get(key).bytes())
 
-    def exists(self, key: str) -> bool:
-        with suppress(FileNotFoundError), _reporting_outage():
-            self.store.head(key)
-            return True
-        return False
-
     def delete(self, key: str) -> None:
         with suppress(FileNotFoundError), _reporting_outage():
             self.store.delete(key)

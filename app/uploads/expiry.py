@@ -18,9 +18,8 @@ def delete_abandoned_uploads(db: Session) -> None:
     """Delete expired uploads, and the parts that no unfinished upload owns. The caller commits."""
     expired = Upload.active_at < now() - LIFETIME
     # Listed first: a part is written only after its upload's row, so that row is then seen.
-    keys = [file.key for file in storage().files("uploads")]
+    with_parts = {file.key.split("/")[1] for file in storage().files("uploads")}
     unfinished = set(db.scalars(select(Upload.id).filter_by(submission_id=None).where(~expired)))
-    for key in keys:
-        if key.split("/")[1] not in unfinished:
-            storage().delete(key)
+    for upload_id in with_parts - unfinished:
+        storage().delete_folder(f"uploads/{upload_id}")
     db.execute(delete(Upload).where(expired))

@@ -17,7 +17,7 @@ from app.db import now
 from app.errors import Conflict, Invalid, TooLarge
 from app.guards import allow_body
 from app.incoming import ReceivedFile, new_key
-from app.storage import storage
+from app.storage import FolderStorage, Stored, storage
 from app.submissions.accept import SubmissionDetails, accept_submission
 from app.uploads.expiry import discard
 from app.uploads.models import Upload, UploadPart
@@ -44,7 +44,7 @@ async def receive_part(
     if offset + stored.size < upload.length:
         await run_in_threadpool(_keep_part, db, upload, key, stored.size)
     else:
-        await run_in_threadpool(_finish, db, access, phase, upload, key)
+        await run_in_threadpool(_finish, db, access, phase, upload, key, stored)
 
 
 async def _whatever_arrives(request: Request) -> AsyncIterator[bytes]:
@@ -82,7 +82,9 @@ def _keep_part(db: Session, upload: Upload, key: str, size: int) -> None:
     db.commit()
 
 
-def _finish(db: Session, access: Access, phase: Phase, upload: Upload, last_key: str) -> None:
+def _finish(
+    db: Session, access: Access, phase: Phase, upload: Upload, last_key: str, last: Stored
+) -> None:
     """The last part is never recorded: if anything here fails, the sender sends it again."""
     upload_id = upload.id
     try:
@@ -91,7 +93,7 @@ def _finish(db: Session, access: Access, phase: Phase, upload: Upload, last_key:
         if not claimed:
             raise _wrong_offset()
         try:
-            _submit(db, access, phase, upload, _join(db, upload, last_key))
+            _submit(db, access, phase, upload, _join(db, upload, last_key, last))
         except Exception:
             db.rollback()
             _change(db, upload_id, joining_until=None)
@@ -101,18 +103,22 @@ def _finish(db: Session, access: Access, phase: Phase, upload: Upload, last_key:
     storage().delete_folder(upload.folder)
 
 
-def _join(db: Session, upload: Upload, last_key: str) -> ReceivedFile:
+def _join(db: Session, upload: Upload, last_key: str, last: Stored) -> ReceivedFile:
     parts = select(UploadPart.key).filter_by(upload_id=upload.id).order_by(UploadPart.start)
     keys = [*db.scalars(parts), last_key]
     db.commit()
-    key = new_key("archives")
+    key, files = new_key("archives"), storage()
     try:
-        stored = storage().save(key, _chunks(db, upload, keys))
+        if keys == [last_key] and isinstance(files, FolderStorage):
+            files.move(last_key, key)
+            stored = last
+        else:
+            stored = files.save(key, _chunks(db, upload, keys))
     except FileNotFoundError:  # After a restore, a part may be missing.
         discard(db, upload)
         raise no_such_upload() from None
     if stored.size != upload.length or upload.expected_sha256 not in ("", stored.sha256):
-        storage().delete(key)
+        files.delete(key)
         discard(db, upload)
         message = "What arrived is not the file that was announced. Did it change? Send it again."
         raise Invalid(message, "checksum_mismatch")

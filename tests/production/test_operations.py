@@ -4,7 +4,7 @@ from datetime import timedelta
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from sqlalchemy import text, update
+from sqlalchemy import select, text, update
 
 from app.challenges.models import Version
 from app.database import session
@@ -13,11 +13,11 @@ from app.jobs.models import Job
 from app.settings import forget_cached
 from app.storage import storage
 from app.submissions.models import Submission
+from tests.inline import run_queued_jobs
 from tests.processes import Installation
 from tests.production.contest import Contest
 from tests.services import HOST, free_ports
 from worker.chores import CHORES, schedule_chores
-from worker.inline import run_queued_jobs
 from worker.references import DiskCache, References
 
 
@@ -93,10 +93,21 @@ def test_reference_caches_keep_to_their_limits(site, contest, tmp_path):
         assert sum(copy.size for copy in disk.copies.files()) <= limit
     assert 1 <= len(references.loaded) < len(keys)
     storage().delete_folder("references")
-    assert references.get(keys[-1]) is last
     assert References(limit, disk).get(keys[-1]).case == last.case
     with pytest.raises(FileNotFoundError):
-        references.get(keys[0])
+        References(limit, disk).get(keys[0])
+
+
+def test_a_set_too_large_for_the_memory_cache_keeps_a_part_and_yields_to_the_next(site, contest):
+    Contest(site, "other")
+    with session() as db:
+        versions = db.scalars(select(Version)).all()
+        sets = [[version.reference_key(case) for case in version.grids] for version in versions]
+    references = References(sum(len(storage().read(key)) for key in sets[0][:12]), None)
+    for keys in sets:
+        first = [references.get(key) for key in keys]
+        kept = [references.get(key) is earlier for key, earlier in zip(keys, first, strict=True)]
+        assert kept == [True] * 12 + [False] * 4
 
 
 def test_postgresql_ends_a_silent_writer_but_not_a_reader(tmp_path, postgres_url):

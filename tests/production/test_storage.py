@@ -47,8 +47,6 @@ def test_a_received_file_reads_back(files, data):
     stored = anyio.run(files.receive, "a/b", body(data))
     assert stored == Stored(len(data), hashlib.sha256(data).hexdigest())
     assert files.read("a/b") == b"".join(files.chunks("a/b")) == data
-    with files.local_file("a/b") as path:
-        assert path.read_bytes() == data
 
 
 @pytest.mark.parametrize("data", [b"small", LARGE], ids=len)
@@ -56,7 +54,6 @@ def test_a_broken_upload_leaves_nothing(files, data, tmp_path):
     with pytest.raises(ConnectionError):
         anyio.run(files.receive, "a/b", body(data, ConnectionError()))
     gc.collect()
-    assert not files.exists("a/b")
     assert not list(files.files())
     assert not [path for path in tmp_path.rglob("*") if path.is_file()]
 
@@ -91,7 +88,7 @@ def test_folders_are_listed_and_deleted_by_whole_names(files):
 
 
 def test_a_missing_file_is_not_an_outage(files):
-    for reading in (files.read, files.open, lambda key: files.local_file(key).__enter__()):
+    for reading in (files.read, files.open):
         with pytest.raises(FileNotFoundError):
             reading("absent")
 
@@ -102,7 +99,7 @@ def test_a_bucket_out_of_reach_is_an_outage(s3_url, monkeypatch):
     with pytest.raises(StorageUnavailable):
         storage().write("a", b"1")
     with pytest.raises(StorageUnavailable):
-        storage().exists("a")
+        storage().read("a")
 
 
 def test_a_write_stops_at_the_reserve(tmp_path):

@@ -265,6 +265,7 @@ def test_cancelled_and_abandoned_uploads_leave_nothing(site, db, person):
     delete_abandoned_uploads(db)
     db.commit()
     assert stored("uploads") == [3]
+    assert len(list(storage().path("uploads").iterdir())) == 1
     assert send(person, active, 3).status_code == 204
 
 
