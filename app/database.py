@@ -121,3 +121,9 @@ def migrate() -> None:
     except CommandError as error:
         message = f"A newer release may have made this database. Upgrade segboard. ({error})"
         raise Refused.because("too_new", message) from error
+
+
+def migrated_session() -> Session:
+    """For a command, which may be the first to use the data folder."""
+    migrate()
+    return session()

@@ -13,13 +13,13 @@ from pathlib import PureWindowsPath
 from anyio import CancelScope, to_thread
 from fastapi import Request
 from pydantic import BaseModel
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import MultipartParser, parse_options_header
+from python_multipart.multipart import parse_options_header
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.errors import Invalid, TooLarge
 from app.guards import DEFAULT_BODY_BYTES, allow_body
+from app.multipart import part_events
 from app.settings import settings
 from app.storage import storage
 from segboard.problems import Refused
@@ -131,7 +131,7 @@ async def _store(folder: str, name: str, chunks: AsyncIterator[bytes]) -> Receiv
 async def _read_parts(
     request: Request, folder: str, small_files: Collection[str], body: Body
 ) -> None:
-    events = _part_events(request)
+    events = part_events(request)
 
     async def content() -> AsyncIterator[bytes]:
         async for event in events:
@@ -161,47 +161,3 @@ async def _read_parts(
         # A browser sends an empty part for a file that was not chosen.
         if data or b"filename" not in disposition:
             body.parts[name] = bytes(data)
-
-
-async def _part_events(request: Request) -> AsyncIterator[dict[bytes, bytes] | bytes | None]:
-    """For each part: its Content-Disposition options, its content in chunks, and None."""
-    events: list[dict[bytes, bytes] | bytes | None] = []
-    header, value, headers = bytearray(), bytearray(), dict[bytes, bytes]()
-    ended = False
-
-    def end_header() -> None:
-        headers[bytes(header).lower()] = bytes(value)
-        header.clear()
-        value.clear()
-
-    def end_headers() -> None:
-        events.append(parse_options_header(headers.get(b"content-disposition"))[1])
-        headers.clear()
-
-    def end_body() -> None:
-        nonlocal ended
-        ended = True
-
-    _, options = parse_options_header(request.headers["content-type"])
-    try:
-        parser = MultipartParser(
-            options.get(b"boundary", b""),
-            {
-                "on_header_field": lambda data, start, end: header.extend(data[start:end]),
-                "on_header_value": lambda data, start, end: value.extend(data[start:end]),
-                "on_header_end": end_header,
-                "on_headers_finished": end_headers,
-                "on_part_data": lambda data, start, end: events.append(bytes(data[start:end])),
-                "on_part_end": lambda: events.append(None),
-                "on_end": end_body,
-            },
-        )
-        async for chunk in request.stream():
-            parser.write(chunk)
-            for event in events:
-                yield event
-            events.clear()
-    except FormParserError as error:
-        raise Invalid(f"The multipart body cannot be read: {error}") from None
-    if not ended:
-        raise Invalid("The multipart body ends early.")

@@ -9,6 +9,6 @@ from app.cli._options import EXISTING_FILE
 @click.argument("file", type=EXISTING_FILE)
 def restore(file: Path) -> None:
     """Load a backup into an empty installation, whatever its database and storage."""
-    from app.operations.backups import restore_backup
+    from app.operations.restoring import restore_backup
 
     click.echo(f"Restored {restore_backup(file)}.")

@@ -19,10 +19,9 @@ def add(name: str, organizer: bool, operator: bool, email: str | None, as_json: 
     from app.accounts.links import make_link
     from app.accounts.tokens import create_token
     from app.accounts.users import create_user
-    from app.database import migrate, session
+    from app.database import migrated_session
 
-    migrate()
-    with session() as db:
+    with migrated_session() as db:
         added = create_user(
             db, name, email=email, may_create_challenges=organizer, is_operator=operator
         )
@@ -44,11 +43,10 @@ def link(name: str, verify: bool, as_json: bool) -> None:
     """Print a one-time link with which a user chooses a new password."""
     from app.accounts.links import make_link
     from app.accounts.users import user_named
-    from app.database import migrate, session
+    from app.database import migrated_session
     from app.errors import Conflict
 
-    migrate()
-    with session() as db:
+    with migrated_session() as db:
         found = user_named(db, name)
         if verify and not found.unverified_email:
             raise Conflict(f"{found.name} has no address that waits to be verified.")
@@ -68,10 +66,9 @@ def link(name: str, verify: bool, as_json: bool) -> None:
 def set_rights(name: str, organizer: bool | None, operator: bool | None) -> None:
     """Change what a user may do on the whole site."""
     from app.accounts.users import user_named
-    from app.database import migrate, session
+    from app.database import migrated_session
 
-    migrate()
-    with session() as db:
+    with migrated_session() as db:
         found = user_named(db, name)
         if organizer is not None:
             found.may_create_challenges = organizer

@@ -10,7 +10,8 @@ from fastapi.testclient import TestClient
 
 from app.factory import create_app
 from app.operations import backups
-from app.operations.backups import restore_backup, write_backup
+from app.operations.backups import write_backup
+from app.operations.restoring import restore_backup
 from app.settings import forget_cached
 from app.storage import storage
 from segboard.problems import Refused
@@ -79,7 +80,7 @@ def test_backup_wipe_and_restore_change_nothing(place, tmp_path, source, target)
 
 
 def test_what_arrives_during_a_backup_is_whole_or_absent(site, contest, tmp_path, monkeypatch):
-    team, tables = site.add_user("team-a"), backups._tables
+    team, tables = site.add_user("team-a"), backups.reflected_tables
     save_tables = backups._save_tables
 
     def after_a_submission(step):
@@ -87,7 +88,7 @@ def test_what_arrives_during_a_backup_is_whole_or_absent(site, contest, tmp_path
 
     with monkeypatch.context() as patch:
         patch.setattr(backups, "_save_tables", after_a_submission(save_tables))
-        patch.setattr(backups, "_tables", after_a_submission(tables))
+        patch.setattr(backups, "reflected_tables", after_a_submission(tables))
         write_backup(tmp_path / "backup.zip")
     assert len(site.query("SELECT id FROM submissions")) == 2
     with Installation(tmp_path / "new") as new:
