@@ -68,8 +68,9 @@ def open_contents(
             return _sort_out(tar_members(shared, limits), name)
         if head.startswith(ZIP_MAGIC) and names.suffix(name) != ".npz":
             return _sort_out(zip_members(shared, limits), name)
-        if head.startswith(GZIP_MAGIC) and is_tar(inflated(whole()).read(512)):
-            return _sort_out(gzipped_tar_members(inflated(whole()), limits, budget, cleanup), name)
+        if head.startswith(GZIP_MAGIC) and is_tar(inflated(whole(), shared.size).read(512)):
+            tar = inflated(whole(), shared.size)
+            return _sort_out(gzipped_tar_members(tar, limits, budget, cleanup), name)
         if not names.suffix(name) and head.startswith(GZIP_MAGIC):
             name += ".nii.gz"  # a request's raw body has no name of its own
         if not names.suffix(name):

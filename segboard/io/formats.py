@@ -52,18 +52,19 @@ def _read_header(
     def copied(stream: Stream) -> Path:
         path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "volume")
         with path.open("wb") as copy:
-            spool(stream, file.member.size, copy, limits)
+            spool(stream, size, copy, limits)
         stream.read(1)  # at its end, a zip member's CRC is checked
         return path
 
-    stream, suffix = opened(file.member), names.suffix(file.name)
+    stream, size, suffix = opened(file.member), file.member.size, names.suffix(file.name)
     if suffix == ".nii":
-        return read_nifti(inflated(stream), None, limits), {}
+        return read_nifti(inflated(stream, size), None, limits), {}
     if suffix in (".hdr", ".img"):
         if file.voxels is None:
             message = "is half of a pair. Send both the .hdr and the .img, or one .nii.gz."
             raise Refused.because("incomplete_pair", message)
-        return read_nifti(inflated(stream), inflated(opened(file.voxels)), limits), {}
+        voxels = inflated(opened(file.voxels), file.voxels.size)
+        return read_nifti(inflated(stream, size), voxels, limits), {}
     if suffix == ".npy":
         return read_npy(stream, limits), {}
     if suffix == ".npz":
@@ -72,7 +73,7 @@ def _read_header(
         array, convention = npz_array(stream, limits)
         return replace(read_npy(opened(array), limits), convention=convention), {}
     if suffix in (".mha", ".mhd"):
-        return read_metaimage(stream, limits), {}
+        return read_metaimage(stream, size, limits), {}
     from segboard.io.nrrd import read_nrrd  # slow to load, and seldom needed
 
     return read_nrrd(copied(stream), limits)

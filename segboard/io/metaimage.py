@@ -4,15 +4,14 @@ ITK's reader is not used, because damaged headers crash its process.
 """
 
 import math
+import zlib
 
 import numpy as np
-from isal import igzip_lib
 
 from segboard.io.lps import from_lps
 from segboard.io.member import points_elsewhere
-from segboard.io.streams import Stream, stream_of
+from segboard.io.streams import Stream, inflate, stream_of
 from segboard.io.volume import Volume, stream_reader
-from segboard.io.zips import inflate
 from segboard.limits import Limits
 from segboard.problems import Refused
 
@@ -34,7 +33,7 @@ MOST_AXES = 5
 MOST_LINES = 10_000
 
 
-def read_metaimage(stream: Stream, limits: Limits) -> Volume:
+def read_metaimage(stream: Stream, size_on_disk: int, limits: Limits) -> Volume:
     fields = _read_fields(stream, limits)
     if fields["ElementDataFile"].upper() != "LOCAL" or fields.get("HeaderSize", "0") != "0":
         raise points_elsewhere()
@@ -71,7 +70,7 @@ def read_metaimage(stream: Stream, limits: Limits) -> Volume:
         message = f"has a MetaImage header that cannot be read: {str(cause)[:200]}."
         raise Refused.because("bad_header", message) from None
     if is_on("CompressedData"):
-        stream = stream_of(inflate(stream, igzip_lib.DECOMP_ZLIB))
+        stream = stream_of(inflate(stream, size_on_disk, zlib.MAX_WBITS))
     shape = size if channels == 1 else (channels, *size)
     read = stream_reader(stream, dtype, math.prod(shape), limits.header_bytes)
     return Volume(shape, dtype, read, affine=affine, spacing=spacing)

@@ -43,9 +43,8 @@ def read_nrrd(path: Path, limits: Limits) -> tuple[Volume, dict[str, str]]:
         with path.open("rb") as file:
             file.seek(data_start)
             left = math.prod(shape)
-            read = stream_reader(
-                inflated(file) if is_compressed else file, dtype, left, limits.header_bytes
-            )
+            data = inflated(file, path.stat().st_size) if is_compressed else file
+            read = stream_reader(data, dtype, left, limits.header_bytes)
             for done in range(0, left, PIECE_BYTES):
                 read(min(PIECE_BYTES, left - done))
         try:

@@ -8,19 +8,22 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import IO, Any, BinaryIO, cast
+from types import ModuleType
+from typing import IO, Any, cast
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
+from zlib_ng import zlib_ng
 
 from segboard.problems import Refused
 
 Stream = IO[bytes]
 GZIP_MAGIC = b"\x1f\x8b"
 PIECE_BYTES = 256 * 1024
+MOST_BYTES_OF_A_PACKED_MASK = 4 * 2**20
 
 # Other OSErrors are the disk's or the store's, and never the participant's fault.
-_INFLATER_ERROR = cast(type[Exception], igzip_lib.IsalError)
-DAMAGE = (EOFError, gzip.BadGzipFile, _INFLATER_ERROR, zipfile.BadZipFile, tarfile.TarError)
+_INFLATER_ERRORS = cast(tuple[type[Exception], ...], (isal_zlib.error, zlib_ng.error))
+DAMAGE = (EOFError, gzip.BadGzipFile, *_INFLATER_ERRORS, zipfile.BadZipFile, tarfile.TarError)
 
 
 @contextmanager
@@ -43,13 +46,33 @@ def read_exactly(stream: Stream, size: int) -> bytes:
     return data
 
 
-def inflated(stream: Stream) -> Stream:
+def zlib_for(packed_bytes: int) -> ModuleType:
+    """The faster of two libraries with zlib's interface, for a file of this compressed size.
+
+    zlib-ng inflates a mask's long runs up to four times as fast as ISA-L, which is ahead on the
+    far larger files that hold probabilities and scans.
+    """
+    return zlib_ng if packed_bytes <= MOST_BYTES_OF_A_PACKED_MASK else isal_zlib
+
+
+def inflated(stream: Stream, packed_bytes: int) -> Stream:
     """The stream's contents, whether or not it is gzip: names are often wrong about that."""
     if cast(io.BufferedReader, stream).peek(2)[:2] != GZIP_MAGIC:
         return stream
-    # As `igzip.open`, but for its buffer, which would split every chunk into two inflations.
-    inflater = cast(io.RawIOBase, isal_zlib._GzipReader(cast(BinaryIO, stream), PIECE_BYTES))
+    # As the libraries' `open`, but for its buffer, which would split a chunk into two inflations.
+    inflater = zlib_for(packed_bytes)._GzipReader(stream, PIECE_BYTES)
     return io.BufferedReader(inflater, buffer_size=1)
+
+
+def inflate(packed: Stream, packed_bytes: int, window_bits: int) -> Iterator[bytes]:
+    """The pieces of a zlib stream or, where `window_bits` is negative, of a bare Deflate one."""
+    inflater = zlib_for(packed_bytes).decompressobj(window_bits)
+    while not inflater.eof:
+        data = inflater.unconsumed_tail or packed.read(PIECE_BYTES // 4)
+        piece = inflater.decompress(data, PIECE_BYTES)
+        if not (data or piece or inflater.eof):
+            raise EOFError("its compressed data ends early")
+        yield piece
 
 
 class SharedFile:

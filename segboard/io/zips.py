@@ -1,7 +1,7 @@
 """Members of a zip file, read in place.
 
 `zipfile` reads the index. It cannot inflate Windows Explorer's Deflate64, and its zlib is several
-times slower than ISA-L, so the members' bytes go to those libraries instead.
+times slower than zlib-ng and ISA-L, so the members' bytes go to other libraries.
 """
 
 import stat
@@ -10,11 +10,11 @@ import zipfile
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 from segboard.io.member import Member, link, too_many_members, unreadable
 from segboard.io.names import printable
-from segboard.io.streams import PIECE_BYTES, SharedFile, Stream, pieces_of, stream_of
+from segboard.io.streams import SharedFile, Stream, inflate, pieces_of, stream_of
 from segboard.limits import Limits
 
 ZIP_MAGIC = b"PK"
@@ -59,7 +59,7 @@ def _open(shared: SharedFile, entry: zipfile.ZipInfo) -> Stream:
         raise zipfile.BadZipFile("it is not where the zip's index says")
     start = entry.header_offset + LOCAL_HEADER.size + name_bytes + extra_bytes
     packed = shared.section(start, entry.compress_size)
-    return stream_of(_verified(DECODERS[entry.compress_type](packed), entry))
+    return stream_of(_verified(DECODERS[entry.compress_type](packed, entry.compress_size), entry))
 
 
 def _verified(pieces: Iterator[bytes], entry: zipfile.ZipInfo) -> Iterator[bytes]:
@@ -73,18 +73,7 @@ def _verified(pieces: Iterator[bytes], entry: zipfile.ZipInfo) -> Iterator[bytes
         raise zipfile.BadZipFile("its CRC does not match")
 
 
-def inflate(packed: Stream, wrapper: int = igzip_lib.DECOMP_DEFLATE) -> Iterator[bytes]:
-    inflater = igzip_lib.IgzipDecompressor(flag=wrapper)
-    while not inflater.eof:
-        starved = inflater.needs_input
-        data = packed.read(PIECE_BYTES) if starved else b""
-        piece = inflater.decompress(data, PIECE_BYTES)
-        if starved and not data and not piece and not inflater.eof:
-            raise EOFError("its compressed data ends early")
-        yield piece
-
-
-def _inflate64(packed: Stream) -> Iterator[bytes]:
+def _inflate64(packed: Stream, _size: int) -> Iterator[bytes]:
     import inflate64
 
     inflater = inflate64.Inflater()
@@ -96,8 +85,8 @@ def _inflate64(packed: Stream) -> Iterator[bytes]:
             raise zipfile.BadZipFile(str(error)) from None
 
 
-DECODERS: dict[int, Callable[[Stream], Iterator[bytes]]] = {
-    zipfile.ZIP_STORED: pieces_of,
-    zipfile.ZIP_DEFLATED: inflate,
+DECODERS: dict[int, Callable[[Stream, int], Iterator[bytes]]] = {
+    zipfile.ZIP_STORED: lambda packed, _size: pieces_of(packed),
+    zipfile.ZIP_DEFLATED: partial(inflate, window_bits=-isal_zlib.MAX_WBITS),
     9: _inflate64,
 }
