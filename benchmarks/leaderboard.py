@@ -13,7 +13,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import insert, select
+from sqlalchemy import insert, select, update
 
 from app.accounts.users import create_user
 from app.challenges.models import Phase, lock_phase
@@ -77,9 +77,12 @@ def fill(teams, submissions):
         db.commit()
 
 
-def mark_changed():
+def disqualify_an_entry():
     with session() as db:
         lock_phase(db, db.scalars(select(Phase.id)).one())
+        counted = select(Submission.id).filter_by(disqualified_reason=None)
+        latest = db.scalar(counted.order_by(Submission.id.desc()).limit(1))
+        db.execute(update(Submission).filter_by(id=latest).values(disqualified_reason="test"))
         db.commit()
 
 
@@ -117,8 +120,11 @@ def measure(site, rounds):
             times(median / health),
             f"under {TARGET}×",
         )
-    mark_changed()
-    yield "first page after a change", ms(seconds_for(connection, PAGE)), "", ""
+    after_changes = []
+    for _ in range(9):
+        disqualify_an_entry()
+        after_changes.append(seconds_for(connection, PAGE))
+    yield "first page after a change", ms(statistics.median(after_changes)), "", ""
 
 
 def main():

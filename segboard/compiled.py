@@ -1,16 +1,20 @@
 """The one way to compile a loop."""
 
+import hashlib
 import os
 import sys
 import tempfile
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -33,19 +37,25 @@ class _FirstCompilation(event.Listener):
 event.register("numba:compile", _FirstCompilation())
 
 
-class _QuickCache(FunctionCache):
-    """numba's cache, less the loading of its whole compiler before a hit.
+@cache
+def _source_digest() -> bytes:
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).digest()
 
-    That loading is a third of a one-case command, and a miss still does it. This leans on numba's
-    internals, which is why the project pins numba's minor version.
-    """
+
+class _KernelCache(FunctionCache):
+    """numba's cache, with two changes that lean on its internals, and so pin its minor version."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)  # type: ignore[no-untyped-call]
+        # numba watches only a kernel's own file. After an upgrade, it would go on running the old
+        # form of whatever the kernel takes from other files.
+        self._cache_file._source_stamp = self._cache_file._source_stamp, _source_digest()
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        # Without loading the whole compiler first, which is a third of a one-case command.
         rtsys.initialize(context)
         return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
-
-
-_cache_of: Callable[[object], object] = _QuickCache
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -56,17 +66,41 @@ def kernel(function: Function, **options: Any) -> Function:
     """
     dispatcher: Any = numba.njit(nogil=True, **options)(function)
     try:
-        dispatcher._cache = _cache_of(function)
+        dispatcher._cache = _KernelCache(function)
     except RuntimeError:  # numba can write to neither place
         if folder := _private_temporary_folder():
             numba.config.CACHE_DIR = folder  # type: ignore[attr-defined]
-            dispatcher._cache = _cache_of(function)
+            dispatcher._cache = _KernelCache(function)
     return cast(Function, dispatcher)
 
 
 def inlined(function: Function) -> Function:
-    """For a function that only kernels call: it becomes part of each of them."""
-    return cast(Function, numba.njit(forceinline=True)(function))
+    """For a function that only kernels call: it becomes part of each of them.
+
+    It cannot make arrays, and so does not count references to those that it is given.
+    """
+    options: Any = {"forceinline": True, "_nrt": False}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def _instruction(name: str) -> Callable[[np.uint64], int]:
+    """One of LLVM's operations on a word's bits, for use in kernels."""
+
+    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        zero_is_undefined = (
+            [] if name == "ctpop" else [context.get_constant(numba.types.boolean, False)]
+        )
+        return getattr(builder, name)(*args, *zero_is_undefined)
+
+    def define(_context: Any, _word: Any) -> Any:
+        return numba.types.int64(numba.types.uint64), generate
+
+    return cast(Callable[[np.uint64], int], intrinsic(define))
+
+
+count_bits = _instruction("ctpop")
+trailing_zeros = _instruction("cttz")
+leading_zeros = _instruction("ctlz")
 
 
 def _private_temporary_folder() -> str:

@@ -1,5 +1,6 @@
 """Where voxels lie: grids, boxes within them, and turns of their axes."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -87,6 +88,11 @@ class Grid:
         return np.array([*self.affine, (0, 0, 0, 1)], np.float64)
 
     @property
+    def steps(self) -> Spacing:
+        """The voxel size by the affine, which a header's own may contradict."""
+        return triple(math.hypot(*(row[axis] for row in self.affine)) for axis in range(3))
+
+    @property
     def in_itk(self) -> "Grid | None":
         return Grid(self.shape, self.itk_affine, self.spacing) if self.itk_affine else None
 
@@ -95,8 +101,7 @@ class Grid:
         """The axis that points most nearly along S–I; in a 2-D case, the one of length 1."""
         if self.shape.count(1) == 1:
             return self.shape.index(1)
-        axes = self.matrix[:3, :3]
-        return int(np.argmax(np.abs(axes[2]) / np.linalg.norm(axes, axis=0)))
+        return int(np.argmax(np.abs(self.affine[2][:3]) / self.steps))
 
     def window(self, crop: int | None) -> Box:
         """The central `crop`×`crop` voxels of each axial slice; a shorter axis is kept whole."""

@@ -1,8 +1,9 @@
 """One case's hidden mask, ready to score against, and the file that keeps it so."""
 
 import json
+import math
 from dataclasses import asdict, dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +95,7 @@ def load_reference(source: Path | Stream) -> Reference:
 def grid_of(volume: Volume) -> tuple[Grid, list[str]]:
     """The grid of a mask or scan that defines its case, with notes on its header."""
     shape = three_axes(volume.shape)
-    if shape is None or np.prod(shape, dtype=float) > MOST_VOXELS:
+    if shape is None or math.prod(shape) > MOST_VOXELS:
         message = (
             f"has the shape {shape_text(volume.shape)}. It must have at most three axes, "
             f"and {MOST_VOXELS:,} voxels."
@@ -104,16 +105,15 @@ def grid_of(volume: Volume) -> tuple[Grid, list[str]]:
     affine = shape_zoom_affine(shape, volume.spacing) if volume.affine is None else volume.affine
     if not geometry.is_usable(affine) or not all(0 < mm < 1e6 for mm in volume.spacing):
         raise Refused.because("bad_header", "has an invalid affine or spacing in its header.")
-    notes, itk_affine = [], None
+    grid, notes, itk_affine = Grid.of(shape, affine, volume.spacing), [], None
     if volume.affine is None:
         itk_affine = geometry.LPS @ np.diag([*volume.spacing, 1])
         notes.append("the file has no orientation, so its last axis was taken as the axial one")
-    elif not np.allclose(np.linalg.norm(affine[:3, :3], axis=0), volume.spacing, rtol=1e-3):
+    elif not all(map(partial(math.isclose, rel_tol=1e-3), grid.steps, grid.spacing)):
         notes.append("pixdim and the affine disagree on the spacing; pixdim is used")
     if volume.qform is not None and geometry.point_apart(affine, volume.qform):
         itk_affine = volume.qform
         notes.append("sform and qform disagree on the axes' directions; the sform is used")
-    grid = Grid.of(shape, affine, volume.spacing)
     if itk_affine is not None:
         grid = replace(grid, itk_affine=Grid.of(shape, itk_affine, volume.spacing).affine)
     return grid, notes

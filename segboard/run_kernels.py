@@ -3,17 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe import numbers
 from numpy.typing import NDArray
 
-from segboard.compiled import kernel
+from segboard.compiled import inlined, kernel, trailing_zeros
 
 Starts = NDArray[np.int32]
 Classes = NDArray[np.uint16]
 Shape = tuple[int, int, int]
 
 WORDS_A_STRIDE = 64
-trailing_zeros: Any = numbers.trailing_zeros  # one instruction, within a kernel
+WORDS_A_LEAP = 16 * WORDS_A_STRIDE
 
 
 @kernel
@@ -30,39 +29,52 @@ def scan(
     `position` is the index of the first value, and `count` the number of runs so far, at least
     one. Returns the new number.
     """
-    one, lanes, lane_shift = np.uint64(1), 64 // bits, trailing_zeros(np.uint64(bits))
+    one, lanes, lane_shift = np.uint64(1), 64 // bits, np.uint64(trailing_zeros(np.uint64(bits)))
     # A word goes up one lane in two steps, because a shift by 64 is undefined.
     up, down = np.uint64(bits - 1), np.uint64(64 - bits)
     lane_mask = ~np.uint64(0) >> down
     spread = ~np.uint64(0) // lane_mask
     current = values[count - 1]
-    for first in range(0, len(words), WORDS_A_STRIDE):
+    end = 0
+    while end < len(words):
+        first = end
+        if first % WORDS_A_LEAP == 0 and _all_equal(words, first, WORDS_A_LEAP, current * spread):
+            end += WORDS_A_LEAP
+            continue
+        end += WORDS_A_STRIDE
+        if _all_equal(words, first, WORDS_A_STRIDE, current * spread):
+            continue
         # One bit for each word that may hold a change.
-        suspects = ~np.uint64(0) >> np.uint64(max(0, first + WORDS_A_STRIDE - len(words)))
-        if first and first + WORDS_A_STRIDE <= len(words):
-            # With a fixed length and unsigned indices, these two loops become vector instructions.
-            unchanged, difference = current * spread, np.uint64(0)
-            for step in range(WORDS_A_STRIDE):
-                difference |= words[np.uint64(first + step)] ^ unchanged
-            if not difference:
-                continue
+        suspects = ~np.uint64(0) >> np.uint64(max(0, end - len(words)))
+        if first and end <= len(words):
             suspects = np.uint64(0)
             for step in range(WORDS_A_STRIDE):
                 word, before = words[np.uint64(first + step)], words[np.uint64(first + step - 1)]
                 suspects |= np.uint64(word != word << up << one | before >> down) << np.uint64(step)
         while suspects:
-            index = first + np.int64(trailing_zeros(suspects))
+            index = first + trailing_zeros(suspects)
             suspects &= suspects - one
             word = words[np.uint64(index)]
             changes = word ^ (word << up << one | current)
             while changes:
-                lane = trailing_zeros(changes) >> lane_shift
+                lane = np.uint64(trailing_zeros(changes)) >> lane_shift
                 changes &= ~(lane_mask << (lane << lane_shift))
                 current = word >> (lane << lane_shift) & lane_mask
                 starts[np.uint64(count)] = position + index * lanes + np.int64(lane)
                 values[np.uint64(count)] = current
                 count += 1
     return count
+
+
+@inlined
+def _all_equal(words: NDArray[np.uint64], first: int, length: int, word: np.uint64) -> bool:
+    """With a fixed length and unsigned indices, a loop such as this becomes vector instructions."""
+    if first + length > len(words):
+        return False
+    difference = np.uint64(0)
+    for step in range(length):
+        difference |= words[np.uint64(first + step)] ^ word
+    return not difference
 
 
 @kernel

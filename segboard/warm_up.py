@@ -2,18 +2,22 @@
 
 import numpy as np
 
+from segboard.io.geometry import ALL_TURNS
 from segboard.protocols import load_protocol, preset_names
+from segboard.runs import Runs
 from segboard.scoring import score_arrays
 
 
 def warm_up() -> None:
-    """Score a tiny case by each preset, as labels and as probabilities."""
+    """Score a tiny case by each preset, as labels and as probabilities of both precisions."""
     classes = np.zeros((6, 6, 24), np.uint8)
     classes[1:5, 1:4, 1:4] = 1
     moved = np.roll(classes, 1, axis=0)
     moved[1:5, 1:4, -1] = 1  # far from the rest, which takes other kernels
     for name in preset_names():
         protocol = load_protocol(name)
-        softmax = np.eye(len(protocol.class_labels), dtype=np.float32)[moved]
-        for prediction in (moved, softmax):
+        softmax = np.eye(len(protocol.class_labels))[moved]
+        for prediction in (moved, softmax, softmax.astype(np.float32)):
             score_arrays(classes, prediction, protocol, crop=4 if protocol.crop else None)
+    for turn in ALL_TURNS:  # numba compiles each memory layout apart
+        Runs.from_array(classes).to_array(turn)

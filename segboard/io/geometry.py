@@ -26,7 +26,7 @@ NO_GEOMETRY = "the file has no geometry, so its voxels were taken in the referen
 
 
 def is_usable(affine: NDArray[np.float64]) -> bool:
-    return bool((np.abs(affine) < 1e9).all() and abs(np.linalg.det(affine[:3, :3])) > 1e-18)
+    return bool(np.abs(affine).max() < 1e9 and abs(np.linalg.det(affine[:3, :3])) > 1e-18)
 
 
 def is_bare(affine: NDArray[np.float64] | None) -> bool:
@@ -36,7 +36,7 @@ def is_bare(affine: NDArray[np.float64] | None) -> bool:
 
 def point_apart(affine: NDArray[np.float64], other: NDArray[np.float64]) -> bool:
     """Whether a second affine of the same voxels is usable, and has an axis run another way."""
-    if not is_usable(other):
+    if affine.tolist() == other.tolist() or not is_usable(other):
         return False
     ours, theirs = (axes / np.linalg.norm(axes, axis=0) for axes in (affine[:3, :3], other[:3, :3]))
     return bool(np.abs(ours - theirs).max() > 1e-3)
@@ -102,7 +102,7 @@ def corner_within(given: Grid, whole: Grid) -> Shape | None:
 def describe(grid: Grid) -> str:
     if not is_usable(grid.matrix):
         return f"{shape_text(grid.shape)} voxels with an invalid affine"
-    steps = "×".join(f"{step:.6g}" for step in _steps(grid))
+    steps = "×".join(f"{step:.6g}" for step in grid.steps)
     origin = ", ".join(f"{row[3] + 0:.6g}" for row in grid.affine)
     axes = "; ".join(" ".join(f"{x + 0:.4g}" for x in axis) for axis in _directions(grid).T)
     return (
@@ -115,13 +115,8 @@ def _axis_codes(grid: Grid) -> str:
     return "".join(code or "?" for code in aff2axcodes(grid.matrix))
 
 
-def _steps(grid: Grid) -> NDArray[np.float64]:
-    steps: NDArray[np.float64] = np.linalg.norm(grid.matrix[:3, :3], axis=0)
-    return steps
-
-
 def _directions(grid: Grid) -> NDArray[np.float64]:
-    return grid.matrix[:3, :3] / _steps(grid)
+    return grid.matrix[:3, :3] / grid.steps
 
 
 def _same_points(given: Grid, reference: Grid) -> Turn | None:
@@ -141,7 +136,7 @@ def _same_points(given: Grid, reference: Grid) -> Turn | None:
 def _same_steps(given: Grid, reference: Grid) -> bool:
     """Whether the axes agree, with the spacing from either `pixdim` or the affine on each side."""
     corners = CORNERS * (np.array(given.shape)[:, None] - 1)
-    spacings = (np.array([_steps(grid), grid.spacing]) for grid in (given, reference))
+    spacings = (np.array([grid.steps, grid.spacing]) for grid in (given, reference))
     for own, theirs in product(*spacings):
         landed = np.linalg.solve(
             _directions(reference) * theirs, _directions(given) * own @ corners

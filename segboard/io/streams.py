@@ -22,8 +22,15 @@ PIECE_BYTES = 256 * 1024
 MOST_BYTES_OF_A_PACKED_MASK = 4 * 2**20
 
 # Other OSErrors are the disk's or the store's, and never the participant's fault.
-_INFLATER_ERRORS = cast(tuple[type[Exception], ...], (isal_zlib.error, zlib_ng.error))
-DAMAGE = (EOFError, gzip.BadGzipFile, *_INFLATER_ERRORS, zipfile.BadZipFile, tarfile.TarError)
+DAMAGE: tuple[Any, ...] = (
+    EOFError,
+    OverflowError,  # of a gzip header that never ends
+    gzip.BadGzipFile,
+    isal_zlib.error,
+    zlib_ng.error,
+    zipfile.BadZipFile,
+    tarfile.TarError,
+)
 
 
 @contextmanager

@@ -1,11 +1,8 @@
 """Masks at one bit a voxel, so that one instruction handles 64 voxels."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from segboard.compiled import inlined, kernel
@@ -26,24 +23,6 @@ class BitGrid(NamedTuple):
     i0: int
     j0: int
     k0: int
-
-
-def _instruction(name: str) -> Callable[[np.uint64], int]:
-    """One of LLVM's operations on a word's bits, for use in kernels."""
-
-    def generate(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
-        zero_is_undefined = [] if name == "ctpop" else [context.get_constant(types.boolean, False)]
-        return getattr(builder, name)(*args, *zero_is_undefined)
-
-    def define(_context: Any, _word: Any) -> Any:
-        return types.int64(types.uint64), generate
-
-    return cast(Callable[[np.uint64], int], intrinsic(define))
-
-
-count_bits = _instruction("ctpop")
-trailing_zeros = _instruction("cttz")
-leading_zeros = _instruction("ctlz")
 
 
 @inlined

@@ -6,14 +6,13 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from segboard.compiled import inlined, kernel
+from segboard.compiled import inlined, kernel, trailing_zeros
 from segboard.grid import Shape
 from segboard.shapes.bits import (
     LOWEST_BIT,
     BitGrid,
     Words,
     paint,
-    trailing_zeros,
     word_at,
 )
 from segboard.shapes.spans import Spans

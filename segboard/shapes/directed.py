@@ -1,7 +1,7 @@
 """The distances from the points of one surface to another surface."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -22,8 +22,9 @@ from segboard.shapes.surface import Frame, Surface, surfel_areas, to_grid, total
 # Distances in mm, and the weight of the points at each.
 Batch = tuple[Floats, Floats]
 
-# Beyond this many offsets, sweeping is faster.
-MOST_OFFSETS = 96
+FIRST_OFFSETS = 32
+# A sweep costs about as much as trying this many offsets, for each word of both surfaces.
+OFFSETS_A_SWEEP = 100
 # Far points are handled in batches of this many words, so that noise costs little memory.
 BATCH_WORDS = 1 << 14
 
@@ -32,19 +33,19 @@ class Directed:
     """Points are *near* once an offset has found their partner, and *pending* until then."""
 
     def __init__(self, source: Surface, target: Surface, frame: Frame) -> None:
-        self.source, self._target, self.frame = source, target, frame
+        self.source, self.target, self.frame = source, target, frame
         self.areas = surfel_areas(frame) if len(source.codes) else np.empty(0)
         self.total = total_weight(source, self.areas)
         self.pending = source.words.copy()
         self._grid = to_grid(target)
-        self._offsets, self._lengths = _nearest_offsets(frame)
-        self._found = np.zeros(len(self._offsets))
+        self.offsets, self._lengths = _nearest_offsets(frame)
+        self._found = np.zeros(len(self.offsets))
         self._tried = 0
 
     def search(self, count: int) -> float:
         """Try the nearest `count` offsets, and return the weight of the points they resolve."""
         if count > self._tried:
-            offsets, found = self._offsets[self._tried : count], self._found[self._tried : count]
+            offsets, found = self.offsets[self._tried : count], self._found[self._tried : count]
             search_offsets(self.source, self.areas, self.pending, self._grid, offsets, found)
             self._tried = count
         return float(self._found[:count].sum())
@@ -55,9 +56,13 @@ class Directed:
 
     def up_to(self, limit: float) -> Iterator[Batch]:
         """The points up to a distance, and perhaps others."""
-        self.search(int(np.searchsorted(self._lengths, limit, side="right")))
+        needed = int(np.searchsorted(self._lengths, limit, side="right"))
+        for count in counts_worth_trying([self]):
+            self.search(min(count, needed))
+            if count >= needed:
+                break
         yield self.near()
-        if limit >= self._lengths[-1]:
+        if self._tried < needed or limit >= self._lengths[-1]:
             yield from self.each_point(self.pending)
 
     def each_point(self, chosen: Words) -> Iterator[Batch]:
@@ -81,11 +86,24 @@ class Directed:
 
     @cached_property
     def _target_rows(self) -> tuple[Indices, Indices]:
-        _, j, k = self._target.places.T
+        _, j, k = self.target.places.T
         begins_row = np.r_[True, (j[1:] != j[:-1]) | (k[1:] != k[:-1])]
         j, k = j[begins_row], k[begins_row]
         slices = np.flatnonzero(np.r_[True, k[1:] != k[:-1], True])
         return np.stack([j, k], axis=1).astype(np.int64), slices
+
+
+def counts_worth_trying(sides: Sequence[Directed]) -> Iterator[int]:
+    """Rising numbers of offsets to search, while the next ones cost less than a sweep would."""
+    count = FIRST_OFFSETS
+    yield count
+    while count < len(sides[0].offsets):
+        pending = sum(np.count_nonzero(side.pending) for side in sides)
+        swept = pending + sum(len(side.target.words) for side in sides)
+        if not 0 < pending * count <= OFFSETS_A_SWEEP * swept:
+            return
+        count *= 2
+        yield count
 
 
 class Blocks:
@@ -135,5 +153,5 @@ def _nearest_offsets(frame: Frame) -> tuple[Indices, Floats]:
     # This is scipy's order of operations, which decides a distance that equals a tolerance.
     lengths = np.sqrt(np.square(offsets * np.array(frame.spacing)[:, None]).sum(axis=0))
     inside = np.flatnonzero(lengths < radius)
-    order = inside[np.argsort(lengths[inside], kind="stable")[:MOST_OFFSETS]]
+    order = inside[np.argsort(lengths[inside], kind="stable")]
     return np.ascontiguousarray(offsets.T[order]), lengths[order]

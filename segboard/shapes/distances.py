@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from segboard.shapes.directed import MOST_OFFSETS, Batch, Blocks, Directed
+from segboard.shapes.directed import Batch, Blocks, Directed, counts_worth_trying
 from segboard.shapes.surface import Frame, Surface
 
 # Sums of areas or lengths that are this close, relatively, may differ by rounding alone.
@@ -63,7 +63,7 @@ def _percentile_by_area(side: Directed, share: float) -> float:
 
 def _reaching(sides: Sequence[Directed], low: float, high: float) -> tuple[float, float]:
     """The distances at which the pooled points, nearest first, reach each of two weights."""
-    for count in (MOST_OFFSETS // 3, MOST_OFFSETS):
+    for count in counts_worth_trying(sides):
         if sum(side.search(count) for side in sides) >= high:
             return _reaching_in([side.near() for side in sides], low, high)
 

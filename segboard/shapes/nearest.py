@@ -7,7 +7,7 @@ finds the rest. Unlike a k-d tree it has no bad case: at worst it is one distanc
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.compiled import inlined, kernel
+from segboard.compiled import count_bits, inlined, kernel, leading_zeros, trailing_zeros
 from segboard.grid import Spacing
 from segboard.shapes.bits import (
     ALL_BITS,
@@ -15,9 +15,6 @@ from segboard.shapes.bits import (
     NO_BITS,
     BitGrid,
     Words,
-    count_bits,
-    leading_zeros,
-    trailing_zeros,
     word_at,
 )
 from segboard.shapes.surface import Surface

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.compiled import inlined, kernel
+from segboard.compiled import inlined, kernel, trailing_zeros
 from segboard.grid import Shape, Spacing
 from segboard.metrics.case import Arrays
 from segboard.shapes.bits import (
@@ -17,7 +17,6 @@ from segboard.shapes.bits import (
     BitGrid,
     Words,
     paint,
-    trailing_zeros,
     word_at,
 )
 from segboard.shapes.spans import Spans

@@ -3,7 +3,8 @@ import pytest
 
 from segboard.grid import Box, Turn
 from segboard.io.geometry import ALL_TURNS
-from segboard.runs import Runs
+from segboard.run_kernels import WORDS_A_LEAP, WORDS_A_STRIDE
+from segboard.runs import CHUNK_BYTES, Runs
 from tests.plain import boxes
 
 
@@ -30,6 +31,18 @@ def test_scanning_any_type(dtype):
     for shape in [*[None] * 30, (131, 67, 45), (131, 67, 45)]:
         mask = random_mask(rng, shape)
         assert_holds(Runs.from_array(mask.astype(dtype)), mask)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "u2", "f8"])
+def test_a_lone_change_at_the_edge_of_any_block_is_found(dtype):
+    """The scan passes over whole strides, leaps and chunks of equal values."""
+    size, lanes = CHUNK_BYTES + 9999, 8 // np.dtype(dtype).itemsize
+    blocks = (WORDS_A_STRIDE, WORDS_A_LEAP, 3 * WORDS_A_LEAP, CHUNK_BYTES // 8)
+    for at in [0, size - 1, *(words * lanes + side for words in blocks for side in (-1, 0, 1))]:
+        for end in (at + 1, size):
+            mask = np.full((size, 1, 1), 2, np.uint8)
+            mask[at:end] = 1
+            assert_holds(Runs.from_array(mask.astype(dtype)), mask)
 
 
 def test_noise_spans_many_batches():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import segboard
+from segboard.io import streams
 from tests import plain
 
 AFFINE = np.array([[-0.8, 0, 0, 30], [0, -0.9, 0, 41], [0, 0, 2.5, -12], [0, 0, 0, 1]])
@@ -51,6 +52,12 @@ def brain(tmp_path):
     mask = plain.boxes(np.random.default_rng(3), (20, 17, 9), [1, 2, 4], 12)
     assert set(np.unique(mask)) == {0, 1, 2, 4}
     return _brain(tmp_path, np.roll(mask, 1, axis=1), mask, AFFINE)
+
+
+@pytest.fixture(params=["small files' inflater", "large files' inflater"])
+def each_inflater(request, monkeypatch):
+    if request.param.startswith("large"):
+        monkeypatch.setattr(streams, "MOST_BYTES_OF_A_PACKED_MASK", 0)
 
 
 @pytest.fixture(scope="session")

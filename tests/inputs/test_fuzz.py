@@ -106,6 +106,7 @@ SEEDS = {
 HAS_CHECKSUM = ("a.nii.gz", "a.npz", "a.zip", "64.zip", "a.tgz")
 
 
+@pytest.mark.usefixtures("each_inflater")
 @pytest.mark.parametrize("name", SEEDS)
 def test_predictions(brain, name):
     rng, whole = random.Random(name), SEEDS[name](brain)

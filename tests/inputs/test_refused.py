@@ -122,7 +122,12 @@ FORMS = {
     "cut nii": (lambda b: b.write(FILE, b.nifti()[:-1]), "corrupt", "truncated"),
     "cut mha": (edited_itk("mha", lambda n, _: n[:-40]), "corrupt", "truncated"),
     "cut raw mha": (edited_itk("mha", lambda n, _: n[:-1], False), "corrupt", "truncated"),
-    "mha checksum": (edited_itk("mha", lambda n, _: damaged(n, -2)), "corrupt", "checksum"),
+    "endless gzip header": (
+        lambda b: b.write("Brain_001.nii.gz", b"\x1f\x8b\x08\x08" + b"a" * 10**6),
+        "corrupt",
+        "Gzip header",
+    ),
+    "mha checksum": (edited_itk("mha", lambda n, _: damaged(n, -2)), "corrupt", "check"),
     "nrrd CRC": (edited_itk("nrrd", lambda n, _: damaged(n, -6)), "corrupt", "CRC"),
     "not NIfTI": (lambda b: b.write(FILE, b"version https://git-lfs"), "bad_header", "not a NIfTI"),
     "half a pair": (lambda b: b.write(f"{NAME}.img", b.mask.tobytes()), "incomplete_pair", ".hdr"),
@@ -289,6 +294,7 @@ FORMS = {
 }
 
 
+@pytest.mark.usefixtures("each_inflater")
 @pytest.mark.parametrize("name", FORMS)
 def test_is_refused_with_its_own_message(brain, name):
     write, code, words, *options = FORMS[name]

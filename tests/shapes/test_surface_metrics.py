@@ -35,12 +35,15 @@ def tolerances_for(spacing):
     return (0, 1.5, spacing[0], 2 * spacing[1], 25.3)
 
 
-@pytest.fixture(params=["whole", "in batches"])
+@pytest.fixture(params=["whole", "in batches", "always sweeping", "seldom sweeping"])
 def seeds(request, monkeypatch):
-    """Some cases take the path of very large surfaces."""
+    """Some cases take the paths of very large surfaces, and of very distant or very near ones."""
     if request.param == "whole":
         return range(200)
-    monkeypatch.setattr(directed, "BATCH_WORDS", 37)
+    if request.param == "in batches":
+        monkeypatch.setattr(directed, "BATCH_WORDS", 37)
+    else:
+        monkeypatch.setattr(directed, "OFFSETS_A_SWEEP", 0 if "always" in request.param else 10**9)
     return range(200, 260)
 
 
