@@ -6,6 +6,9 @@ COPY . .
 RUN uv venv /opt/segboard \
     && uv pip install --python /opt/segboard --no-cache --compile-bytecode \
         --constraint requirements.lock .
+# These libraries ship their own test suites.
+RUN cd /opt/segboard/lib/*/site-packages \
+    && find nibabel numba scipy -type d -name tests -prune -exec rm -r {} +
 
 FROM python:3.13-slim
 COPY --from=build /opt/segboard /opt/segboard
