@@ -20,8 +20,8 @@ from benchmarks.harness import ms, print_table, side_by_side
 from benchmarks.servers import create_challenge, wait_until_idle, zip_of
 from segboard.manifest import Manifest
 from segboard.predictions import Predictions
+from segboard.prepared_references import load_reference, prepare_references
 from segboard.protocols import load_protocol
-from segboard.references import load_reference, prepare_references
 from segboard.results import summarize
 from tests.processes import Installation, scaled_out
 

@@ -28,7 +28,9 @@ class _FirstCompilation(event.Listener):
         is_ours = compilation.data["dispatcher"].py_func.__module__.startswith("segboard.")
         if is_ours and not self.announced:
             self.announced = True
-            print("segboard: compiling its kernels, once for this installation", file=sys.stderr)
+            print(
+                "segboard: compiling the kernels for this kind of job, only once", file=sys.stderr
+            )
 
     def on_end(self, compilation: event.Event) -> None:
         pass

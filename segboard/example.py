@@ -5,10 +5,9 @@ import zipfile
 
 import numpy as np
 from isal import igzip
-from nibabel.nifti1 import Nifti1Header
-from nibabel.nifti2 import Nifti2Header
 
 from segboard.grid import Grid
+from segboard.io.nifti import write_header
 from segboard.io.streams import Stream
 from segboard.manifest import Manifest
 
@@ -25,18 +24,12 @@ def write_example_archive(manifest: Manifest, file: Stream) -> None:
 
 
 def _empty_nifti(grid: Grid, channels: int) -> bytes:
-    header = Nifti1Header() if max(grid.shape) < 2**15 else Nifti2Header()
-    header.set_data_shape(grid.shape if channels == 1 else (*grid.shape, channels))
-    header.set_data_dtype(np.uint8 if channels == 1 else np.float32)
-    header.set_sform(grid.matrix, "scanner")
-    header.set_xyzt_units("mm")
-    header.set_data_offset(header.single_vox_offset)
-    header["pixdim"][1:4] = grid.spacing
+    dtype = np.uint8 if channels == 1 else np.float32
     # Gzip members may be joined, so one compressed block stands for all that are like it.
-    members = [igzip.compress(header.binaryblock + bytes(4), mtime=0)]
+    members = [igzip.compress(write_header(grid, dtype, channels), mtime=0)]
     blocks, rest = divmod(math.prod(grid.shape), BLOCK_VALUES)
     for value in [0] if channels == 1 else [1, *[0] * (channels - 1)]:
-        block = np.full(BLOCK_VALUES, value, header.get_data_dtype())
+        block = np.full(BLOCK_VALUES, value, dtype)
         members += [igzip.compress(block.data, mtime=0)] * blocks
         members.append(igzip.compress(block[:rest].data, mtime=0))
     return b"".join(members)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from segboard.case_lists import Cases, case_ids
 from segboard.grid import Grid
 from segboard.io.archives import Source
 from segboard.io.placement import padded_window, place, slices_turn
@@ -19,8 +20,7 @@ from segboard.problems import Refused
 from segboard.protocols import Protocol, load_protocol
 from segboard.protocols.model import Crop, ModelInputs
 from segboard.reference import Reference, grid_of
-from segboard.references import ReferenceSet
-from segboard.scoring import Cases, case_ids
+from segboard.reference_set import ReferenceSet
 
 AIR_BELOW = -500  # HU; no MRI has such values
 

@@ -1,29 +1,23 @@
-"""One case's hidden mask, ready to score against, and the file that keeps it so."""
+"""One case's hidden mask, ready to score against."""
 
-import json
 import math
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 from nibabel.volumeutils import shape_zoom_affine
 from numpy.typing import NDArray
 
-from segboard.grid import REVERSED_AXES, Box, Grid, shape_text, triple
+from segboard.grid import REVERSED_AXES, Box, Grid, shape_text
 from segboard.io import geometry
 from segboard.io.labels import read_labels
 from segboard.io.placement import three_axes
-from segboard.io.streams import Stream
 from segboard.io.volume import Volume
 from segboard.metrics.case import Arrays
 from segboard.metrics.tally import Tally
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 from segboard.runs import MOST_VOXELS, Runs
-
-FORMAT = 1
 
 
 @dataclass
@@ -56,40 +50,6 @@ class Reference:
     def tally(self, prediction: Runs, soft: NDArray[np.float64] | None = None) -> Tally:
         hard = self.marked.confusion(prediction, self.class_count + 1)[:-1, :-1]
         return Tally(hard, hard.astype(np.float64) if soft is None else soft)
-
-    def save(self, path: Path) -> None:
-        about = {
-            "format": FORMAT,
-            "case": self.case,
-            "grid": asdict(self.grid),
-            "window": self.window,
-            "class_count": self.class_count,
-            "store": {key: list(arrays) for key, arrays in self.store.items()},
-        }
-        stored: list[NDArray[Any]] = [self.marked.starts, self.marked.classes]
-        stored += (array for arrays in self.store.values() for array in arrays.values())
-        # Arrays one after another load several times faster than the members of an .npz.
-        with path.open("wb") as file:
-            file.write(json.dumps(about).encode() + b"\n")
-            for array in stored:
-                np.save(file, array, allow_pickle=False)
-
-
-def load_reference(source: Path | Stream) -> Reference:
-    with source.open("rb") if isinstance(source, Path) else source as file:
-        about = json.loads(file.readline())
-        if about["format"] != FORMAT:
-            raise ValueError("this reference was prepared by a newer release of segboard")
-        shape, affine, spacing = (about["grid"][key] for key in ("shape", "affine", "spacing"))
-        grid = Grid.of(triple(shape), np.array(affine), triple(spacing))
-        if itk_affine := about["grid"].get("itk_affine"):
-            grid = replace(grid, itk_affine=triple(map(tuple, itk_affine)))
-        window = Box(*map(triple, about["window"]))
-        marked = Runs(window.shape, np.load(file), np.load(file))
-        store = {
-            key: {name: np.load(file) for name in names} for key, names in about["store"].items()
-        }
-    return Reference(about["case"], grid, window, marked, about["class_count"], store)
 
 
 def grid_of(volume: Volume) -> tuple[Grid, list[str]]:

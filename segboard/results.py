@@ -12,6 +12,8 @@ from segboard.metrics.evaluate import Values, mean
 from segboard.protocols import Protocol
 from segboard.tables import write_csv
 
+ResultKind = Literal["labels", "probabilities", "mixed"]
+
 
 class CaseScore(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
@@ -31,7 +33,7 @@ class Result:
     summary: Values
     cases: dict[str, Values]
     counts: dict[str, dict[str, int]]  # the number of cases in which each value is defined
-    kind: Literal["labels", "probabilities", "mixed"]
+    kind: ResultKind
     notes: list[str]
     hints: list[str]
     clinical: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -80,6 +82,13 @@ def merge_notes(by_case: Mapping[str, Iterable[str]]) -> list[str]:
     ]
 
 
+def _kind_of(scores: Iterable[CaseScore]) -> ResultKind:
+    kinds = {score.kind for score in scores}
+    if "probabilities" not in kinds:
+        return "labels"
+    return "mixed" if "labels" in kinds else "probabilities"
+
+
 def summarize(
     protocol: Protocol, scores: Mapping[str, CaseScore], notes: Iterable[str] = ()
 ) -> Result:
@@ -91,7 +100,6 @@ def summarize(
         }
         for metric, row in summary.items()
     }
-    kinds = {score.kind for score in scores.values()}
     clinical = {}
     if protocol.clinical:
         from segboard.metrics.clinical import clinical_indices
@@ -103,11 +111,7 @@ def summarize(
         summary,
         cases,
         counts,
-        "labels"
-        if "probabilities" not in kinds
-        else "mixed"
-        if "labels" in kinds
-        else "probabilities",
+        _kind_of(scores.values()),
         [*notes, *merge_notes({case: score.notes for case, score in scores.items()})],
         merge_notes({case: score.hints for case, score in scores.items()}),
         clinical,

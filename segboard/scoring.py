@@ -1,6 +1,5 @@
 """Score predictions offline, from files or from arrays."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -10,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from segboard.case_lists import Cases, case_ids
 from segboard.case_scoring import decoded_values, empty_values
 from segboard.declarations import Declarations
 from segboard.grid import triple
@@ -26,18 +26,8 @@ from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol, load_protocol
 from segboard.protocols.model import Crop
 from segboard.reference import read_reference
-from segboard.references import ReferenceSet
+from segboard.reference_set import ReferenceSet
 from segboard.results import CaseScore, Result, mean_over_cases, summarize
-from segboard.tables import read_case_ids
-
-Cases = str | os.PathLike[str] | Iterable[str] | None
-
-
-def case_ids(cases: Cases) -> list[str] | None:
-    """The ids themselves, from a list of them or the path of one."""
-    if isinstance(cases, str | os.PathLike):
-        return read_case_ids(Path(cases).read_bytes(), str(cases))
-    return None if cases is None else list(cases)
 
 
 def score(

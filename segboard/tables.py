@@ -105,8 +105,8 @@ class Table:
 
 def read_table(data: bytes, file: str = "") -> Table:
     """Read a table with a header, passing over title rows, empty rows and empty columns."""
-    rows, separator = _read_rows(data, file)
-    margin = _empty_margin(rows)
+    rows, separator = read_rows(data, file)
+    margin = empty_margin(rows)
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > margin + 1)
     if not widths:
         message = "has only one column. Separate the columns with commas, semicolons or tabs."
@@ -165,41 +165,6 @@ def _with_case_first(table: Table) -> Table:
     return replace(table, header=moved(table.header), rows=rows)
 
 
-def read_case_ids(data: bytes, file: str = "") -> list[str]:
-    """The ids in a list or a table's first column, once each, below a heading such as `case`.
-
-    The list may name the private cases, so whatever could be an id is read or refused, never
-    passed over.
-    """
-    rows, _ = _read_rows(data, file)
-    margin = _empty_margin(rows)
-    rows = [Row(row.line, row.cells[margin:]) for row in rows]
-    forms = Counter(_form(row.cells[0]) for row in rows)
-    start = 0
-    for index, row in enumerate(rows[:5]):
-        if forms[_form(row.cells[0])] > 1 and row.cells[0]:
-            break
-        if CASE_HEADING.fullmatch(row.cells[0]):
-            start = index + 1
-            break
-    body = rows[start:]
-    for line, (case, *others) in body:
-        if start:
-            is_doubtful = len(others) >= len(rows[start - 1].cells)
-        else:
-            like_ids = "0" not in _form(case) or _form(case) in map(_form, others)
-            is_doubtful = bool(others) and (len(body) == 1 or like_ids)
-        if is_doubtful or not case:
-            message = (
-                f"line {line}: is {others[-1]!r} a case too? Put one id on each line, or give the "
-                "table a header whose first column is named case."
-            )
-            raise Refused.because("several_ids", message, file)
-    if not body:
-        raise Refused.because("empty_table", "lists no case.", file)
-    return list(dict.fromkeys(row.cells[0] for row in body))
-
-
 def write_csv(rows: Iterable[Sequence[object]]) -> bytes:
     """Numbers keep every digit, None is blank, and text never becomes a formula."""
     buffer = io.StringIO()
@@ -211,7 +176,7 @@ def write_csv(rows: Iterable[Sequence[object]]) -> bytes:
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
-def _read_rows(data: bytes, file: str) -> tuple[list[Row], str]:
+def read_rows(data: bytes, file: str) -> tuple[list[Row], str]:
     """The rows that are not empty, without trailing empty cells, and their separator."""
     cure = 'In a spreadsheet, save it as "CSV UTF-8".'
     if b"\0" in data:
@@ -241,12 +206,7 @@ def _read_rows(data: bytes, file: str) -> tuple[list[Row], str]:
     return rows, separator
 
 
-def _form(text: str) -> str:
-    """What the ids of one data set have in common: all but their numbers."""
-    return re.sub(r"\d+", "0", text)
-
-
-def _empty_margin(rows: list[Row]) -> int:
+def empty_margin(rows: list[Row]) -> int:
     """How many columns on the left are empty."""
     return min(next(index for index, cell in enumerate(row.cells) if cell) for row in rows)
 

@@ -14,7 +14,8 @@ from posixpath import dirname
 from app.jobs.settings import job_settings
 from app.settings import cached, settings
 from app.storage import FolderStorage, StorageFull, storage
-from segboard.reference import Reference, load_reference
+from segboard.prepared_references import load_reference
+from segboard.reference import Reference
 
 
 class DiskCache:

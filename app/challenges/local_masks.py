@@ -19,7 +19,8 @@ from app.challenges.versions import add_version, base_version, draft_version, re
 from app.incoming import new_key
 from app.storage import scratch_folder, storage
 from segboard.parallel import Progress
-from segboard.references import ReferenceReport, mask_files
+from segboard.prepared_references import ReferenceReport
+from segboard.reference_set import mask_files
 
 
 @dataclass(frozen=True)

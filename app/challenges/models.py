@@ -13,8 +13,8 @@ from app.db import Base, now
 from app.errors import NotFound
 from app.settings import settings
 from segboard.manifest import Manifest
+from segboard.prepared_references import reference_file_name
 from segboard.protocols import Protocol
-from segboard.references import reference_file_name
 
 Registration = Literal["open", "approval", "invitation"]
 FeedbackLevel = Literal["none", "summary", "per_case"]

@@ -16,8 +16,8 @@ from app.storage.base import chunks_of
 from segboard.example import write_example_archive
 from segboard.io.archives import Source
 from segboard.parallel import Progress
+from segboard.prepared_references import ReferenceReport, prepare_references, reference_file_name
 from segboard.problems import Problem, Refused
-from segboard.references import ReferenceReport, prepare_references, reference_file_name
 
 
 def prepare_masks(

@@ -15,7 +15,7 @@ from app.challenges.versions import create_version
 from app.errors import Invalid
 from app.fields import parse
 from app.incoming import Body, receive_form
-from segboard.tables import read_case_ids
+from segboard.case_lists import read_case_ids
 
 CASE_LISTS = ("cases", "private_cases")
 VERSION_FILES = ("protocol", *CASE_LISTS)

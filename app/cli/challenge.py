@@ -130,8 +130,8 @@ def _changes(**options: Any) -> "NewVersion":
     """The options that were given, with each file's name replaced by its content."""
     from app.challenges.schemas import NewVersion
     from app.fields import parse
+    from segboard.case_lists import read_case_ids
     from segboard.protocols import load_protocol, preset_names
-    from segboard.tables import read_case_ids
 
     given = {name: value for name, value in options.items() if value is not None}
     for name in given.keys() & {"cases", "private_cases"}:

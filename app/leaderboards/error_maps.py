@@ -21,7 +21,7 @@ from app.submissions.models import Score
 from segboard.declarations import Declarations
 from segboard.grid import Box, triple
 from segboard.predictions import Predictions
-from segboard.references import load_reference
+from segboard.prepared_references import load_reference
 from segboard.runs import Runs
 
 AGREEMENT, FALSE_POSITIVE, MISS = 1, 2, 3

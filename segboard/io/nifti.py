@@ -10,9 +10,9 @@ import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from segboard.grid import Spacing, triple
+from segboard.grid import Grid, Spacing, triple
 from segboard.io.streams import Stream, read_exactly
 from segboard.io.volume import Volume, stream_reader
 from segboard.limits import Limits
@@ -91,3 +91,16 @@ def parse_header(block: bytes, *, is_pair: bool) -> Header:
         (slope, intercept) if slope is not None and (slope, intercept) != (1, 0) else None,
         qform,
     )
+
+
+def write_header(grid: Grid, dtype: DTypeLike, channels: int = 1) -> bytes:
+    """All of a single file that comes before its voxels."""
+    header = Nifti1Header() if max(grid.shape) < 2**15 else Nifti2Header()
+    header.set_data_shape(grid.shape if channels == 1 else (*grid.shape, channels))
+    header.set_data_dtype(dtype)
+    header.set_sform(grid.matrix, "scanner")
+    header.set_xyzt_units("mm")
+    header.set_slope_inter(1, 0)
+    header.set_data_offset(header.single_vox_offset)
+    header["pixdim"][1:4] = grid.spacing
+    return bytes(header.binaryblock).ljust(header.single_vox_offset, b"\0")

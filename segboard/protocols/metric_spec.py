@@ -24,8 +24,13 @@ _Rule = Annotated[
 
 def suggestion(word: str, choices: Collection[str]) -> str:
     """The end of a message about a word that is not among the choices."""
-    close = get_close_matches(word, choices, n=1)
-    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(choices)}"
+    # "brats" is part of several names that score differently, so no one of them is the guess.
+    close = [name for name in choices if word in name] or get_close_matches(word, choices, n=1)
+    return (
+        f"did you mean {' or '.join(map(repr, close))}?"
+        if close
+        else f"choose from {', '.join(choices)}"
+    )
 
 
 @cache

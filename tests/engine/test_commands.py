@@ -16,8 +16,8 @@ from app.cli import main
 from segboard.example import write_example_archive
 from segboard.manifest import Manifest
 from segboard.predictions import Predictions
+from segboard.prepared_references import load_reference, prepare_references, reference_file_name
 from segboard.protocols import preset_names
-from segboard.references import load_reference, prepare_references, reference_file_name
 from tests import plain
 
 AFFINE = np.diag([0.8, 0.8, 2.0, 1])
@@ -170,6 +170,7 @@ def test_protocols_lists_and_prints_the_presets():
     assert all(name in run("protocols").stdout for name in preset_names())
     assert 'name = "kits23"' in run("protocols", "kits23").stdout
     assert "did you mean 'kits23'" in run("protocols", "kit23").stderr
+    assert "did you mean 'iac-kits' or 'kits19' or 'kits23'?" in run("protocols", "kits").stderr
 
 
 def test_progress_goes_to_a_terminal_and_json_stays_clean(folders):

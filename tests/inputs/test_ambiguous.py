@@ -8,7 +8,7 @@ import SimpleITK
 import segboard
 from segboard.io.matching import Matcher
 from segboard.manifest import Manifest
-from segboard.references import load_reference, prepare_references, reference_file_name
+from segboard.prepared_references import load_reference, prepare_references, reference_file_name
 from tests import plain
 from tests.inputs.writers import one_hot, regions, write_slicer
 

@@ -10,8 +10,8 @@ import segboard
 from segboard.manifest import Manifest
 from segboard.metrics.registry import METRICS
 from segboard.predictions import Predictions
+from segboard.prepared_references import load_reference, prepare_references, reference_file_name
 from segboard.protocols import load_protocol, parse_protocol, preset_names
-from segboard.references import load_reference, prepare_references, reference_file_name
 from segboard.shapes import region
 from segboard.shapes.lesions import Lesions
 from tests.shapes import oracles

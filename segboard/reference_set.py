@@ -1,14 +1,10 @@
-"""A set of reference masks: which files they are, their checks, and preparing them once."""
+"""A set of reference masks: which files they are, and their checks."""
 
-import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from pydantic import BaseModel, ConfigDict
-
-from segboard.case_scoring import empty_values, prepare_metrics
 from segboard.grid import Grid
 from segboard.io.archives import Source, VolumeFile, open_contents
 from segboard.io.formats import open_volume
@@ -16,21 +12,10 @@ from segboard.io.matching import reference_ids
 from segboard.io.names import listing
 from segboard.io.tars import Budget
 from segboard.limits import DEFAULT_LIMITS, Limits
-from segboard.metrics.evaluate import Values
-from segboard.parallel import Progress, for_each_case
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
-from segboard.reference import Reference, grid_of, load_reference, read_reference
-from segboard.results import mean_over_cases, merge_notes
-
-__all__ = [
-    "ReferenceReport",
-    "ReferenceSet",
-    "load_reference",
-    "mask_files",
-    "prepare_references",
-    "reference_file_name",
-]
+from segboard.reference import Reference, grid_of, read_reference
+from segboard.results import merge_notes
 
 LEAST_KEPT_SHARE = 0.5
 
@@ -129,65 +114,3 @@ def mask_files(folder: Path, cases: Sequence[str] | None = None) -> list[str]:
     with ReferenceSet(folder, cases) as references:
         files = references.files.values()
         return [member.name for file in files for member in (file.member, file.voxels) if member]
-
-
-class ReferenceReport(BaseModel):
-    """All but `grids` describes the masks, and is for organizers only."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    grids: dict[str, Grid]
-    notes: list[str]
-    label_cases: dict[str, int]  # in how many cases each label occurs
-    kept_share: float
-    empty_baseline: Values
-
-
-def reference_file_name(case: str) -> str:
-    return hashlib.sha256(case.encode()).hexdigest()[:32] + ".reference"
-
-
-def prepare_references(
-    source: Source,
-    protocol: Protocol,
-    destination: Path,
-    *,
-    cases: Sequence[str] | None = None,
-    crop_confirmed: bool = False,
-    limits: Limits = DEFAULT_LIMITS,
-    name: str = "",
-    jobs: int | None = 1,
-    progress: Progress | None = None,
-) -> ReferenceReport:
-    """Check each mask, and save it with all that the protocol's metrics can work out ahead."""
-    destination.mkdir(parents=True, exist_ok=True)
-    with ReferenceSet(source, cases, limits, name) as references:
-
-        def prepare(case: str) -> tuple[Grid, list[int], Values]:
-            reference = references.read(case, protocol)
-            prepare_metrics(protocol, reference)
-            baseline = empty_values(protocol, reference)
-            reference.save(destination / reference_file_name(case))
-            return reference.grid, reference.mask.counts(reference.class_count).tolist(), baseline
-
-        prepared, problems = for_each_case(prepare, references.files, jobs, progress)
-    if problems := problems + ([] if crop_confirmed else references.crop_problems(protocol)):
-        raise Refused(problems)
-    grids, counts, baselines = zip(*prepared.values(), strict=True)
-    label_cases = {
-        name: sum(case[index] > 0 for case in counts)
-        for index, name in enumerate(protocol.class_names)
-        if index
-    }
-    notes = references.notes
-    if never := [name for name, count in label_cases.items() if not count]:
-        notes.append(f"no reference mask has {listing(never)}")
-    if empty := [case for case, its in zip(prepared, counts, strict=True) if not any(its[1:])]:
-        notes.append(f"the reference is empty in {listing(empty)}")
-    return ReferenceReport(
-        grids=dict(zip(prepared, grids, strict=True)),
-        notes=notes,
-        label_cases=label_cases,
-        kept_share=references.kept_share,
-        empty_baseline=mean_over_cases(baselines),
-    )
