@@ -134,8 +134,8 @@ def findings_of(db: Session, board: Board) -> Findings | None:
         if not board.feedback.per_case:
             findings.breakdown = None
             for pair in findings.analysis.pairs:
-                # A median is one case's value.
-                pair.median_difference = None
+                # A median is one case's value, and n tells how many masks are empty.
+                pair.median_difference = pair.n = None
         return findings
 
     return board.views.get("findings", load) if board.analysis == "ready" else None

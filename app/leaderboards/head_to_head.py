@@ -23,7 +23,7 @@ class HeadToHead(BaseModel):
     a: int
     b: int
     column: str
-    n: int = Field(description="Patients with a value for both.")
+    n: int | None = Field(description="Patients with a value for both; needs per-case feedback.")
     p: float
     p_holm: float | None = Field(description="Where the stored analysis has this test.")
     median_difference: float | None = Field(description="Of a − b; needs per-case feedback.")
@@ -52,7 +52,7 @@ def head_to_head(db: Session, board: Board, a: int, b: int, column: str = "") ->
         a=a,
         b=b,
         column=column,
-        n=n,
+        n=None,
         p=show(p),
         p_holm=_corrected(db, board, {str(a), str(b)}, metric) if region == MEAN else None,
         median_difference=None,
@@ -65,7 +65,7 @@ def head_to_head(db: Session, board: Board, a: int, b: int, column: str = "") ->
             if not np.isnan(first - second)
         ]
         result.cases = sorted(cases, key=lambda case: -abs(case.a - case.b))
-        result.median_difference = show(defined(median))
+        result.n, result.median_difference = int(n), show(defined(median))
     return result
 
 

@@ -34,7 +34,8 @@ class Pair(BaseModel):
     a: str
     b: str
     metric: str
-    n: int
+    n: int | None
+    """Patients with a value for both."""
     p: float
     p_holm: float
     median_difference: float | None

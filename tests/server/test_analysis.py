@@ -135,7 +135,7 @@ def test_the_case_table_says_which_cases_are_one_patient(site, contest):
     analyse(site)
     assert ask(site, phase, "analysis").json()["findings"]["analysis"]["patients"] == 2
     organizer.api.delete(address)
-    assert ask(site, phase, "analysis/head-to-head", a=a, b=b).json()["n"] == 6
+    assert ask(organizer, phase, "analysis/head-to-head", a=a, b=b).json()["n"] == 6
 
 
 def test_summary_feedback_names_no_case_and_none_names_no_team(site, contest):
@@ -265,3 +265,19 @@ def test_every_view_copes_with_an_organizers_own_protocol(site, metrics, ranking
             assert not re.search(r"\b(nan|None)\b", answer.text)
     for address in ("report", "leaderboard.csv", "leaderboard.tex"):
         assert not re.search(r"\b(nan|None)\b", ask(organizer, phase, address).text)
+
+
+@pytest.mark.parametrize(("feedback", "expected"), [("summary", None), ("per_case", 4)])
+def test_a_tests_size_is_per_case_feedback_as_it_counts_the_empty_masks(site, feedback, expected):
+    protocol = """name = "own"
+        labels = { one = 1, two = 2, three = 3 }
+        metrics = { dice = { both_empty = "undefined" } }"""
+    nothing = {case: np.zeros_like(mask) for case, mask in masks().items()}
+    reference = masks() | {case: nothing[case] for case in CASES[:2]}
+    phase = site.phase(reference=reference, protocol=protocol, feedback=feedback)
+    [a], [b] = enter(site, phase, a=[nothing], b=[nothing]).values()
+    [pair] = ask(site, phase, "analysis").json()["findings"]["analysis"]["pairs"]
+    direct = ask(site, phase, "analysis/head-to-head", a=a, b=b, column="dice/two").json()
+    assert (pair["n"], direct["n"]) == (expected, expected)
+    page = site.browser.get(f"{phase.url}/analysis/head-to-head", params={"a": a, "b": b}).text
+    assert re.findall(r"of (\w+) patients", page) == ([str(expected)] if expected else [])
