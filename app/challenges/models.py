@@ -217,6 +217,10 @@ class Version(Base):
         return self.scoring_version != str(segboard.SCORING_VERSION)
 
     @property
+    def case_count(self) -> int:
+        return self.public_count + self.private_count
+
+    @property
     def parts(self) -> list[Part]:
         """The parts that have cases. There is always a public one."""
         return ["public", "private"] if self.private_count else ["public"]

@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session, joinedload, selectinload
 
 from app.audit import log as audit
 from app.challenges.access import Access
-from app.challenges.models import Phase
+from app.challenges.models import Challenge
 from app.database import session
 from app.outgoing import attachment
 from app.submissions.models import Score, Submission
@@ -21,6 +21,7 @@ Format = Literal["csv", "json"]
 Record = dict[str, Any]
 
 SUBMISSIONS_AT_ONCE = 20
+CASES_AT_ONCE = 5000
 SUBMISSION_COLUMNS = (
     *("submission", "phase", "team", "method", "description", "is_baseline", "by_organizer"),
     *("is_final", "unranked_reason", "disqualified_reason", "created_at", "sha256"),
@@ -31,16 +32,22 @@ SCORE_COLUMNS = ("version", "version_status", "scoring_version", "status", "kind
 def export_results(db: Session, access: Access, form: Format, cases: bool) -> Response:
     challenge = access.challenge
     audit.record(db, challenge, access.user, "results.exported", format=form)
-    records = _records(challenge.id, cases)
+    records = _records(challenge.id, cases, _batch_size(challenge))
     if form == "json":
         chunks, media_type = _json(records), "application/json"
     else:
-        chunks, media_type = _csv(records, *_columns(db, challenge.id)), "text/csv"
+        chunks, media_type = _csv(records, *_columns(db, challenge)), "text/csv"
     db.commit()
     return attachment(chunks, f"{challenge.slug}-results.{form}", media_type)
 
 
-def _records(challenge_id: int, cases: bool) -> Iterator[Record]:
+def _batch_size(challenge: Challenge) -> int:
+    """A submission brings every case of every version of its phase."""
+    counts = [sum(version.case_count for version in phase.versions) for phase in challenge.phases]
+    return min(SUBMISSIONS_AT_ONCE, 1 + CASES_AT_ONCE // max([1, *counts]))
+
+
+def _records(challenge_id: int, cases: bool, batch_size: int) -> Iterator[Record]:
     """A few submissions at a time, so that neither memory nor a connection is held for long."""
     scores = selectinload(Submission.scores).undefer(Score.problems)
     batch = (
@@ -48,7 +55,7 @@ def _records(challenge_id: int, cases: bool) -> Iterator[Record]:
         .where(Submission.phase.has(challenge_id=challenge_id))
         .options(joinedload(Submission.team), scores.undefer(Score.cases) if cases else scores)
         .order_by(Submission.id)
-        .limit(SUBMISSIONS_AT_ONCE)
+        .limit(batch_size)
     )
     last = 0
     while True:
@@ -107,16 +114,15 @@ def _json(records: Iterator[Record]) -> Iterator[bytes]:
     yield b"\n]}\n"
 
 
-def _columns(db: Session, challenge_id: int) -> tuple[list[str], list[tuple[str, str]]]:
+def _columns(db: Session, challenge: Challenge) -> tuple[list[str], list[tuple[str, str]]]:
     """Every question that was answered, and every metric and region that was scored."""
-    phases = db.scalars(select(Phase).filter_by(challenge_id=challenge_id).order_by(Phase.id)).all()
-    answers = select(Submission.answers).where(Submission.phase.has(challenge_id=challenge_id))
+    answers = select(Submission.answers).where(Submission.phase.has(challenge_id=challenge.id))
     questions = [
         question for given in db.scalars(answers.order_by(Submission.id)) for question in given
     ]
     values = [
         (metric, region)
-        for phase in phases
+        for phase in challenge.phases
         for version in phase.versions
         if version.status in ("rescoring", "live", "retired")
         for metric in version.protocol.metrics
