@@ -13,9 +13,9 @@ from app.leaderboards.findings import Findings
 from app.leaderboards.head_to_head import HeadToHead, head_to_head
 from app.leaderboards.listing import SeenBoard
 from app.leaderboards.phase_report import phase_report
-from app.leaderboards.scans import LoadedScans, remove_scans
 from app.leaderboards.uploads import receive_case_table, receive_scans
 from app.outgoing import attachment
+from app.viewer.scans import LoadedScans, remove_scans
 from segboard.stats.case_table import CaseTable
 
 router = APIRouter(prefix="/challenges/{slug}/phases/{phase}", tags=["leaderboards"])

@@ -5,12 +5,12 @@ from fastapi.responses import StreamingResponse
 
 from app.database import Db
 from app.errors import NotFound
-from app.leaderboards.error_maps import request_error_map
-from app.leaderboards.scans import scans_of
-from app.leaderboards.viewer import viewed_case
 from app.outgoing import attachment
 from app.storage import storage
 from app.submissions.access import SeenSubmission, SubmissionAccess
+from app.viewer.access import viewed_case
+from app.viewer.error_maps import request_error_map
+from app.viewer.scans import scans_of
 
 router = APIRouter(prefix="/submissions/{submission_id}/viewer", tags=["leaderboards"])
 NOT_READY = {"description": "A worker is preparing it. Ask again."}

@@ -8,10 +8,10 @@ from app.challenges.access import Access
 from app.challenges.models import Challenge, Phase, Version, lock_phase
 from app.challenges.versions import base_version
 from app.errors import Conflict
-from app.leaderboards.models import Scan
 from app.storage import storage
 from app.submissions.models import Submission
 from app.teams.models import Team
+from app.viewer.models import Scan
 
 
 def delete_phase(db: Session, access: Access, phase: Phase) -> None:

@@ -73,7 +73,7 @@ def _named(paths: tuple[Path, ...]) -> dict[str, Path]:
 
 
 def _print_ranking(compared: "Compared") -> None:
-    from app.leaderboards.drawing import figure
+    from app.drawing import figure
 
     layout, analysis = compared.layout, compared.findings.analysis
     print_table(

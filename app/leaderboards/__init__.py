@@ -1,0 +1,1 @@
+"""Rankings, their analysis and their reports."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from app.leaderboards.drawing import figure
+from app.drawing import figure
 from app.leaderboards.rows import Layout, Row
 from segboard.tables import write_csv
 

@@ -6,13 +6,13 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from app.leaderboards.drawing import Axis, figure, p_value
+from app.drawing import Axis, p_value
 from app.leaderboards.findings import DRAWN_ENTRIES
 from app.templating import environment, render
 from segboard.stats.analysis import SAMPLES
 from segboard.stats.ranking import SCHEMES
 
-environment.filters.update(figure=figure, p_value=p_value, extract=lambda key, table: table[key])
+environment.filters.update(p_value=p_value, extract=lambda key, table: table[key])
 environment.globals.update(Axis=Axis, SCHEMES=SCHEMES, SAMPLES=SAMPLES, DRAWN_ENTRIES=DRAWN_ENTRIES)
 
 

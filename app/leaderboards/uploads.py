@@ -8,8 +8,8 @@ from app.challenges.access import Access
 from app.challenges.models import Phase
 from app.incoming import receive_body
 from app.leaderboards.case_tables import set_case_table
-from app.leaderboards.scans import LoadedScans, add_scans
 from app.storage import storage
+from app.viewer.scans import LoadedScans, add_scans
 from segboard.stats.case_table import CaseTable
 
 MOST_TABLE_BYTES = 16 * 2**20

@@ -7,11 +7,12 @@ from app.challenges.access import Managed, SeenPhase
 from app.challenges.models import Phase
 from app.database import Db
 from app.leaderboards.case_tables import case_table_of, remove_case_table
-from app.leaderboards.models import Scan, StoredCaseTable
+from app.leaderboards.models import StoredCaseTable
 from app.leaderboards.rendering import page
-from app.leaderboards.scans import remove_scans
 from app.leaderboards.uploads import receive_case_table, receive_scans
 from app.templating import redirect
+from app.viewer.models import Scan
+from app.viewer.scans import remove_scans
 
 router = APIRouter(prefix="/challenges/{slug}/phases/{phase}/analysis/data")
 

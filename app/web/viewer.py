@@ -2,10 +2,10 @@ from fastapi import APIRouter, Request
 from fastapi.responses import HTMLResponse
 
 from app.database import Db
-from app.leaderboards.rendering import page
-from app.leaderboards.scans import scans_of
-from app.leaderboards.viewer import viewed_case
 from app.submissions.access import SeenSubmission, SubmissionAccess
+from app.templating import render
+from app.viewer.access import viewed_case
+from app.viewer.scans import scans_of
 
 router = APIRouter()
 
@@ -22,9 +22,9 @@ def viewer_page(
 ) -> HTMLResponse:
     viewed = viewed_case(db, access, submission, case, region)
     scans = {name: name for name in scans_of(db, submission.phase, case)}
-    return page(
+    return render(
         request,
-        "viewer.html",
+        "submissions/viewer.html",
         access=access,
         submission=submission,
         case=case,

@@ -44,7 +44,7 @@ def test_errors_equal_plain_numpy_and_start_at_the_worst_slice(site, crop):
 
 
 def test_a_view_that_passes_a_limit_says_so_and_old_views_are_dropped(site, monkeypatch):
-    monkeypatch.setattr("app.leaderboards.error_maps.MOST_KEPT", 1)
+    monkeypatch.setattr("app.viewer.error_maps.MOST_KEPT", 1)
     organizer = site.person("organizer")
     sent = site.submit(site.person("team-a"), site.phase(owner=organizer))["id"]
 

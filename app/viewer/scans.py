@@ -14,9 +14,9 @@ from app.challenges.access import Access
 from app.challenges.models import Phase, lock_phase
 from app.challenges.versions import live_version
 from app.incoming import ReceivedFile, new_key
-from app.leaderboards.models import Scan
-from app.leaderboards.nifti import gzipped_nifti
 from app.storage import storage
+from app.viewer.models import Scan
+from app.viewer.nifti import gzipped_nifti
 from segboard.grid import shape_text
 from segboard.io import names
 from segboard.io.archives import VolumeFile, open_contents

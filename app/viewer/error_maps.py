@@ -14,10 +14,10 @@ from sqlalchemy.orm import Session
 
 from app.errors import Conflict
 from app.jobs.background import background, enqueue, is_pending
-from app.leaderboards.models import ErrorMap
-from app.leaderboards.nifti import gzipped_nifti
 from app.storage import storage
 from app.submissions.models import Score
+from app.viewer.models import ErrorMap
+from app.viewer.nifti import gzipped_nifti
 from segboard.declarations import Declarations
 from segboard.grid import Box, triple
 from segboard.predictions import Predictions

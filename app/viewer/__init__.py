@@ -1,0 +1,1 @@
+"""One case of a submission, drawn over its scan."""

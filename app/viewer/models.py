@@ -1,0 +1,38 @@
+from typing import Any
+
+from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy.orm import Mapped, mapped_column
+
+from app.db import Base
+
+
+class ErrorMap(Base):
+    """One region of one case, as the viewer draws it. Only the latest few are kept."""
+
+    __tablename__ = "error_maps"
+    __table_args__ = (UniqueConstraint("score_id", "case_id", "region"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    score_id: Mapped[int] = mapped_column(ForeignKey("scores.id", ondelete="CASCADE"))
+    case_id: Mapped[str]
+    region: Mapped[str]
+    nifti: Mapped[bytes] = mapped_column(default=b"")
+    # Of agreeing voxels, false positives and misses.
+    counts: Mapped[list[Any]] = mapped_column(default=list)
+    # In mm: a wrong voxel in the axial slice that has most of them.
+    worst_point: Mapped[list[Any]] = mapped_column(default=list)
+    # Why the worker gave up.
+    failure: Mapped[str | None]
+
+
+class Scan(Base):
+    """The image that the viewer shows under a case's masks."""
+
+    __tablename__ = "scans"
+
+    phase_id: Mapped[int] = mapped_column(
+        ForeignKey("phases.id", ondelete="CASCADE"), primary_key=True
+    )
+    case_id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(primary_key=True)
+    key: Mapped[str]
