@@ -31,8 +31,10 @@ def add(name: str, organizer: bool, operator: bool, email: str | None, as_json: 
     if as_json:
         print_json({"name": added.name, "token": token, "password_link": link})
     else:
-        click.echo(f"Added {added.name}.\nAPI token: {token}\nTo choose a password, open {link}")
-        _explain(link)
+        click.echo(
+            f"Added {added.name}.\nAPI token: {token}\nTo choose a password, open ", nl=False
+        )
+        _print_link(link)
 
 
 @user.command()
@@ -55,8 +57,7 @@ def link(name: str, verify: bool, as_json: bool) -> None:
     if as_json:
         print_json({"link": url, "email": found.unverified_email if verify else found.email})
     else:
-        click.echo(url)
-        _explain(url, f" Send it to {found.unverified_email}." if verify else "")
+        _print_link(url, f" Send it to {found.unverified_email}." if verify else "")
 
 
 @user.command(name="set")
@@ -75,14 +76,16 @@ def set_rights(name: str, organizer: bool | None, operator: bool | None) -> None
         if operator is not None:
             found.is_operator = operator
         db.commit()
-    click.echo(
-        f"{found.name}: organizer {found.may_create_challenges}, operator {found.is_operator}"
-    )
+    rights = {"an organizer": found.may_create_challenges, "an operator": found.is_operator}
+    held = " and ".join(right for right, is_held in rights.items() if is_held)
+    click.echo(f"{found.name} is {held or 'neither an organizer nor an operator'}.")
 
 
-def _explain(url: str, more: str = "") -> None:
+def _print_link(url: str, more: str = "") -> None:
     from app.accounts.links import LIFETIME_HOURS
 
+    has_address = not url.startswith("/")
+    click.echo(url if has_address else f"http://127.0.0.1:8000{url}")
     click.echo(f"The link works once, within {LIFETIME_HOURS} hours.{more}", err=True)
-    if url.startswith("/"):
-        click.echo("Put the server's address before it, or set SEGBOARD_PUBLIC_URL.", err=True)
+    if not has_address:
+        click.echo("If the server has another address, set SEGBOARD_PUBLIC_URL.", err=True)

@@ -38,14 +38,14 @@ def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
     """Queue a score, behind all live submissions if `background`. The caller commits."""
     db.flush()
     cancel_score(db, score.id)
-    cases, priority = range(_case_count(score.version)), RESCORING if background else LIVE
+    cases, priority = range(score.version.case_count), RESCORING if background else LIVE
     enqueue_cases(db, score, cases, priority, score.submission.size <= SHARED_UNOPENED_BYTES)
     log.info("Score queued", extra={"submission": score.submission_id})
 
 
 def enqueue_rescoring(db: Session, version: Version) -> None:
     """Queue all of a new version's scores at once. The caller commits."""
-    cases = range(_case_count(version))
+    cases = range(version.case_count)
     waiting = db.scalars(select(Score.id).filter_by(version_id=version.id, status="queued"))
     _insert(db, [_job(score_id, cases, RESCORING, turn=score_id) for score_id in waiting])
 
@@ -129,7 +129,7 @@ def progress_of(db: Session, score_id: int) -> Progress | None:
     jobs = db.scalars(select(Job).where(Job.score_id == score_id, Job.status != "failed")).all()
     if not jobs:
         return None
-    total = _case_count(db.get_one(Score, score_id).version)
+    total = db.get_one(Score, score_id).version.case_count
     done = total - sum(job.case_count for job in jobs)
     if done or any(job.status == "running" for job in jobs):
         return Progress(None, done, total)
@@ -140,7 +140,3 @@ def progress_of(db: Session, score_id: int) -> Progress | None:
         tuple_(Job.priority, Job.turn, Job.id) < first,
     )
     return Progress(db.execute(ahead).scalar_one() + 1, done, total)
-
-
-def _case_count(version: Version) -> int:
-    return version.public_count + version.private_count

@@ -1,7 +1,9 @@
 """Running the web application under uvicorn."""
 
+import errno
 import gc
 import os
+import socket
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from math import ceil
@@ -17,6 +19,7 @@ from app.operations.health import require_own_storage
 from app.operations.logs import configure_logs
 from app.operations.orphans import die_with_parent
 from app.storage import scratch_folder
+from app.storage.scratch import sweep_scratch
 from segboard.problems import Refused
 
 # A request keeps its connection between the threads it visits. With few threads, requests that
@@ -47,12 +50,25 @@ def served_app() -> FastAPI:
     return app
 
 
+def _require_free(host: str, port: int) -> None:
+    """uvicorn would find out only after it has started the worker. It words any other failure."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            message = f"Port {port} is in use. Choose another with --port."
+            raise Refused.because("port_in_use", message) from None
+
+
 def run_server(host: str, port: int, processes: int = 1) -> None:
     """Serve until a signal says to stop."""
     if job_settings().is_embedded and processes > 1:
         message = "Several web processes need Redis, to share rate limits and workers."
         raise Refused.because("bad_setting", message, "SEGBOARD_BROKER_URL")
+    _require_free(host, port)
     require_own_storage()
+    sweep_scratch()  # a machine that only serves has no worker to do it
     configure_logs()
     with ExitStack() as stack:
         if processes > 1:

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+import socket
 import subprocess
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from app.db import load_models
 from app.settings import forget_cached
 from tests.processes import Installation
 from tests.production.contest import Contest
-from tests.services import INSTALLED_BY_CI, find_program, free_ports
+from tests.services import HOST, INSTALLED_BY_CI, find_program, free_ports
 
 ROOT = Path(__file__).parents[2]
 
@@ -127,3 +128,11 @@ def test_a_worker_with_a_wrong_setting_says_so_and_stops(tmp_path, name, value, 
     assert result.exit_code == 1
     assert words in result.output
     assert "hidden" not in result.output
+
+
+def test_a_port_in_use_is_named_before_anything_starts(tmp_path):
+    with Installation(tmp_path) as site, socket.create_server((HOST, site.port)):
+        result = CliRunner().invoke(main, ["serve", "--port", str(site.port)])
+    assert result.exit_code == 1
+    assert "Worker" not in result.output
+    assert f"Port {site.port} is in use" in result.output
