@@ -10,6 +10,7 @@ from app.storage import StorageFull, StorageUnavailable
 from worker.allowance import allow
 from worker.archives import NoScratchSpace
 from worker.leases import Claim, Setback, finish
+from worker.scoring import OlderRelease
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,8 @@ def attempt(claim: Claim) -> Setback | None:
         # Counted, because this upload may never fit.
         reason, detail = "The server has no room to unpack it.", "A worker's disk is too full."
         return Setback("crash", reason, detail, wait_seconds=300)
+    except OlderRelease:
+        return Setback("pause", "A worker of an older release cannot score it.", wait_seconds=10)
     except StorageFull:
         return Setback("pause", "The storage is full.", wait_seconds=300)
     except (StorageUnavailable, *DATABASE_OUTAGES):

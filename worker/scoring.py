@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
+import segboard
 from app.challenges.models import Phase, Version
 from app.jobs.background import background
 from app.jobs.models import Batch, Job
@@ -27,6 +28,10 @@ from worker.references import references
 
 SLICE_SECONDS = 1.0
 MANIFESTS_KEPT = 16
+
+
+class OlderRelease(Exception):
+    """This worker was left running through an upgrade that changes scores."""
 
 
 @dataclass
@@ -62,6 +67,8 @@ def _reject(db: Session, problem: Problem, score_id: int, **_: int) -> None:
 def score_cases(db: Session, score_id: int, start: int, stop: int, priority: int) -> None:
     """Score the cases at these places in the version's list."""
     score = db.get_one(Score, score_id)
+    if int(score.version.scoring_version) > segboard.SCORING_VERSION:
+        raise OlderRelease
     manifest = _manifest_of(score.version)
     done = _score_slice(score, manifest, list(manifest.grids)[start:stop])
     allow(score_cases.seconds)

@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 from sqlalchemy import select, update
 
+import segboard
 from app.accounts.users import create_user, find_user
 from app.database import session
 from app.db import now
@@ -329,3 +330,17 @@ def test_a_reference_set_that_does_not_fit_is_not_prepared_again_and_again(site,
     setback = attempt(claim("background"))
     assert (setback.kind, setback.reason) == ("pause", "The storage is full.")
     assert setback.wait_seconds >= 60
+
+
+def test_a_worker_left_over_from_an_older_release_leaves_the_score_to_a_newer_one(
+    site, contest, team, monkeypatch
+):
+    number = site.submit(team, contest.archive(1))
+    job = claim()
+    with monkeypatch.context() as patch:
+        patch.setattr(segboard, "SCORING_VERSION", segboard.SCORING_VERSION - 1)
+        setback = attempt(job)
+    assert site.query("SELECT status FROM scores") == [("scoring",)]
+    in_transaction(settle, job, replace(setback, wait_seconds=0))
+    run_queued_jobs()
+    assert stored_summary(number) == contest.offline(contest.archive(1))
