@@ -4,6 +4,7 @@ import gzip
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,10 +14,15 @@ from isal import igzip
 from scipy import ndimage
 
 from segboard.io.matching import Matcher, reference_ids
+from segboard.io.names import stem
 
 CACHE = Path(
     os.environ.get("SEGBOARD_BENCHMARK_CACHE", tempfile.gettempdir()), "segboard-benchmarks"
 )
+SIDES = ("reference", "predictions")
+
+Pair = tuple[Path, Path]
+Change = Callable[[nib.Nifti1Image], nib.Nifti1Image]
 
 
 class Source(NamedTuple):
@@ -45,7 +51,7 @@ def data() -> Path:
     return Path(os.environ["SEGBOARD_REFERENCE_DATA"])
 
 
-def real_pairs(name: str) -> list[tuple[Path, Path]]:
+def real_pairs(name: str) -> list[Pair]:
     """Each (reference, prediction) of a source, as the files are."""
     source = SOURCES[name]
     files = sorted(map(str, (data() / source.reference).rglob("*.nii.gz")))
@@ -69,29 +75,85 @@ def built(name: str, build: Callable[[Path], object]) -> Path:
     return folder
 
 
-def large_set(name: str, count: int | None = None, *, quick: bool = False) -> tuple[Path, Path]:
+def large_set(name: str, count: int | None = None, *, quick: bool = False) -> Pair:
+    return moved_set(
+        name, partial(real_pairs, name), count or SOURCES[name].usual_size, quick=quick
+    )
+
+
+def moved_set(name: str, pairs: Callable[[], list[Pair]], count: int, *, quick: bool) -> Pair:
     """Folders of references and of predictions, with files named alike, of which no two are equal.
 
-    Each case is a real pair, moved by a few voxels, in its files' own types and compression levels.
-    With `quick`, ISA-L compresses them instead, which makes thousands of files in a minute.
+    Each case is one of the pairs, moved by a few voxels, in its files' own types and compression
+    levels. With `quick`, ISA-L compresses them instead, which makes thousands of files in a minute.
     """
-    count = count or SOURCES[name].usual_size
-    pairs = real_pairs(name)
     form = "patient{1:04}_frame{2:02}" if name == "ACDC" else "case_{0:05}"
     cases = [form.format(number, number // 2, number % 2 + 1) for number in range(count)]
 
     def build(folder: Path) -> None:
-        for first, pair in enumerate(pairs):
-            numbers = range(first, count, len(pairs))
+        sources = pairs()
+        for first, pair in enumerate(sources):
+            numbers = range(first, count, len(sources))
             # BraTS's pairs share their references, so each needs a move of its own.
-            steps = numbers if name == "BraTS" else range(len(numbers))
-            for side, path in zip(("reference", "predictions"), pair, strict=True):
+            steps = numbers if name.startswith("BraTS") else range(len(numbers))
+            for side, path in zip(SIDES, pair, strict=True):
                 (folder / side).mkdir(exist_ok=True)
                 for number, content in zip(numbers, _moved(path, steps, quick), strict=True):
                     (folder / side / f"{cases[number]}.nii.gz").write_bytes(content)
 
     folder = built(f"{name}-{count}{'-quick' * quick}", build)
-    return folder / "reference", folder / "predictions"
+    return folder / SIDES[0], folder / SIDES[1]
+
+
+def tenfold(name: str) -> Pair:
+    return large_set(name, 10 * SOURCES[name].usual_size, quick=True)
+
+
+def changed_tenfold(name: str, variant: str, reference: Change, prediction: Change) -> Pair:
+    """As `tenfold`, from the real pairs after a change to each side."""
+
+    def build(folder: Path) -> None:
+        for number, pair in enumerate(real_pairs(name)):
+            for side, change, path in zip(SIDES, (reference, prediction), pair, strict=True):
+                change(nib.load(path)).to_filename(folder / f"{side}-{number}.nii.gz")
+
+    def pairs() -> list[Pair]:
+        folder = built(f"{name}-{variant}", build)
+        return list(zip(*(sorted(folder.glob(f"{side}-*")) for side in SIDES), strict=True))
+
+    return moved_set(f"{name}-{variant}", pairs, 10 * SOURCES[name].usual_size, quick=True)
+
+
+def on_voxels(change: Callable[[np.ndarray], np.ndarray]) -> Change:
+    return lambda image: nib.Nifti1Image(change(np.asanyarray(image.dataobj)), image.affine)
+
+
+def remade(name: str, source: Path, write: Callable[[Path, nib.Nifti1Image], object]) -> Path:
+    """Each file of a folder in another form. `write` gets the new path, without an ending."""
+
+    def build(folder: Path) -> None:
+        for path in sorted(source.iterdir()):
+            write(folder / stem(path.name), nib.load(path))
+
+    return built(name, build)
+
+
+def first_cases(folder: Path, count: int) -> Path:
+    files = sorted(folder.iterdir())
+    cases = set(sorted({stem(path.name) for path in files})[:count])
+
+    def build(part: Path) -> None:
+        for path in files:
+            if stem(path.name) in cases:
+                (part / path.name).hardlink_to(path)
+
+    return built("-".join([*folder.relative_to(CACHE).parts, "first", str(count)]), build)
+
+
+def three_sizes(*folders: Path) -> dict[int, list[Path]]:
+    """Of folders with ten times the usual cases: their first case, their first tenth, and all."""
+    most = len(list(folders[0].iterdir()))
+    return {count: [first_cases(f, count) for f in folders] for count in (1, most // 10, most)}
 
 
 def _moved(source: Path, steps: range, quick: bool) -> Iterator[bytes]:
@@ -108,7 +170,7 @@ def _moved(source: Path, steps: range, quick: bool) -> Iterator[bytes]:
         yield igzip.compress(moved, 1) if quick else gzip.compress(moved, level)
 
 
-def brats_softmax() -> tuple[Path, Path]:
+def brats_softmax() -> Pair:
     """A BraTS mask, and the float32 softmax of its blurred one-hot logits plus Gaussian noise."""
     reference = real_pairs("BraTS")[0][0]
 

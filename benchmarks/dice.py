@@ -8,10 +8,11 @@ from benchmarks.datasets import SOURCES, brats_softmax, real_pairs
 from benchmarks.dice_peers import PEERS
 from benchmarks.harness import (
     SEGBOARD,
-    inflate,
+    inflating_seconds,
     ms,
     peak_megabytes,
     print_table,
+    seconds_of,
     side_by_side,
     times,
     use_one_core,
@@ -38,10 +39,10 @@ def dice_row(name: str) -> list[str]:
         answers[peer] = [PEERS[peer](*pair, labels) for pair in pairs]
 
     seconds = side_by_side(
-        {"inflate": lambda: inflate(path for pair in pairs for path in pair), "segboard": ours}
-        | {peer: partial(theirs, peer) for peer in PEERS},
+        {"segboard": ours} | {peer: partial(theirs, peer) for peer in PEERS},
         rounds=3 if name == "KiTS" else 5,
     )
+    seconds = {"inflate": inflating_seconds(path for pair in pairs for path in pair)} | seconds
     for peer in PEERS:
         for own, other in zip(answers["segboard"], answers[peer], strict=True):
             # Tools differ on a label that neither mask has.
@@ -56,15 +57,12 @@ def dice_row(name: str) -> list[str]:
 
 def softmax_row(crop: int | str) -> list[str]:
     reference, softmax = brats_softmax()
-    seconds = side_by_side(
-        {
-            "inflate": lambda: inflate([softmax]),
-            "segboard": lambda: segboard.score(reference, softmax, "iac-brats", crop=crop, jobs=1),
-        },
-        rounds=5,
+    limit = inflating_seconds([softmax])
+    ours = seconds_of(
+        partial(segboard.score, reference, softmax, "iac-brats", crop=crop, jobs=1), 5
     )
     size = f"{softmax.stat().st_size / 1e6:.0f} MB gzipped, crop {crop}"
-    return [size, *map(ms, seconds.values()), times(seconds["segboard"] / seconds["inflate"])]
+    return [size, ms(limit), ms(ours), times(ours / limit)]
 
 
 def memory_rows() -> list[list[str]]:

@@ -8,26 +8,27 @@ from pathlib import Path
 import click
 
 from benchmarks.datasets import SOURCES, large_set
-from benchmarks.harness import ms, print_table
-from benchmarks.servers import create_challenge, wait_until_scored, zip_of
+from benchmarks.harness import print_table, times
+from benchmarks.servers import create_challenge, wait_until_idle, wait_until_scored, zip_of
 from tests.processes import Installation
 
 CASES = 10
 QUOTA = 5
-STEPS = 5
 
 
 def rows(site: Installation, submissions: int) -> Iterator[list[object]]:
     reference, predictions = large_set("BraTS", CASES)
     create_challenge(site, "test", reference, SOURCES["BraTS"].surface_protocol)
     server, archive = site.serve(), zip_of(predictions)
-    step, start, watched = submissions // STEPS, time.perf_counter(), None
+    wait_until_idle(server)
+    start, watched, totals = time.perf_counter(), None, []
     for number in range(submissions):
         if number % QUOTA == 0:
             team = site.add_user(f"team-{number}")
         wait_until_scored(site, site.submit(team, archive))
         site.http.get("/challenges/test/phases/main/leaderboard").raise_for_status()
-        if (number + 1) % step == 0:
+        if number + 1 in (submissions // 10, submissions // 2, submissions):
+            totals.append(time.perf_counter() - start)
             # The same processes throughout: one that was replaced would hide its growth.
             watched = watched or [
                 server,
@@ -35,8 +36,7 @@ def rows(site: Installation, submissions: int) -> Iterator[list[object]]:
                 server.job_processes("background")[0],
             ]
             sizes = [f"{process.memory_info().rss / 1e6:.0f}" for process in watched]
-            yield [f"{number + 1:,}", *sizes, ms((time.perf_counter() - start) / step)]
-            start = time.perf_counter()
+            yield [f"{number + 1:,}", *sizes, f"{totals[-1]:.1f}", times(totals[-1] / totals[0])]
     assert site.query("SELECT DISTINCT status FROM submissions") == [("scored",)]
 
 
@@ -48,7 +48,8 @@ def main(submissions: int) -> None:
         "web, MB",
         "scoring, MB",
         "background, MB",
-        "ms each",
+        "seconds in all",
+        "growth",
     ]
     with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
         print_table(header, list(rows(site, submissions)))

@@ -1,49 +1,44 @@
-"""Ten times the cases, and two cores, through the command: python -m benchmarks.growth"""
+"""Memory at ten times the cases, and the gain from two cores: python -m benchmarks.growth"""
 
+import tempfile
 from functools import partial
+from pathlib import Path
 
-from benchmarks.datasets import SOURCES, large_set
-from benchmarks.harness import SEGBOARD, peak_megabytes, print_table, run, side_by_side, times
+from benchmarks.datasets import SOURCES, tenfold, three_sizes
+from benchmarks.harness import (
+    SEGBOARD,
+    megabytes,
+    peak_megabytes,
+    print_table,
+    run,
+    seconds_of,
+    times,
+)
+from benchmarks.interfaces import load_references
+from benchmarks.servers import upload_to_leaderboard, zip_of
+from tests.processes import Installation
 
 
 def growth_row(name: str) -> list[str]:
-    source = SOURCES[name]
-    usual, tenfold = (
-        [
-            SEGBOARD,
-            "score",
-            *large_set(name, count, quick=True),
-            "--protocol",
-            source.surface_protocol,
-        ]
-        for count in (source.usual_size, 10 * source.usual_size)
-    )
-    commands = {
-        "usual": [*usual, "--jobs=1"],
-        "tenfold": [*tenfold, "--jobs=1"],
-        "two": [*tenfold, "--jobs=2"],
-    }
-    seconds = side_by_side({key: partial(run, *command) for key, command in commands.items()}, 1)
-    return [
-        f"{name} {source.usual_size}, `{source.surface_protocol}`",
-        f"{seconds['usual']:.2f}",
-        f"{seconds['tenfold']:.2f}",
-        times(seconds["tenfold"] / seconds["usual"]),
-        " → ".join(f"{peak_megabytes(*commands[key]):.0f}" for key in ("usual", "tenfold")),
-        times(seconds["tenfold"] / seconds["two"]),
-    ]
+    protocol, in_command, in_server = SOURCES[name].surface_protocol, [], []
+    _, *sizes = three_sizes(*tenfold(name)).values()
+    with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
+        server = site.serve()
+        for reference, predictions in sizes:
+            command = SEGBOARD, "score", reference, predictions, "--protocol", protocol
+            in_command.append(peak_megabytes(*command, "--jobs=1"))
+            slug, _ = load_references(site, reference, protocol)
+            upload_to_leaderboard(site, slug, zip_of(predictions))
+            (scoring,) = server.job_processes()
+            in_server.append(megabytes(scoring.pid, "VmHWM"))
+    one, two = (seconds_of(partial(run, *command, f"--jobs={jobs}")) for jobs in (1, 2))
+    peaks = ("{:.0f} → {:.0f}".format(*peak) for peak in (in_command, in_server))
+    return [f"{name} {SOURCES[name].usual_size}, `{protocol}`", *peaks, times(one / two)]
 
 
 def main() -> None:
-    header = [
-        "set",
-        "seconds",
-        "ten times the cases",
-        "ratio",
-        "peak MB",
-        "gain from a second core",
-    ]
-    print_table(header, map(growth_row, SOURCES))
+    header = ["peak MB, usual → ten times", "command", "server's scoring process"]
+    print_table([*header, "command's gain from a second core"], map(growth_row, SOURCES))
 
 
 if __name__ == "__main__":

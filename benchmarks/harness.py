@@ -1,13 +1,17 @@
 """How every benchmark measures and reports."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from types import ModuleType
 
-from isal import igzip
+from isal import isal_zlib
+from zlib_ng import zlib_ng
 
 THREAD_SETTINGS = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
@@ -40,12 +44,25 @@ def side_by_side(
     return best
 
 
-def inflate(paths: Iterable[Path]) -> None:
-    """The limit for any tool: ISA-L alone, in chunks that stay in cache, keeping nothing."""
-    for path in paths:
-        with igzip.open(path) as stream:
-            while stream.read(512 * 1024):
+def inflating_seconds(paths: Iterable[Path], rounds: int = 3) -> float:
+    """The limit for any tool: each file by the faster inflater, in cache, keeping nothing."""
+    chunk = bytearray(512 * 1024)
+
+    def inflate(library: ModuleType, path: Path) -> None:
+        with path.open("rb") as file:
+            reader = library._GzipReader(file, 256 * 1024)
+            while reader.readinto(chunk):
                 pass
+
+    def best(path: Path) -> float:
+        both = {each.__name__: partial(inflate, each, path) for each in (isal_zlib, zlib_ng)}
+        return min(side_by_side(both, rounds).values())
+
+    return sum(map(best, paths))
+
+
+def seconds_of(work: Callable[[], object], rounds: int = 1) -> float:
+    return side_by_side({"": work}, rounds)[""]
 
 
 def run(*command: object) -> str:
@@ -64,6 +81,12 @@ def peak_megabytes(*command: object) -> float:
     return int(run(sys.executable, "-c", measure, *command)) * 1024 / 1e6
 
 
+def megabytes(pid: int, field: str) -> float:
+    """VmRSS is a process's resident size, and VmHWM the most that it has ever been."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) * 1024 / 1e6
+
+
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
     """In Markdown, for the performance page, and row by row as they are measured."""
     print(f"| {' | '.join(map(str, header))} |\n|---{'|--:' * (len(header) - 1)}|")
@@ -73,7 +96,11 @@ def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> N
 
 
 def ms(seconds: float) -> str:
-    return f"{seconds * 1000:,.{1 if seconds < 0.1 else 0}f}"
+    return f"{seconds * 1000:,.{2 if seconds < 0.001 else 1 if seconds < 0.1 else 0}f}"
+
+
+def by_size(seconds: Iterable[float]) -> str:
+    return " / ".join(map(ms, seconds))
 
 
 def times(ratio: float) -> str:

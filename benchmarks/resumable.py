@@ -7,7 +7,6 @@ the upload's size in temporary disk space.
 import json
 import math
 import os
-import re
 import tempfile
 import time
 import zipfile
@@ -18,7 +17,7 @@ import nibabel
 import numpy as np
 
 import segboard
-from benchmarks.harness import SEGBOARD, print_table, run
+from benchmarks.harness import SEGBOARD, megabytes, print_table, run
 from tests.flaky_link import flaky_link
 from tests.processes import Installation
 
@@ -39,15 +38,6 @@ def write_cases(reference: Path, archive: Path, count: int) -> None:
             one_hot = np.roll(mask, 2, axis=0)[..., None] == np.arange(CLASSES)
             soft = np.where(one_hot, np.float32(0.97), np.float32(0.01))
             members.writestr(f"case_{case}.nii", nibabel.Nifti1Image(soft, np.eye(4)).to_bytes())
-
-
-def megabytes(pid: int, field: str) -> float:
-    """VmRSS is a process's resident size, and VmHWM the most that it has ever been."""
-    return (
-        int(re.findall(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[0])
-        * 1024
-        / 1e6
-    )
 
 
 @click.command()

@@ -1,12 +1,15 @@
 """Real servers for benchmarks. `Installation` and `scaled_out` start them on loopback."""
 
 import contextlib
+import itertools
 import sys
 import time
 from pathlib import Path
 
 from tests.hostile import zipped
 from tests.processes import Installation, Program
+
+TEAMS = (f"team-{number}" for number in itertools.count())
 
 
 def create_challenge(site: Installation, slug: str, reference: Path, protocol: str) -> None:
@@ -16,8 +19,12 @@ def create_challenge(site: Installation, slug: str, reference: Path, protocol: s
         site.command("challenge", "create", slug, *options)
 
 
+def files_in(folder: Path) -> dict[str, bytes]:
+    return {path.name: path.read_bytes() for path in sorted(folder.iterdir())}
+
+
 def zip_of(folder: Path) -> bytes:
-    return zipped({path.name: path.read_bytes() for path in sorted(folder.iterdir())})
+    return zipped(files_in(folder))
 
 
 def wait_until_idle(*programs: Program) -> None:
@@ -40,12 +47,14 @@ def wait_until_scored(site: Installation, number: int, pause: float = 0.005) -> 
         time.sleep(pause)
 
 
-def upload_to_leaderboard(site: Installation, slug: str, team: str, archive: bytes) -> float:
+def upload_to_leaderboard(site: Installation, slug: str, archive: bytes, **declared: str) -> float:
     """The seconds from a new team's first byte until the leaderboard shows it."""
+    team, phase = next(TEAMS), f"/api/v1/challenges/{slug}/phases/main"
     user = site.add_user(team)
     start = time.perf_counter()
-    wait_until_scored(site, site.submit(user, archive, slug))
-    board = site.http.get(f"/api/v1/challenges/{slug}/phases/main/leaderboard").json()
+    receipt = site.http.post(f"{phase}/submissions", content=archive, headers=user, params=declared)
+    wait_until_scored(site, receipt.raise_for_status().json()["id"])
+    board = site.http.get(f"{phase}/leaderboard").json()
     seconds = time.perf_counter() - start
     assert team in [entry["team"] for entry in board["entries"]]
     return seconds

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import segboard
 from benchmarks.datasets import SOURCES, data, real_pairs
-from benchmarks.harness import inflate, ms, print_table, side_by_side, times, use_one_core
+from benchmarks.harness import inflating_seconds, ms, print_table, side_by_side, times, use_one_core
 from benchmarks.surface_peers import PEERS, Scores, score_with
 
 
@@ -31,13 +31,13 @@ def peer_rows(name: str, most_pairs: int | None) -> Iterator[list[str]]:
         peers = [peer for peer in PEERS if boxed or peer != "MedPy"]
         seconds = side_by_side(
             {
-                "inflating": lambda: inflate(path for pair in pairs for path in pair),
                 "segboard": partial(ours, protocol),
                 "with hd95": partial(ours, with_hd95),
             }
             | {peer: partial(theirs, peer, boxed) for peer in peers},
             rounds=1 if name == "KiTS" else 3,
         )
+        seconds["inflating"] = inflating_seconds(path for pair in pairs for path in pair)
         for peer in peers:
             check_agreement(peer, answers[peer], results)
         yield [
@@ -48,6 +48,7 @@ def peer_rows(name: str, most_pairs: int | None) -> Iterator[list[str]]:
                 for key in ("inflating", "segboard", "with hd95", *PEERS)
             ),
             times(min(seconds[peer] for peer in peers) / seconds["segboard"]),
+            times(seconds["segboard"] / seconds["inflating"]),
         ]
 
 
@@ -90,7 +91,16 @@ def main() -> None:
     arguments = parser.parse_args()
     use_one_core()
     print_table(
-        ["ms a case", "peers get", "inflating", "segboard", "with `hd95`", *PEERS, "speed-up"],
+        [
+            "ms a case",
+            "peers get",
+            "inflating",
+            "segboard",
+            "with `hd95`",
+            *PEERS,
+            "speed-up",
+            "÷ inflating",
+        ],
         (row for name in arguments.sources for row in peer_rows(name, arguments.pairs)),
     )
     print_table(["ms a case", "`brats2020`", "`brats2023`", "ratio"], [lesion_row()])

@@ -1,7 +1,6 @@
 """Usual test sets against a peer's script, on one core: python -m benchmarks.whole_sets"""
 
 import argparse
-import itertools
 import sys
 import tempfile
 from collections.abc import Iterator
@@ -13,9 +12,10 @@ from benchmarks import dice_peers, surface_peers
 from benchmarks.datasets import SOURCES, large_set
 from benchmarks.harness import (
     SEGBOARD,
-    inflate,
+    inflating_seconds,
     print_table,
     run,
+    seconds_of,
     side_by_side,
     times,
     use_one_core,
@@ -32,7 +32,6 @@ TARGETS = {
     ("BraTS", "surfaces"): (15, 25),
     ("KiTS", "surfaces"): (30, 40),
 }
-TEAMS = (f"team-{number}" for number in itertools.count())
 
 
 def peer_scripts(name: str, metrics: str, folders: tuple[Path, Path]) -> dict[str, list[object]]:
@@ -60,23 +59,15 @@ def rows(site: Installation, server: Program, name: str, metrics: str) -> Iterat
     uploads = []
     for _ in range(3):
         wait_until_idle(server)
-        uploads.append(upload_to_leaderboard(site, slug, next(TEAMS), archive))
+        uploads.append(upload_to_leaderboard(site, slug, archive))
     wait_until_idle(server)
     command = [SEGBOARD, "score", *folders, "--protocol", protocol, "--crop", "none"]
-    own = side_by_side(
-        {
-            "command": partial(run, *command),
-            "references": lambda: inflate(folders[0].iterdir()),
-            "predictions": lambda: inflate(folders[1].iterdir()),
-        }
-    )
+    own = seconds_of(partial(run, *command), 3)
+    references, predictions = (inflating_seconds(folder.iterdir()) for folder in folders)
     scripts = peer_scripts(name, metrics, folders)
     peers = side_by_side({peer: partial(run, *script) for peer, script in scripts.items()}, 1)
     peer = min(peers, key=peers.__getitem__)
-    doors = {
-        "command": (own["command"], own["references"] + own["predictions"]),
-        "server": (min(uploads), own["predictions"]),
-    }
+    doors = {"command": (own, references + predictions), "server": (min(uploads), predictions)}
     for (door, (seconds, limit)), target in zip(doors.items(), TARGETS[name, metrics], strict=True):
         yield [
             f"{name} {source.usual_size}, `{protocol}`, {door}",

@@ -50,7 +50,7 @@ LITTER = {
 
 archive("zip, stored", lambda n: zipped({f"{NAME}.nii.gz": gzip.compress(n)}))
 archive("zip, deflated", lambda n: zipped({f"{NAME}.nii": n}, zipfile.ZIP_DEFLATED))
-archive("zip, Deflate64", lambda n: writers.deflate64_zip(f"{NAME}.nii", n))
+archive("zip, Deflate64", lambda n: writers.deflate64_zip({f"{NAME}.nii": n}))
 archive("zip, backslashes", lambda n: zipped({"a\\": b"", f"a\\{NAME}\\seg.nii": n}))
 archive("zip, litter", lambda n: zipped({f"deep/er/run/{NAME}.nii": n} | LITTER))
 archive("zip, names that climb", lambda n: zipped({f"../../{NAME}.nii": n}))

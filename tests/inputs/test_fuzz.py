@@ -99,7 +99,7 @@ SEEDS = {
     "a.mha": itk("mha", True),
     "raw.mha": itk("mha", False),
     "a.zip": lambda b: zipped({"d/Brain_001.nii": b.nifti(), "x": b""}, zipfile.ZIP_DEFLATED),
-    "64.zip": lambda b: writers.deflate64_zip("Brain_001.nii", b.nifti()),
+    "64.zip": lambda b: writers.deflate64_zip({"Brain_001.nii": b.nifti()}),
     "a.tar": lambda b: writers.tarred({"é/Brain_001.nii": b.nifti(), "x": "y"}),
     "a.tgz": lambda b: gzip.compress(writers.tarred({"é/Brain_001.nii": b.nifti()}), mtime=0),
 }

@@ -77,7 +77,7 @@ FORMS = {
     ),
     "nested": (packed(lambda n: zipped({"in.zip": zipped({FILE: n})})), "nested_archive", "in.zip"),
     "encrypted": (
-        packed(lambda n: writers.one_member_zip(FILE, n, n, 0, flags=1)),
+        packed(lambda n: writers.raw_zip({FILE: n}, bytes, 0, flags=1)),
         "encrypted",
         "password",
     ),

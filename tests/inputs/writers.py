@@ -54,29 +54,25 @@ def tarred(files, mode="w", **options):
     return buffer.getvalue()
 
 
-def one_member_zip(name, content, packed, method, flags=0):
+def raw_zip(files, pack, method, flags=0):
     """A zip that `zipfile` would not write."""
-    fields = (
-        21,
-        flags,
-        method,
-        0,
-        33,
-        zlib.crc32(content),
-        len(packed),
-        len(content),
-        len(name),
-        0,
-    )
-    common = struct.pack("<HHHHHIIIHH", *fields)
-    local = b"PK\x03\x04" + common + name.encode() + packed
-    index = b"PK\x01\x02\x14\x00" + common + bytes(14) + name.encode()
-    return local + index + struct.pack("<4s4xHHIIH", b"PK\x05\x06", 1, 1, len(index), len(local), 0)
+    members, index = bytearray(), bytearray()
+    for name, content in files.items():
+        packed = pack(content)
+        sizes = len(packed), len(content), len(name), 0
+        common = struct.pack("<HHHHHIIIHH", 21, flags, method, 0, 33, zlib.crc32(content), *sizes)
+        index += b"PK\x01\x02\x14\x00" + common + struct.pack("<10xI", len(members)) + name.encode()
+        members += b"PK\x03\x04" + common + name.encode() + packed
+    end = struct.pack("<4s4xHHIIH", b"PK\x05\x06", *[len(files)] * 2, len(index), len(members), 0)
+    return bytes(members + index + end)
 
 
-def deflate64_zip(name, content):
-    deflater = inflate64.Deflater()
-    return one_member_zip(name, content, deflater.deflate(content) + deflater.flush(), 9)
+def deflate64_zip(files):
+    def pack(content):
+        deflater = inflate64.Deflater()
+        return deflater.deflate(content) + deflater.flush()
+
+    return raw_zip(files, pack, 9)
 
 
 def npy(array, **options):
