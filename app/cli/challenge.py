@@ -54,6 +54,7 @@ def create(slug: str, reference: Path, owner: str | None, title: str, **scoring:
         with progress_bar("Checking the masks") as progress:
             version = create_from_masks(db, user, new, phase, changes, reference, progress)
         _describe(version)
+    click.echo("Teams can submit there while `segboard serve` runs.")
 
 
 @challenge.command()
@@ -120,10 +121,12 @@ def add_organizer(slug: str, name: str) -> None:
 
 
 def _database() -> "Session":
-    from app.database import migrate, session
+    from app.database import migrated_session
+    from app.operations.health import require_own_storage
 
-    migrate()
-    return session()
+    db = migrated_session()
+    require_own_storage()
+    return db
 
 
 def _changes(**options: Any) -> "NewVersion":
@@ -143,10 +146,13 @@ def _changes(**options: Any) -> "NewVersion":
 
 
 def _describe(version: "Version") -> None:
+    from app.settings import settings
+
     for note in version.report["notes"]:
         click.echo(f"Note: {note}", err=True)
     private = f" and {version.private_count} private" if version.private_count else ""
     click.echo(
-        f"{version.phase.url}: version {version.number} is {version.status}, with "
-        f"{version.public_count} public{private} cases under {version.protocol.name}."
+        f"{settings().public_url}{version.phase.url}: version {version.number} is "
+        f"{version.status}, with {version.public_count} public{private} cases "
+        f"under {version.protocol.name}."
     )

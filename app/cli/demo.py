@@ -30,14 +30,13 @@ def demo(port: int | None) -> None:
             del os.environ[name]
         os.environ.update(SEGBOARD_DATA_DIR=str(Path(folder, "data")), SEGBOARD_LOG_LEVEL="warning")
 
-        from app.database import migrate, session
+        from app.database import migrated_session
         from app.demo.challenge import create_demo
         from app.operations.serving import run_server
         from segboard.warm_up import warm_up
 
         warm_up()  # here and once, or each of the worker's processes would compile the same
-        migrate()
-        with session() as db:
+        with migrated_session() as db:
             made = create_demo(db, Path(folder))
         port = port or _free_port()
         threading.Thread(target=_announce, args=(made, port), daemon=True).start()

@@ -111,3 +111,13 @@ def test_a_definition_and_its_masks_are_loaded_by_command(tmp_path):
         server.add_user("helper")
         run("challenge", "add-organizer", "test", "helper")
         assert len(server.query("SELECT * FROM organizers")) == 1
+
+
+def test_masks_are_not_loaded_into_a_storage_that_the_server_does_not_use(tmp_path):
+    options = "--protocol", "iac-acdc", "--reference", write_folder(tmp_path / "m", masks())
+    with Installation(tmp_path) as server:
+        server.command("challenge", "create", "one", *options)
+    with Installation(tmp_path, storage_url=(tmp_path / "elsewhere").as_uri()):
+        refused = run("challenge", "create", "two", *options)
+        assert (refused.exit_code, "SEGBOARD_STORAGE_URL" in refused.stderr) == (1, True)
+        assert not any(storage().files("references"))
