@@ -11,6 +11,7 @@ PHASE = "/challenges/{slug}/phases/{phase}"
 SUBMITTING_ROUTES = {
     ("GET", f"{PHASE}/manifest"),
     ("GET", f"{PHASE}/quota"),
+    ("GET", f"{PHASE}/leaderboard"),
     ("POST", f"{PHASE}/submissions"),
     ("OPTIONS", f"{PHASE}/uploads"),
     ("POST", f"{PHASE}/uploads"),

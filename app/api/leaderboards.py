@@ -2,6 +2,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 
+from app.accounts.callers import HasLimitedToken
 from app.challenges.access import Seen, SeenPhase
 from app.challenges.models import Part
 from app.database import Db
@@ -16,10 +17,15 @@ router = APIRouter(prefix="/challenges/{slug}", tags=["leaderboards"])
 
 @router.get("/phases/{phase}/leaderboard", response_model=Leaderboard)
 def get_leaderboard(
-    db: Db, access: Seen, phase: SeenPhase, choice: Chosen, listing: Annotated[Listing, Query()]
+    db: Db,
+    access: Seen,
+    phase: SeenPhase,
+    choice: Chosen,
+    listing: Annotated[Listing, Query()],
+    is_limited: HasLimitedToken,
 ) -> Response:
     """The ranking, 1,000 entries a page, as far as the phase's feedback policy shows it."""
-    board = board_for(db, access, phase, choice.part, choice.version)
+    board = board_for(db, access.through(is_limited), phase, choice.part, choice.version)
     return Response(leaderboard_json(board, listing), media_type="application/json")
 
 

@@ -1,6 +1,5 @@
 """Submitting, and all that follows."""
 
-from dataclasses import replace
 from typing import Annotated
 
 from fastapi import APIRouter, Header, Query, Request, Response
@@ -91,7 +90,7 @@ def get_submission(
     db: Db, access: SubmissionAccess, submission: SeenSubmission, is_limited: HasLimitedToken
 ) -> SubmissionView:
     """Its status, its problems, and the scores that the phase's feedback policy shows you."""
-    return view_of(db, replace(access, is_organizer=False) if is_limited else access, submission)
+    return view_of(db, access.through(is_limited), submission)
 
 
 @router.post(f"{SUBMISSION}/final", status_code=204)

@@ -1,8 +1,8 @@
 """Who may see and manage a challenge. Routes take these dependencies and check nothing more."""
 
 import functools
-from dataclasses import dataclass
-from typing import Annotated
+from dataclasses import dataclass, replace
+from typing import Annotated, Self
 
 from fastapi import Depends, Path
 from sqlalchemy import Select, and_, bindparam, or_, select
@@ -38,6 +38,10 @@ class Access:
         if self.challenge.is_draft:
             return self.is_organizer
         return self.is_member or not self.challenge.members_only
+
+    def through(self, limited_token: bool) -> Self:
+        """The standing of a request that may have come with `HasLimitedToken`."""
+        return replace(self, is_organizer=False) if limited_token else self
 
     def require_user(self) -> User:
         if self.user is None:

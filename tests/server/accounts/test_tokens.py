@@ -69,7 +69,11 @@ def test_an_organizers_limited_token_reads_only_what_a_team_may(site):
     organizer = site.person("organizer")
     phase = site.phase(owner=organizer, feedback="none")
     whole = site.submit(organizer, phase, baseline=True, method="U-Net")
-    limited = site.api.get(whole["url"], headers=limited_token(organizer, "hearts")).json()
+    token, board = limited_token(organizer, "hearts"), f"{phase.url}/leaderboard"
+    limited = site.api.get(whole["url"], headers=token).json()
     assert limited["status"] == "scored"
     for secret in ("summary", "cases", "empty_baseline"):
         assert (bool(whole[secret]), bool(limited[secret])) == (True, False)
+    assert len(organizer.api.get(board).json()["entries"]) == 1
+    assert site.api.get(board, headers=token).json() == site.api.get(board).json()
+    assert site.api.get(board).json()["hidden"]
