@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from sqlalchemy import and_, or_, select
 from sqlalchemy.orm import Session
@@ -17,11 +18,16 @@ from app.leaderboards.standings import is_ranked_by_worker, standings_of
 from app.leaderboards.values import case_scores
 from segboard.stats.ranking import Rules
 
+S = TypeVar("S", bound=StoredForBoard)
+
 # Raise it with any change to `Findings`, and clear the table in a migration.
 FORMAT = 1
 # All pairs are tested, but a field of 1,000 has half a million: keep those of the leaders.
 STORED_ENTRIES = 100
 SHOWN_VERSIONS = ("live", "retired")
+# For so many entries a second's rest follows an analysis, or a busy phase would keep a core on
+# analyses that are stale before anyone reads them.
+ENTRIES_A_SECOND = 25
 INTERVALS = {"score_ci", "rank_ci", "level_with_leader"}
 
 
@@ -63,12 +69,14 @@ def _give_up_analysis(db: Session, _reason: str, version_id: int) -> None:
 
 @background(on_failure=_give_up_analysis)
 def analyse_version(db: Session, version_id: int) -> None:
-    _update(db, version_id, _analysis, compute=True)
+    updated = _update(db, version_id, _analysis, compute=True)
+    analysed = sum(len(made.intervals or ()) for made in updated if made not in db)
+    if rest := analysed // ENTRIES_A_SECOND:
+        # While this call waits, no other is queued.
+        enqueue(db, analyse_version, delay=rest, version_id=version_id)
 
 
-def _update(
-    db: Session, version_id: int, make: Callable[..., StoredForBoard], compute: bool
-) -> None:
+def _update(db: Session, version_id: int, make: Callable[..., S], compute: bool) -> list[S]:
     """Without `compute`, note that there is no result, or it would be tried again without end."""
     version = db.get_one(Version, version_id)
     # Read before the entries, so that a change meanwhile leaves the result marked as stale.
@@ -77,6 +85,7 @@ def _update(
     for stored in updated:
         stored.revision = revision
         db.merge(stored)
+    return updated
 
 
 def _ranked_entries(db: Session, version: Version, part: Part) -> list[Entry]:

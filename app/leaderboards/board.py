@@ -199,9 +199,10 @@ def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Boa
 def _row(entry: Entry, rules: Rules, standing: dict[str, Any], feedback: Feedback) -> Row:
     if rules.scheme == "mean" and entry.summary:
         standing = standing | {"score": entry.summary[rules.first_metric][MEAN]}
-    if feedback not in entry.rows:
-        entry.rows[feedback] = Row(**vars(entry) | {"summary": feedback.round(entry.summary)})
-    return entry.rows[feedback].model_copy(update=feedback.round(standing))
+    if feedback.decimals not in entry.rows:
+        rounded = {"summary": feedback.round(entry.summary)}
+        entry.rows[feedback.decimals] = Row(**vars(entry) | rounded)
+    return entry.rows[feedback.decimals].model_copy(update=feedback.round(standing))
 
 
 def _in_order(rows: list[Row], rules: Rules) -> list[Row]:

@@ -16,7 +16,6 @@ from app.leaderboards.attempts import Attempt, Mark, load_attempts, load_marks, 
 from app.leaderboards.memo import Memo
 from app.leaderboards.rows import Row
 from app.settings import cached
-from app.submissions.feedback import Feedback
 from app.submissions.models import Score
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN
@@ -36,8 +35,8 @@ class Entry:
     baseline: bool
     unranked: str | None
     """Why it takes no part in the ranking."""
-    rows: dict[Feedback, Row] = field(default_factory=dict)
-    """As each audience's board has shown it, before its rank."""
+    rows: dict[int | None, Row] = field(default_factory=dict)
+    """As boards have shown it before its rank, by the decimals of their feedback."""
 
     @property
     def name(self) -> str:

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 from sqlalchemy import func, select
 
+from app.db import now
 from app.jobs.models import Job
 from app.leaderboards import analyses
 from app.leaderboards.analyses import queue_stale_analyses
@@ -97,6 +98,21 @@ def test_a_change_that_leaves_the_entries_alone_computes_nothing(site, monkeypat
     assert board(site, phase)["analysis"] == "ready"
     analyse(site)
     assert board(site, phase)["analysis"] == "ready"
+
+
+def test_a_rest_follows_the_analysis_of_a_large_field(site, monkeypatch):
+    phase = site.phase()
+    monkeypatch.setattr(analyses, "ENTRIES_A_SECOND", 1 / 3600)
+    enter(site, phase, a=[eroded(1)])
+    assert board(site, phase)["analysis"] == "ready"
+    enter(site, phase, b=[eroded(2)])
+    assert board(site, phase)["analysis"] == "pending"
+    # The second rest ends with nothing to analyse, and no third follows.
+    for _ in range(2):
+        site.db.scalars(select(Job)).one().run_after = now()
+        site.work()
+        assert board(site, phase)["analysis"] == "ready"
+    assert site.db.scalars(select(Job)).all() == []
 
 
 def test_an_analysis_that_failed_says_so_until_it_is_tried_again(site):
