@@ -1,19 +1,249 @@
-"""The manual's links lead somewhere, and its offline examples run as they are written."""
+"""The manual's examples run as they are written, and its links and options exist."""
 
+import json
+import os
 import re
-import shlex
 import shutil
+import signal
+import subprocess
+import sys
+import tomllib
+from contextlib import suppress
 from pathlib import Path
 
+import click
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 from app.cli import main
 from tests import plain
+from tests.processes import Installation, compile_kernels
+from tests.server.site import CASES, masks, write_folder
+from tests.services import INSTALLED_BY_CI, S3, find_program, wait_until
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = {page.stem.lower(): page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
+
+# A line of each example that no test runs: they install the project, need Docker or take an hour.
+NOT_RUN = ["make demo", "docker compose up", "python -m benchmarks"]
+NOT_PROGRAMS = {"csv", "json", "mermaid", "nginx", "text"}
+
+# A server goes to the background, on loopback, and the example goes on once it is ready. A package
+# is installed into the test's folder.
+SHELL_FUNCTIONS = """
+segboard() {
+    case $1 in
+    serve) command segboard "$@" --host 127.0.0.1 --port "${SITE##*:}" & wait_for database ;;
+    worker) command segboard "$@" & wait_for workers ;;
+    *) command segboard "$@" ;;
+    esac
+}
+wait_for() { until curl -s "$SITE/readyz" | grep "$1.:true"; do kill -0 $!; sleep 0.2; done; }
+pip() { uv pip "$@" --python python --target "$PYTHONPATH"; }
+"""
+
+
+def examples(page):
+    """(language, code) of each block that must run."""
+    return [
+        (language, code)
+        for language, code in re.findall(r"^ *```(.*)\n((?s:.*?))```", TEXTS[page], re.MULTILINE)
+        if language not in NOT_PROGRAMS and not any(line in code for line in NOT_RUN)
+    ]
+
+
+def execute(*command):
+    """What the command prints. The servers that it leaves in the background are ended."""
+    with Path("output").open("w+", encoding="utf-8") as output:
+        process = subprocess.Popen(command, stdout=output, stderr=output, start_new_session=True)
+        try:
+            process.wait()
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+        output.seek(0)
+        printed = output.read()
+    assert process.returncode == 0, f"{command[-1].removeprefix(SHELL_FUNCTIONS)}\n{printed}"
+    return printed
+
+
+def follow(page, stand_ins=None):
+    """Do what the page's examples say, in order, and return all that they print."""
+    programs = {"sh": ["bash", "-ec"], "python": ["python", "-c"]}
+    blocks, printed = examples(page), ""
+    for index, (language, code) in enumerate(blocks):
+        for written, ours in {"https://HOST": os.environ["SITE"], **(stand_ins or {})}.items():
+            code = code.replace(written, ours)
+        if named := re.match(r"# (\S+)\n", code):
+            file = Path(named[1])
+            assert any(file.parts[0] in later for kind, later in blocks[index:] if kind == "sh")
+            file.parent.mkdir(exist_ok=True)
+            file.write_text(code, encoding="utf-8")
+        else:
+            assert language in programs, f"Name this example's file in its first line:\n{code}"
+            printed += execute(*programs[language], SHELL_FUNCTIONS * (language == "sh") + code)
+    return printed
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """An empty installation, in a folder with the brains that the examples name."""
+    monkeypatch.chdir(tmp_path)
+    rng, affine = np.random.default_rng(0), np.diag([1.0, 1, 2, 1])
+    for case in ("brain_1", "brain_2"):
+        mask = np.pad(plain.boxes(rng, (30, 24, 6), [1, 2, 4], count=12), 3)
+        plain.save(tmp_path / f"references/{case}.nii.gz", mask, affine)
+        plain.save(tmp_path / f"predictions/{case}.nii.gz", np.roll(mask, 3, 2), affine)
+        for ending in ("t1", "t1ce", "t2", "flair"):
+            plain.save(tmp_path / f"scans/{case}_{ending}.nii.gz", rng.random(mask.shape), affine)
+    shutil.make_archive("predictions", "zip", "predictions")
+    compile_kernels()
+    variables = {
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "PYTHONPATH": str(tmp_path / "packages"),
+        "COLUMNS": "200",
+    }
+    with Installation(tmp_path, variables) as installation:
+        os.environ["SITE"] = installation.url
+        yield installation
+
+
+def use_token(site, name, **rights):
+    user = site.add_user(name, **rights)
+    os.environ["SEGBOARD_TOKEN"] = user["Authorization"].removeprefix("Bearer ")
+    return user
+
+
+@pytest.fixture
+def participant(site):
+    """The headers of a user with predictions for the running challenge `hearts`."""
+    shutil.rmtree("predictions")
+    shutil.make_archive("predictions", "zip", write_folder(Path("predictions"), masks(1)))
+    reference = write_folder(Path("masks"), masks())
+    site.command("challenge", "create", "hearts", "--protocol=acdc", "--reference", reference)
+    site.serve()
+    return use_token(site, "team-a")
+
+
+def test_the_readme_page(site):
+    printed = follow("readme")
+    assert "brats2020: the mean of 2 cases" in printed
+    assert '"database":true' in printed
+    assert site.query("SELECT slug FROM challenges") == [("brains",)]
+
+
+def test_the_participants_page(site, participant):
+    printed = follow("participants")
+    assert "The server would accept this upload." in printed
+    assert "'team': 'team-a'" in printed
+    outcomes = [site.outcome(participant, number) for number in (1, 2)]
+    assert {(each["status"], each["method"]) for each in outcomes} == {("scored", "U-Net")}
+
+
+def test_the_api_page(site, participant):
+    assert '"entries"' in follow("api")
+    outcome = site.outcome(participant, 1)
+    assert (outcome["status"], outcome["method"]) == ("scored", "U-Net")
+
+
+def test_the_organizers_page(site):
+    organizer = use_token(site, "organizer", may_create_challenges=True)
+    shutil.make_archive("masks", "zip", write_folder(Path("masks"), masks()))
+    Path("private.txt").write_text(f"{CASES[0]}\n")
+    site.serve()
+    assert "/hearts-2027/phases/validation: version 1 is live" in follow("organizers")
+    path = "/api/v1/challenges/hearts"
+    version = f"{path}/phases/main/versions/2"
+    wait_until(
+        lambda: site.http.get(version, headers=organizer).json()["status"] == "live", version
+    )
+    definition = tomllib.loads(site.http.get(f"{path}/definition", headers=organizer).text)
+    assert definition["phases"][0]["scoring"]["private_cases"] == CASES[:1]
+
+
+def test_the_accounts_page(site):
+    assert follow("accounts").count("/reset-password?code=") == 2
+    assert site.query("SELECT name, is_operator FROM users") == [("organizer-a", True)]
+
+
+@pytest.mark.usefixtures("site")
+def test_the_library_page():
+    printed = follow("library")
+    assert "['brain_1', 'brain_2']" in printed
+    assert 0.3 < float(printed.splitlines()[-1]) < 1
+
+
+@pytest.mark.usefixtures("site")
+def test_the_protocols_page():
+    find_program("uv")
+    write_folder(Path("livers"), {case: mask.clip(0, 2) for case, mask in masks().items()})
+    write_folder(
+        Path("predicted-livers"), {case: mask.clip(0, 1) for case, mask in masks().items()}
+    )
+    printed = follow("protocols")
+    assert re.search(r"^lesion +0\.0000 +0\.0000 +500\.0000 +0\.0000", printed, re.MULTILINE)
+    assert printed.split()[-1] == "6.0000"  # the centroids are three slices of 2 mm apart
+
+
+@pytest.mark.usefixtures("site")
+def test_the_rankings_page():
+    shutil.copytree("predictions", "team-a")
+    shutil.copytree("references", "team-b")
+    assert re.search(r"^1\W+team-b.*\n2\W+team-a", follow("rankings"), re.MULTILINE)
+    assert "team-b" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_the_deployment_page(postgres_url, redis_url, s3_url, site, tmp_path):
+    compose = find_program("docker-compose", str(INSTALLED_BY_CI))
+    stand_ins = {
+        "/var/lib/segboard": os.environ["SEGBOARD_DATA_DIR"],
+        "postgresql://segboard:PASSWORD@db.internal/segboard": postgres_url,
+        "redis://:PASSWORD@redis.internal:6379/0": redis_url,
+        "s3://bucket/segboard": s3_url,
+        "=...": f"={S3.KEY}",
+    }
+    assert all(written in TEXTS["deployment"] for written in stand_ins)
+    *_, scaled_out = re.findall(r'\{"database".*', follow("deployment", stand_ins))
+    assert all(json.loads(scaled_out).values())
+    with Installation(tmp_path, data_dir="restored") as restored:
+        assert restored.query("SELECT name FROM users") == [("operator",)]
+    shutil.copy(ROOT / "docker-compose.yml", ".")
+    assert "SEGBOARD_PUBLIC_URL: https://challenge.example.org" in execute(compose, "config")
+
+
+def test_no_other_example_goes_unrun():
+    untested = [
+        page for page in PAGES if examples(page) and f"test_the_{page}_page" not in globals()
+    ]
+    assert untested == []
+    blocks = "".join(re.findall(r"```.*?```", "".join(TEXTS.values()), re.DOTALL))
+    assert [blocks.count(line) for line in NOT_RUN] == [1] * len(NOT_RUN)
+
+
+def commands(group):
+    context = click.Context(group)
+    for name in group.list_commands(context):
+        command = group.get_command(context, name)
+        yield from commands(command) if isinstance(command, click.Group) else [command]
+
+
+def test_the_manual_names_every_command_and_option_and_no_others():
+    manual = "".join(text for page, text in TEXTS.items() if page != "performance")
+    spans = re.findall(r"```.*?```|`.*?`", manual, re.DOTALL)
+    lines = [line for span in spans for line in span.replace("\\\n", "").splitlines()]
+    ours = "\n".join(line for line in lines if not line.startswith(("curl", "docker")))
+    named = set(re.findall(r"--\w[\w-]*", ours))
+    every = list(commands(main))
+    spellings = [
+        {*each.opts, *each.secondary_opts}
+        for command in every
+        for each in command.params
+        if isinstance(each, click.Option)
+    ]
+    assert [option for option in spellings if not option & named] == []
+    assert named - set().union(*spellings) == set()
+    assert [each.name for each in every if not re.search(rf"[ `]{each.name}\b", ours)] == []
 
 
 def anchors(page):
@@ -21,41 +251,11 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere(page):
-    for file, anchor in re.findall(
-        r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
-    ):
-        target = page.parent / file if file else page
+@pytest.mark.parametrize("page", PAGES)
+def test_links_and_paths_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", TEXTS[page]):
+        target = PAGES[page].parent / file if file else PAGES[page]
         assert target.exists(), file
         assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
-
-
-@pytest.fixture
-def workplace(tmp_path, monkeypatch):
-    """The folders and the archive that the examples name."""
-    rng, affine = np.random.default_rng(0), np.diag([1.0, 1, 2, 1])
-    for case in ("brain_1", "brain_2"):
-        mask = plain.boxes(rng, (30, 24, 6), [1, 2, 4])
-        plain.save(tmp_path / f"references/{case}.nii.gz", mask, affine)
-        plain.save(tmp_path / f"predictions/{case}.nii.gz", np.roll(mask, 1, 0), affine)
-        for ending in ("t1", "t1ce", "t2", "flair"):
-            plain.save(tmp_path / f"scans/{case}_{ending}.nii.gz", rng.random(mask.shape), affine)
-    monkeypatch.chdir(tmp_path)
-    shutil.make_archive("predictions", "zip", "predictions")
-
-
-@pytest.mark.usefixtures("workplace")
-def test_the_library_pages_examples(capsys):
-    page = (ROOT / "docs/library.md").read_text(encoding="utf-8")
-    examples = re.findall(r"```(sh|python)\n(.*?)```", page, re.DOTALL)
-    assert len(examples) == 5
-    for language, code in examples:
-        if language == "python":
-            exec(code, {})
-        else:
-            outcome = CliRunner().invoke(main, shlex.split(code)[1:], catch_exceptions=False)
-            assert outcome.exit_code == 0, outcome.output
-    scored, accumulated = capsys.readouterr().out.splitlines()
-    assert "['brain_1', 'brain_2']" in scored
-    assert 0.3 < float(accumulated) < 1
+    for path in re.findall(r"`((?:app|docs|segboard|templates|tests)/[\w/.]+)`", TEXTS[page]):
+        assert (ROOT / path).exists(), path

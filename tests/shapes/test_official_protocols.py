@@ -191,15 +191,6 @@ def test_the_manuals_protocol_scores():
     assert values["hd99"] == {"organ": 0, "lesion": 500, "mean": 250}
 
 
-def test_the_manuals_new_metric_works():
-    variables = {"__name__": "manual"}
-    try:
-        exec(example("python"), variables)
-    finally:
-        METRICS.pop("centroid_distance")
-    assert variables["values"]["centroid_distance"]["organ"] == 7.5
-
-
 def test_the_manual_names_every_preset_and_metric():
     built_in = [name for name, m in METRICS.items() if m.function.__module__.startswith("segboard")]
     assert [name for name in [*preset_names(), *built_in] if f"`{name}`" not in MANUAL] == []
