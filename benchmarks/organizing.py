@@ -127,7 +127,7 @@ def comparing_works(folder: Path, cases: int) -> Works:
 
 
 def preparing_works(folder: Path, labels: Path, scans: Path) -> Works:
-    output, title = folder / "inputs", "`prepare` a quarter as many ACDC cases"
+    output, title = folder / "inputs", "`prepare` 1 / 60 / 600 ACDC cases"
     yield (
         f"{title}, library",
         partial(segboard.prepare, scans, output, "iac-acdc", labels=labels),

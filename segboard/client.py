@@ -130,7 +130,7 @@ class Client:
                 raise TimeoutError(f"Submission {submission_id} is still {found['status']}.")
             if on_progress and found["progress"]:
                 on_progress(found["progress"]["cases_done"], found["progress"]["cases_total"])
-            time.sleep(min(0.1 + waited / 10, 5))
+            time.sleep(min(0.03 + waited / 10, 5))
         return found
 
     def _get(self, path: str) -> Json:

@@ -1,17 +1,18 @@
 """An upload that passes every check, for participants to copy the names and grids from."""
 
+import gzip
 import math
 import zipfile
+from functools import cache
 
 import numpy as np
-from isal import igzip
 
 from segboard.grid import Grid
 from segboard.io.nifti import write_header
 from segboard.io.streams import Stream
 from segboard.manifest import Manifest
 
-BLOCK_VALUES = 2**20
+BLOCK_BITS = 20
 
 
 def write_example_archive(manifest: Manifest, file: Stream) -> None:
@@ -25,11 +26,14 @@ def write_example_archive(manifest: Manifest, file: Stream) -> None:
 
 def _empty_nifti(grid: Grid, channels: int) -> bytes:
     dtype = np.uint8 if channels == 1 else np.float32
-    # Gzip members may be joined, so one compressed block stands for all that are like it.
-    members = [igzip.compress(write_header(grid, dtype, channels), mtime=0)]
-    blocks, rest = divmod(math.prod(grid.shape), BLOCK_VALUES)
-    for value in [0] if channels == 1 else [1, *[0] * (channels - 1)]:
-        block = np.full(BLOCK_VALUES, value, dtype)
-        members += [igzip.compress(block.data, mtime=0)] * blocks
-        members.append(igzip.compress(block[:rest].data, mtime=0))
-    return b"".join(members)
+    # Gzip members may be joined, so a few compressed blocks make up a volume of any size.
+    blocks, rest = divmod(math.prod(grid.shape), 2**BLOCK_BITS)
+    sizes = [2**BLOCK_BITS] * blocks + [2**bit for bit in range(BLOCK_BITS) if rest >> bit & 1]
+    values = [0] if channels == 1 else [1, *[0] * (channels - 1)]
+    voxels = (_gzipped_block(value, dtype, size) for value in values for size in sizes)
+    return b"".join([gzip.compress(write_header(grid, dtype, channels), mtime=0), *voxels])
+
+
+@cache
+def _gzipped_block(value: int, dtype: type, size: int) -> bytes:
+    return gzip.compress(np.full(size, value, dtype).data, mtime=0)
