@@ -109,21 +109,18 @@ def site(tmp_path, monkeypatch):
         yield installation
 
 
-def use_token(site, name, **rights):
-    user = site.add_user(name, **rights)
-    os.environ["SEGBOARD_TOKEN"] = user["Authorization"].removeprefix("Bearer ")
-    return user
-
-
 @pytest.fixture
 def participant(site):
-    """The headers of a user with predictions for the running challenge `hearts`."""
+    """The headers of a user with predictions for `hearts`, and a token limited to it."""
     shutil.rmtree("predictions")
     shutil.make_archive("predictions", "zip", write_folder(Path("predictions"), masks(1)))
     reference = write_folder(Path("masks"), masks())
     site.command("challenge", "create", "hearts", "--protocol=acdc", "--reference", reference)
     site.serve()
-    return use_token(site, "team-a")
+    user, limited = site.add_user("team-a"), {"name": "cluster", "challenge": "hearts"}
+    answer = site.http.post("/api/v1/account/tokens", json=limited, headers=user)
+    os.environ["SEGBOARD_TOKEN"] = answer.json()["token"]
+    return user
 
 
 def test_the_readme_page(site):
@@ -148,7 +145,8 @@ def test_the_api_page(site, participant):
 
 
 def test_the_organizers_page(site):
-    organizer = use_token(site, "organizer", may_create_challenges=True)
+    organizer = site.add_user("organizer", may_create_challenges=True)
+    os.environ["SEGBOARD_TOKEN"] = organizer["Authorization"].removeprefix("Bearer ")
     shutil.make_archive("masks", "zip", write_folder(Path("masks"), masks()))
     Path("private.txt").write_text(f"{CASES[0]}\n")
     site.serve()
