@@ -151,8 +151,9 @@ def _describe(version: "Version") -> None:
     for note in version.report["notes"]:
         click.echo(f"Note: {note}", err=True)
     private = f" and {version.private_count} private" if version.private_count else ""
+    cases = "case" if version.case_count == 1 else "cases"
     click.echo(
         f"{settings().public_url}{version.phase.url}: version {version.number} is "
-        f"{version.status}, with {version.public_count} public{private} cases "
+        f"{version.status}, with {version.public_count} public{private} {cases} "
         f"under {version.protocol.name}."
     )
