@@ -1,7 +1,7 @@
 """One scoring job through the library, the command and REST, at each of its sizes."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 
@@ -14,8 +14,12 @@ INTERFACES = ("library", "command", "REST")
 SLUGS = (f"challenge-{number}" for number in itertools.count())
 
 
-def rounds_for(cases: int) -> int:
-    return 3 if cases == 1 else 2 if cases <= 250 else 1
+def best_seconds(work: Callable[[], object]) -> float:
+    """Of three rounds, or of fewer once they have taken four seconds."""
+    rounds: list[float] = []
+    while len(rounds) < 3 and sum(rounds) < 4:
+        rounds.append(seconds_of(work))
+    return min(rounds)
 
 
 def load_references(site: Installation, reference: Path, protocol: str) -> tuple[str, float]:
@@ -35,9 +39,7 @@ def scoring_seconds(
         partial(segboard.score, reference, given, **options),
         partial(run, SEGBOARD, "score", reference, given, *arguments),
     )
-    rounds = rounds_for(len(list(reference.iterdir())))
-    seconds = [seconds_of(way, rounds) for way in ways]
-    seconds.append(upload_to_leaderboard(site, slug, upload, **declared))
+    seconds = [*map(best_seconds, ways), upload_to_leaderboard(site, slug, upload, **declared)]
     return dict(zip(INTERFACES, seconds, strict=True))
 
 

@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 from segboard.grid import shape_text
 from segboard.io import names
@@ -49,13 +48,6 @@ def _read_header(
             raise too_large(file.name, most_bytes)
         return cleanup.enter_context(member.open())
 
-    def copied(stream: Stream) -> Path:
-        path = Path(cleanup.enter_context(tempfile.TemporaryDirectory()), "volume")
-        with path.open("wb") as copy:
-            spool(stream, size, copy, limits)
-        stream.read(1)  # at its end, a zip member's CRC is checked
-        return path
-
     stream, size, suffix = opened(file.member), file.member.size, names.suffix(file.name)
     if suffix == ".nii":
         return read_nifti(inflated(stream, size), None, limits), {}
@@ -69,11 +61,14 @@ def _read_header(
         return read_npy(stream, limits), {}
     if suffix == ".npz":
         if not stream.seekable():
-            stream = cleanup.enter_context(copied(stream).open("rb"))
+            copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+            spool(stream, size, copy, limits)
+            stream.read(1)  # at its end, a zip member's CRC is checked
+            stream = copy
         array, convention = npz_array(stream, limits)
         return replace(read_npy(opened(array), limits), convention=convention), {}
     if suffix in (".mha", ".mhd"):
         return read_metaimage(stream, size, limits), {}
     from segboard.io.nrrd import read_nrrd  # slow to load, and seldom needed
 
-    return read_nrrd(copied(stream), limits)
+    return read_nrrd(stream, size, limits)

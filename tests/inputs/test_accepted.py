@@ -119,6 +119,21 @@ for dtype in ("i1", "u2", "i2", "i4", "u4", "i8", "u8", "f4", "f8"):
             b.folder / f"{NAME}.nii.gz", b.mask.astype(dtype), b.affine
         )
     )
+
+
+def nrrd(name, array, note=None, **options):
+    form(f"nrrd, {name}", note)(
+        lambda b: b.write(f"{NAME}.nrrd", writers.nrrd(array(b.mask), b.affine, **options))
+    )
+
+
+nrrd("little-endian", lambda mask: mask.astype("<i2"))
+nrrd("big-endian", lambda mask: mask.astype(">i2"))
+nrrd("Windows line ends", np.uint8, newline="\r\n")
+nrrd("one channel", lambda mask: np.uint8(mask[..., None]), channel_axis=0)
+nrrd("channels first", lambda mask: one_hot(mask, np.uint8), "one-hot", channel_axis=0)
+nrrd("channels last", lambda mask: one_hot(mask, np.uint8), "one-hot", channel_axis=3)
+
 for suffix in ("nii", "hdr", "nrrd", "mha"):
     for compress in (False, True):
         form(f"SimpleITK {suffix}, compressed {compress}")(

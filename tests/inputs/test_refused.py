@@ -128,6 +128,11 @@ FORMS = {
         "Gzip header",
     ),
     "mha checksum": (edited_itk("mha", lambda n, _: damaged(n, -2)), "corrupt", "check"),
+    "nrrd with channels amid its axes": (
+        lambda b: b.write(f"{NAME}.nrrd", writers.nrrd(writers.one_hot(b.mask, "u1"), b.affine, 2)),
+        "wrong_shape",
+        "first or last",
+    ),
     "nrrd CRC": (edited_itk("nrrd", lambda n, _: damaged(n, -6)), "corrupt", "CRC"),
     "not NIfTI": (lambda b: b.write(FILE, b"version https://git-lfs"), "bad_header", "not a NIfTI"),
     "half a pair": (lambda b: b.write(f"{NAME}.img", b.mask.tobytes()), "incomplete_pair", ".hdr"),

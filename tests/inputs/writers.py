@@ -31,6 +31,29 @@ def write_itk(path, array, affine, compress=True, fields=None):
     return path
 
 
+def nrrd(array, affine, channel_axis=None, newline="\n"):
+    """As pynrrd may write it, and ITK never does: in RAS, with any byte order and channel axis."""
+    directions = ["({},{},{})".format(*axis) for axis in affine[:3, :3].T]
+    kinds = ["domain"] * 3
+    if channel_axis is not None:
+        array = np.moveaxis(array, -1, channel_axis)
+        directions.insert(channel_axis, "none")
+        kinds.insert(channel_axis, "list")
+    fields = {
+        "type": {"i2": "short", "u1": "uchar"}[array.dtype.str[1:]],
+        "dimension": array.ndim,
+        "space": "right-anterior-superior",
+        "sizes": " ".join(map(str, array.shape)),
+        "space directions": " ".join(directions),
+        "kinds": " ".join(kinds),
+        "endian": "big" if array.dtype.str[0] == ">" else "little",
+        "encoding": "raw",
+        "space origin": "({},{},{})".format(*affine[:3, 3]),
+    }
+    lines = ["NRRD0005", "# endian: big", *(f"{key}: {value}" for key, value in fields.items())]
+    return newline.join([*lines, "", ""]).encode() + array.tobytes("F")
+
+
 def write_slicer(path, array, affine, segments):
     """`segments` is [(name, layer, value)]."""
     fields = {
