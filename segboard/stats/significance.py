@@ -129,9 +129,13 @@ def permutation_test(ranks: Floats, seed: int) -> Floats:
     generator = np.random.default_rng(seed)
     as_extreme = np.zeros((len(ranks), len(ranks)))
     batch = 2000
+    step = BLOCK // batch
     for _ in range(PERMUTATION_DRAWS // batch):
         # The lead holds or grows exactly when the first entry did no better on those swapped.
-        swapped = ranks @ generator.integers(0, 2, (ranks.shape[1], batch), dtype=bool)
+        swaps = generator.integers(0, 2, (ranks.shape[1], batch), dtype=bool)
+        swapped = np.zeros((len(ranks), batch))
+        for start in range(0, len(swaps), step):
+            swapped += ranks[:, start : start + step] @ swaps[start : start + step]
         with_slack = swapped + 1e-9
         for index in range(len(ranks) - 1):
             later = slice(index + 1, None)
