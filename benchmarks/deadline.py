@@ -35,7 +35,7 @@ def engine_seconds(reference: Path, archive: Path, protocol_name: str, folder: P
     manifest = Manifest(
         protocol=protocol, grids=prepare_references(reference, protocol, folder).grids
     )
-    references = [load_reference(path) for path in folder.iterdir()]
+    references = [load_reference(path.read_bytes()) for path in folder.iterdir()]
 
     def score() -> None:
         with Predictions(archive, manifest) as predictions:

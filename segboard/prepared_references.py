@@ -1,6 +1,7 @@
 """References as the server keeps them: each in one file, with all that can be worked out ahead."""
 
 import hashlib
+import io
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -15,7 +16,6 @@ from segboard.case_scoring import empty_values, prepare_metrics
 from segboard.grid import Box, Grid, triple
 from segboard.io.archives import Source
 from segboard.io.names import listing
-from segboard.io.streams import Stream
 from segboard.limits import DEFAULT_LIMITS, Limits
 from segboard.metrics.evaluate import Values
 from segboard.parallel import Progress, for_each_case
@@ -109,18 +109,16 @@ def save_reference(reference: Reference, path: Path) -> None:
             np.save(file, array, allow_pickle=False)
 
 
-def load_reference(source: Path | Stream) -> Reference:
-    with source.open("rb") if isinstance(source, Path) else source as file:
-        about = json.loads(file.readline())
-        if about["format"] != FORMAT:
-            raise ValueError("this reference was prepared by a newer release of segboard")
-        shape, affine, spacing = (about["grid"][key] for key in ("shape", "affine", "spacing"))
-        grid = Grid.of(triple(shape), np.array(affine), triple(spacing))
-        if itk_affine := about["grid"].get("itk_affine"):
-            grid = replace(grid, itk_affine=triple(map(tuple, itk_affine)))
-        window = Box(*map(triple, about["window"]))
-        marked = Runs(window.shape, np.load(file), np.load(file))
-        store = {
-            key: {name: np.load(file) for name in names} for key, names in about["store"].items()
-        }
+def load_reference(content: bytes) -> Reference:
+    file = io.BytesIO(content)
+    about = json.loads(file.readline())
+    if about["format"] != FORMAT:
+        raise ValueError("this reference was prepared by a newer release of segboard")
+    shape, affine, spacing = (about["grid"][key] for key in ("shape", "affine", "spacing"))
+    grid = Grid.of(triple(shape), np.array(affine), triple(spacing))
+    if itk_affine := about["grid"].get("itk_affine"):
+        grid = replace(grid, itk_affine=triple(map(tuple, itk_affine)))
+    window = Box(*map(triple, about["window"]))
+    marked = Runs(window.shape, np.load(file), np.load(file))
+    store = {key: {name: np.load(file) for name in names} for key, names in about["store"].items()}
     return Reference(about["case"], grid, window, marked, about["class_count"], store)

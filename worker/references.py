@@ -4,7 +4,6 @@ A version's folder has a random name and never changes, so nothing here can go s
 """
 
 import hashlib
-import io
 import os
 from collections import OrderedDict
 from contextlib import suppress
@@ -59,7 +58,7 @@ class References:
             self.loaded.move_to_end(key)
             return self.loaded[key][0]
         data = self.source.read(key)
-        reference, size = load_reference(io.BytesIO(data)), len(data)
+        reference, size = load_reference(data), len(data)
         # Every submission goes through a set in one order. If a set that is too large pushed out
         # its own cases, each would go just before its next turn.
         while size > self.room and dirname(next(iter(self.loaded), key)) != dirname(key):

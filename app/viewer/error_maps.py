@@ -4,7 +4,6 @@ A worker makes each map when it is first asked for: an upload is decoded only in
 can be killed.
 """
 
-import io
 from typing import Any
 
 import numpy as np
@@ -61,7 +60,7 @@ def map_errors(db: Session, score_id: int, case_id: str, region: str) -> None:
     inside = version.protocol.members[list(version.protocol.regions).index(region)].astype(int)
     outcomes = np.array([[0, FALSE_POSITIVE], [MISS, AGREEMENT]], np.uint16)
     declarations = Declarations.model_validate(submission.declarations)
-    reference = load_reference(io.BytesIO(storage().read(version.reference_key(case_id))))
+    reference = load_reference(storage().read(version.reference_key(case_id)))
     with (
         storage().open(submission.archive_key) as file,
         Predictions(file, version.manifest, declarations, submission.file_name) as predictions,

@@ -133,7 +133,9 @@ def test_prepared_references_score_as_the_files_do(folders, manifest, tmp_path):
     offline = segboard.score(*folders, "brats2020").cases
     with Predictions(folders[1], manifest) as predictions:
         for case in predictions.cases:
-            reference = load_reference(tmp_path / "prepared" / reference_file_name(case))
+            reference = load_reference(
+                (tmp_path / "prepared" / reference_file_name(case)).read_bytes()
+            )
             assert reference.store
             assert predictions.score(reference).values == offline[case]
 

@@ -46,7 +46,7 @@ def test_a_prediction_may_have_the_references_qform(brain, tmp_path):
     protocol = segboard.load_protocol("brats2020")
     grids = prepare_references(brain.reference, protocol, tmp_path).grids
     published = Manifest(protocol=protocol, grids=grids).model_dump_json()
-    stored = load_reference(tmp_path / reference_file_name(NAME)).grid
+    stored = load_reference((tmp_path / reference_file_name(NAME)).read_bytes()).grid
     assert Manifest.model_validate_json(published).grids[NAME] == stored
     assert stored.in_itk
 

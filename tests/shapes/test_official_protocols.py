@@ -63,7 +63,7 @@ def test_a_prepared_reference_keeps_its_surfaces_and_lesions(tmp_path, monkeypat
 
     monkeypatch.delattr(Lesions, "find")
     monkeypatch.delattr(region, "pack")
-    reference = load_reference(tmp_path / "prepared" / reference_file_name("a"))
+    reference = load_reference((tmp_path / "prepared" / reference_file_name("a")).read_bytes())
     with Predictions(predictions, Manifest(protocol=protocol, grids=grids)) as given:
         assert given.score(reference).values == expected
 

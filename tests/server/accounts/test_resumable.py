@@ -269,6 +269,15 @@ def test_cancelled_and_abandoned_uploads_leave_nothing(site, db, person):
     assert send(person, active, 3).status_code == 204
 
 
+def test_a_file_managers_litter_does_not_stop_the_clean_up(site, db, person):
+    site.phase()
+    send(person, abandoned := started(person), 0, 2)
+    storage().write("uploads/.DS_Store", b"x")
+    age(db, abandoned, timedelta(hours=25))
+    delete_abandoned_uploads(db)
+    assert stored("uploads") == [1]
+
+
 def test_unfinished_uploads_are_bounded(site, db, person, monkeypatch):
     site.phase()
     monkeypatch.setattr(starting, "MOST_UNFINISHED", 2)
