@@ -31,7 +31,7 @@ def growth_row(name: str) -> list[str]:
             upload_to_leaderboard(site, slug, zip_of(predictions))
             (scoring,) = server.job_processes()
             in_server.append(megabytes(scoring.pid, "VmHWM"))
-    one, two = (seconds_of(partial(run, *command, f"--jobs={jobs}")) for jobs in (1, 2))
+    one, two = (seconds_of(partial(run, *command, *jobs)) for jobs in (["--jobs=1"], []))
     peaks = ("{:.0f} → {:.0f}".format(*peak) for peak in (in_command, in_server))
     return [f"{name} {SOURCES[name].usual_size}, `{protocol}`", *peaks, times(one / two)]
 

@@ -46,7 +46,7 @@ def check(
             return CheckedCase(given.files[case][0].name, decoded.kind, found)
 
         present = [case for case in given.cases if case in given.files]
-        cases, problems = for_each_case(check_one, present, jobs, progress)
+        cases, problems = for_each_case(check_one, present, jobs or given.useful_threads, progress)
     if problems := [*given.problems, *problems]:
         raise Refused(problems)
     notes = [*given.notes, *merge_notes(case_notes)]

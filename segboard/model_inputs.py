@@ -2,6 +2,7 @@
 
 import math
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -46,7 +47,11 @@ def prepare(
         references: dict[str, Reference] = {}
         if labels is not None:
             masks = cleanup.enter_context(ReferenceSet(labels, wanted))
-            references, problems = for_each_case(lambda c: masks.read(c, chosen), masks.files, jobs)
+            read, threads = (
+                partial(masks.read, protocol=chosen),
+                jobs or masks.useful_threads(chosen),
+            )
+            references, problems = for_each_case(read, masks.files, threads)
             if problems := problems + (masks.crop_problems(chosen) if crop is None else []):
                 raise Refused(problems)
         scans = cleanup.enter_context(

@@ -14,7 +14,6 @@ from segboard.io.streams import blaming
 from segboard.io.tars import Budget
 from segboard.limits import Limits
 
-ALREADY_COMPRESSED = (".gz", ".npz")
 NOTHING_TO_UNPACK = Budget(0, 0)
 
 
@@ -41,7 +40,7 @@ def packed(predictions: Path, limits: Limits) -> Iterator[Path]:
 def _add(archive: zipfile.ZipFile, member: Member) -> None:
     entry = zipfile.ZipInfo(member.name)
     entry.file_size = member.size
-    if not member.name.lower().endswith(ALREADY_COMPRESSED):
+    if not names.is_compressed(member.name):
         entry.compress_type = zipfile.ZIP_DEFLATED
     with blaming(member.name):
         source = member.open()

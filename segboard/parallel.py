@@ -1,19 +1,34 @@
 """Work through cases on several cores, and gather every problem."""
 
+import math
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+from segboard.grid import Grid
+from segboard.io.member import Member
+from segboard.io.names import is_compressed
 from segboard.problems import Problem, Refused
 
 Outcome = TypeVar("Outcome")
 # Told the number of cases done and the number in all.
 Progress = Callable[[int, int], None]
 
+# Reading this much, which releases the GIL, takes about as long as a case's Python, which holds it.
+VOXELS_A_THREAD = 4_000_000
+WEIGHT_OF_A_COMPRESSED_BYTE = 8
+
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def useful_threads(grid: Grid, file: Member) -> int:
+    """For cases of this size. More would only pass the GIL around, and be slower than fewer."""
+    weight = WEIGHT_OF_A_COMPRESSED_BYTE if is_compressed(file.name) else 1
+    reading = max(math.prod(grid.shape), weight * file.size)
+    return min(max(1, reading // VOXELS_A_THREAD), usable_cores())
 
 
 def for_each_case(

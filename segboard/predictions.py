@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import ExitStack
 from functools import partial
+from statistics import median_high
 
 from segboard.case_scoring import score_case, score_missing
 from segboard.declarations import NO_DECLARATIONS, Declarations
@@ -17,6 +18,7 @@ from segboard.io.matching import Matcher, is_named_after
 from segboard.io.nnunet import decode_nnunet
 from segboard.io.tars import Budget
 from segboard.manifest import Manifest
+from segboard.parallel import useful_threads
 from segboard.problems import Problem, Refused
 from segboard.reference import Reference
 from segboard.results import CaseScore
@@ -82,6 +84,14 @@ class Predictions(ExitStack):
             self.problems.append(Problem("", "missing_case", message))
         elif missing and self.manifest.missing == "skip":
             self.notes.append(f"without a prediction, and skipped: {names.listing(missing)}")
+
+    @property
+    def useful_threads(self) -> int:
+        grids, files = self.manifest.grids, self.files
+        threads = [
+            useful_threads(grids[case], file.member) for case in files for file in files[case]
+        ]
+        return median_high(threads or [1])
 
     def score(self, reference: Reference) -> CaseScore:
         protocol = self.manifest.protocol

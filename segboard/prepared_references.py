@@ -68,6 +68,7 @@ def prepare_references(
             save_reference(reference, destination / reference_file_name(case))
             return reference.grid, reference.mask.counts(reference.class_count).tolist(), baseline
 
+        jobs = jobs or references.useful_threads(protocol)
         prepared, problems = for_each_case(prepare, references.files, jobs, progress)
     if problems := problems + ([] if crop_confirmed else references.crop_problems(protocol)):
         raise Refused(problems)

@@ -12,6 +12,7 @@ from segboard.io.matching import reference_ids
 from segboard.io.names import listing
 from segboard.io.tars import Budget
 from segboard.limits import DEFAULT_LIMITS, Limits
+from segboard.parallel import useful_threads
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 from segboard.reference import Reference, grid_of, read_reference
@@ -45,6 +46,14 @@ class ReferenceSet(ExitStack):
     def grid(self, case: str, protocol: Protocol) -> Grid:
         with open_volume(self.files[case], self._limits, self._most_bytes, protocol) as volume:
             return grid_of(volume)[0]
+
+    def useful_threads(self, protocol: Protocol) -> int:
+        """Judged by the first mask. If that cannot be read, reading it will say why."""
+        case, file = next(iter(self.files.items()))
+        try:
+            return useful_threads(self.grid(case, protocol), file.member)
+        except Refused:
+            return 1
 
     def read(self, case: str, protocol: Protocol) -> Reference:
         with open_volume(self.files[case], self._limits, self._most_bytes, protocol) as volume:

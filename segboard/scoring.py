@@ -69,7 +69,9 @@ def score(
                     baselines.append(empty_values(chosen, truth))
                 return given.score(truth)
 
-            scores, problems = for_each_case(score_one, given.cases, jobs, progress)
+            scores, problems = for_each_case(
+                score_one, given.cases, jobs or given.useful_threads, progress
+            )
     crop_problems = references.crop_problems(chosen) if crop is None else []
     if problems := [*given.problems, *problems, *crop_problems]:
         raise Refused(problems)

@@ -41,7 +41,10 @@ crop_option = click.option(
     help="Take the central N×N of each axial slice, or whole volumes.",
 )
 jobs_option = click.option(
-    "--jobs", type=click.IntRange(min=1), metavar="N", help="Cases at a time.  [default: all cores]"
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Cases at a time.  [default: by their size]",
 )
 
 

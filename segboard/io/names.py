@@ -20,6 +20,10 @@ def is_volume(name: str) -> bool:
     return bool(VOLUME.search(name)) and not is_litter(name)
 
 
+def is_compressed(name: str) -> bool:
+    return name.lower().endswith((".gz", ".npz"))
+
+
 def suffix(name: str) -> str:
     """A volume's ending, in lower case and without `.gz`."""
     found = VOLUME.search(name)
