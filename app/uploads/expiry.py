@@ -15,11 +15,16 @@ def discard(db: Session, upload: Upload) -> None:
 
 
 def delete_abandoned_uploads(db: Session) -> None:
-    """Delete expired uploads, and the parts that no unfinished upload owns. The caller commits."""
-    expired = Upload.active_at < now() - LIFETIME
+    """Delete expired uploads, and the files that no unfinished upload owns. The caller commits."""
+    long_ago = now() - LIFETIME
+    expired, with_parts = Upload.active_at < long_ago, set()
     # Listed first: a part is written only after its upload's row, so that row is then seen.
-    keys = (file.key.split("/") for file in storage().files("uploads"))
-    with_parts = {key[1] for key in keys if len(key) > 2}
+    for file in list(storage().files("uploads")):
+        _, name, *part = file.key.split("/")
+        if part:
+            with_parts.add(name)
+        elif file.modified < long_ago:  # an organizer's scans lie here while a request reads them
+            storage().delete(file.key)
     unfinished = set(db.scalars(select(Upload.id).filter_by(submission_id=None).where(~expired)))
     for upload_id in with_parts - unfinished:
         storage().delete_folder(f"uploads/{upload_id}")

@@ -1,5 +1,6 @@
 import hashlib
 import io
+import os
 import random
 from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from sqlalchemy import update
 from tusclient.client import TusClient
 
 from app.db import now
+from app.incoming import new_key
 from app.storage import StorageUnavailable, storage
 from app.uploads import parts, starting
 from app.uploads.expiry import delete_abandoned_uploads
@@ -276,6 +278,17 @@ def test_a_file_managers_litter_does_not_stop_the_clean_up(site, db, person):
     age(db, abandoned, timedelta(hours=25))
     delete_abandoned_uploads(db)
     assert stored("uploads") == [1]
+
+
+def test_scans_that_a_dead_process_left_go_once_they_are_old(site, db):
+    site.phase()
+    left, arriving = new_key("uploads"), new_key("uploads")
+    storage().write(left, b"left")
+    storage().write(arriving, b"arriving")
+    long_ago = (now() - timedelta(hours=25)).timestamp()
+    os.utime(storage().path(left), (long_ago, long_ago))
+    delete_abandoned_uploads(db)
+    assert stored("uploads") == [len(b"arriving")]
 
 
 def test_unfinished_uploads_are_bounded(site, db, person, monkeypatch):
