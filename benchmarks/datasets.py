@@ -124,8 +124,12 @@ def changed_tenfold(name: str, variant: str, reference: Change, prediction: Chan
     return moved_set(f"{name}-{variant}", pairs, 10 * SOURCES[name].usual_size, quick=True)
 
 
+def voxels(image: nib.Nifti1Image) -> np.ndarray:
+    return np.asanyarray(image.dataobj)
+
+
 def on_voxels(change: Callable[[np.ndarray], np.ndarray]) -> Change:
-    return lambda image: nib.Nifti1Image(change(np.asanyarray(image.dataobj)), image.affine)
+    return lambda image: nib.Nifti1Image(change(voxels(image)), image.affine)
 
 
 def remade(name: str, source: Path, write: Callable[[Path, nib.Nifti1Image], object]) -> Path:
@@ -176,7 +180,7 @@ def brats_softmax() -> Pair:
 
     def build(folder: Path) -> None:
         image = nib.load(reference)
-        one_hot = np.float32(np.asanyarray(image.dataobj)[..., None] == [0, 1, 2, 4])
+        one_hot = np.float32(voxels(image)[..., None] == [0, 1, 2, 4])
         logits = 8 * ndimage.gaussian_filter(one_hot, (1, 1, 1, 0))
         logits += np.random.default_rng(0).normal(0, 0.5, logits.shape)
         softmax = np.exp(logits) / np.exp(logits).sum(axis=-1, keepdims=True)

@@ -13,6 +13,7 @@ import nibabel as nib
 import numpy as np
 import SimpleITK
 
+from benchmarks.datasets import on_voxels, voxels
 from benchmarks.servers import files_in
 from tests.hostile import zipped
 from tests.inputs import writers
@@ -36,10 +37,6 @@ class Form(NamedTuple):
         return archive
 
 
-def voxels(image: Image) -> np.ndarray:
-    return np.asanyarray(image.dataobj)
-
-
 def softmax(mask: np.ndarray) -> np.ndarray:
     return writers.one_hot(mask) * np.float32(0.96) + np.float32(0.01)
 
@@ -49,7 +46,7 @@ def layers(mask: np.ndarray) -> np.ndarray:
 
 
 def nifti(ending: str, change: Callable[[np.ndarray], np.ndarray] = np.asarray) -> Writer:
-    return lambda to, image: nib.save(Image(change(voxels(image)), image.affine), f"{to}{ending}")
+    return lambda to, image: nib.save(on_voxels(change)(image), f"{to}{ending}")
 
 
 def itk(ending: str, compress: bool) -> Writer:

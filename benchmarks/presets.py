@@ -19,6 +19,7 @@ from benchmarks.datasets import (
     remade,
     tenfold,
     three_sizes,
+    voxels,
 )
 from benchmarks.harness import by_size, inflating_seconds, print_table, times, use_one_core
 from benchmarks.interfaces import INTERFACES, load_references, scoring_seconds, worst_growth
@@ -57,7 +58,7 @@ def untuned_jobs(folder: Path) -> Iterator[Job]:
         return image.slicer[:, :, ::5]
 
     def write_softmax(path: Path, image: nib.Nifti1Image) -> None:
-        one_hot = np.asanyarray(image.dataobj)[..., None] == np.arange(4)
+        one_hot = voxels(image)[..., None] == np.arange(4)
         weights = np.exp(6 * one_hot + rng.normal(size=one_hot.shape))
         softmax = np.float32(weights / weights.sum(axis=-1, keepdims=True))
         nib.Nifti1Image(softmax, image.affine).to_filename(path.with_suffix(".nii.gz"))

@@ -47,10 +47,8 @@ def prepare(
         references: dict[str, Reference] = {}
         if labels is not None:
             masks = cleanup.enter_context(ReferenceSet(labels, wanted))
-            read, threads = (
-                partial(masks.read, protocol=chosen),
-                jobs or masks.useful_threads(chosen),
-            )
+            read = partial(masks.read, protocol=chosen)
+            threads = jobs or masks.useful_threads(chosen)
             references, problems = for_each_case(read, masks.files, threads)
             if problems := problems + (masks.crop_problems(chosen) if crop is None else []):
                 raise Refused(problems)
