@@ -20,7 +20,7 @@ ENV PATH=/opt/segboard/bin:$PATH \
 USER segboard
 WORKDIR /data
 # For the processor of the machine that builds. On another kind they are compiled again, at start.
-RUN python -c "from segboard.warm_up import warm_up; warm_up()"
+RUN python -c "from segboard.scoring.warm_up import warm_up; warm_up()"
 VOLUME /data
 EXPOSE 8000
 ENTRYPOINT ["segboard"]

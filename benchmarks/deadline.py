@@ -18,11 +18,11 @@ import click
 from benchmarks.datasets import SOURCES, large_set
 from benchmarks.harness import ms, print_table, side_by_side
 from benchmarks.servers import create_challenge, wait_until_idle, zip_of
-from segboard.manifest import Manifest
-from segboard.predictions import Predictions
-from segboard.prepared_references import load_reference, prepare_references
 from segboard.protocols import load_protocol
-from segboard.results import summarize
+from segboard.scoring.manifest import Manifest
+from segboard.scoring.predictions import Predictions
+from segboard.scoring.prepared_references import load_reference, prepare_references
+from segboard.scoring.results import summarize
 from tests.processes import Installation, scaled_out
 
 PENDING = "SELECT id FROM submissions WHERE status IN ('queued', 'scoring') LIMIT 1"

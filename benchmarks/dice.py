@@ -17,7 +17,7 @@ from benchmarks.harness import (
     times,
     use_one_core,
 )
-from segboard.io.nifti import parse_header
+from segboard.io.formats.nifti import parse_header
 
 
 def dice_row(name: str) -> list[str]:

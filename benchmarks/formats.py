@@ -26,7 +26,7 @@ from benchmarks.servers import wait_until_idle
 from tests.processes import Installation
 
 PROTOCOL = "brats2020"
-MOST_CASES = 600
+MAX_CASES = 600
 
 
 def one_case_row(title: str, form: Form) -> list[str]:
@@ -57,14 +57,14 @@ def small_brains() -> Iterator[Path]:
         nib.save(image.slicer[::3, ::3, ::3], f"{to}.nii.gz")
 
     for side in tenfold("BraTS"):
-        yield remade(f"small-{side.name}", first_cases(side, MOST_CASES), write)
+        yield remade(f"small-{side.name}", first_cases(side, MAX_CASES), write)
 
 
 def set_rows(site: Installation) -> Iterator[list[str]]:
     references, masks = small_brains()
     sizes = three_sizes(references, masks)
     slugs = [load_references(site, reference, PROTOCOL)[0] for reference, _ in sizes.values()]
-    limit = inflating_seconds(path for side in sizes[MOST_CASES] for path in side.iterdir())
+    limit = inflating_seconds(path for side in sizes[MAX_CASES] for path in side.iterdir())
     server = site.serve()
     for title, form in FORMS.items():
         name, seconds = "small" + re.sub(r"\W+", "-", f" {title}"), defaultdict(list)
@@ -92,7 +92,7 @@ def main() -> None:
     ]
     rows = (one_case_row(*named) for named in FORMS.items())
     print_table([*header, "÷ (2 × decoding + `.nii.gz`)"], rows)
-    title = f"1 / {MOST_CASES // 10} / {MOST_CASES} cases at 3 mm, ms"
+    title = f"1 / {MAX_CASES // 10} / {MAX_CASES} cases at 3 mm, ms"
     with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
         header = [title, *INTERFACES, "library ÷ inflating the `.nii.gz`", "worst growth"]
         print_table(header, set_rows(site))

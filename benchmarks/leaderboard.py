@@ -17,7 +17,7 @@ from sqlalchemy import insert, select, update
 
 from app.accounts.users import create_user
 from app.challenges.models import Phase, lock_phase
-from app.database import session
+from app.core.database import session
 from app.submissions.models import Score, Submission
 from app.teams.models import Team
 from benchmarks.harness import ms, print_table, times

@@ -17,11 +17,11 @@ from benchmarks.datasets import remade, tenfold, three_sizes
 from benchmarks.harness import SEGBOARD, by_size, print_table, run, seconds_of, use_one_core
 from benchmarks.interfaces import load_references, worst_growth
 from benchmarks.servers import TEAMS, upload_to_leaderboard, wait_until_idle, zip_of
-from segboard.checking import check
 from segboard.client import Client, fetch_manifest
+from segboard.io.tables import write_csv
+from segboard.scoring.checking import check
 from segboard.stats.analysis import analyse
 from segboard.stats.score_tables import line_up
-from segboard.tables import write_csv
 from tests.processes import Installation, Program
 from tests.server.conftest import QUIET_BROWSER
 from tests.services import wait_until

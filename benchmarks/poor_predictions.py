@@ -11,7 +11,7 @@ import numpy as np
 import segboard
 from benchmarks.datasets import data
 from benchmarks.harness import SEGBOARD, ms, peak_megabytes, print_table, side_by_side, use_one_core
-from tests.shapes import oracles
+from tests.geometry import oracles
 
 SPACING = (1.0, 1.0, 1.0)
 

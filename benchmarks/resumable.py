@@ -24,7 +24,7 @@ from tests.processes import Installation
 SHAPE = (240, 240, 155)
 CLASSES = 4
 PROTOCOL = "iac-acdc"
-MOST_GROWTH_MEGABYTES = 100
+MAX_GROWTH_MEGABYTES = 100
 
 
 def write_cases(reference: Path, archive: Path, count: int) -> None:
@@ -75,8 +75,8 @@ def main(gigabytes: float) -> None:
         ["upload, cut twice", "sent, MB", "check, upload and score, s", "web process grew, MB"],
         [[f"{size / 1e6:,.0f} MB", f"{link.sent / 1e6:,.0f}", f"{seconds:.1f}", f"{growth:.0f}"]],
     )
-    if growth >= MOST_GROWTH_MEGABYTES:
-        raise click.ClickException(f"The web process grew by {MOST_GROWTH_MEGABYTES} MB or more.")
+    if growth >= MAX_GROWTH_MEGABYTES:
+        raise click.ClickException(f"The web process grew by {MAX_GROWTH_MEGABYTES} MB or more.")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ from typing import Literal
 
 from alembic import context
 
-from app.db import UtcDateTime, load_models
+from app.core.orm import UtcDateTime, load_models
 
 
 def render_item(kind: str, item: object, _context: object) -> str | Literal[False]:

@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Any
 from segboard.problems import Problem, Refused
 
 if TYPE_CHECKING:
-    from segboard.accumulator import Accumulator
     from segboard.metrics.case import Case, Region
     from segboard.metrics.registry import metric
-    from segboard.model_inputs import prepare
     from segboard.protocols import Protocol, load_protocol
-    from segboard.results import Result
-    from segboard.scoring import score, score_arrays
+    from segboard.scoring.offline import score, score_arrays
+    from segboard.scoring.results import Result
+    from segboard.training.accumulator import Accumulator
+    from segboard.training.model_inputs import prepare
 
 __all__ = [
     "SCORING_VERSION",
@@ -35,16 +35,16 @@ SCORING_VERSION = 1
 
 # Loaded on first use, so that the command starts at once.
 _MODULES = {
-    "Accumulator": "accumulator",
+    "Accumulator": "training.accumulator",
     "Case": "metrics.case",
     "Protocol": "protocols",
     "Region": "metrics.case",
-    "Result": "results",
+    "Result": "scoring.results",
     "load_protocol": "protocols",
     "metric": "metrics.registry",
-    "prepare": "model_inputs",
-    "score": "scoring",
-    "score_arrays": "scoring",
+    "prepare": "training.model_inputs",
+    "score": "scoring.offline",
+    "score_arrays": "scoring.offline",
 }
 
 

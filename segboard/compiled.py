@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,11 +13,12 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
-from numba.core.caching import FunctionCache
-from numba.core.runtime.nrt import rtsys
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_ROOT = Path(__file__).parent.parent
+_IMPORT = re.compile(rb"^from (segboard[\w.]*) import (\([^)]*|.*)", re.MULTILINE)
 
 
 class _FirstCompilation(event.Listener):
@@ -25,7 +27,7 @@ class _FirstCompilation(event.Listener):
     announced = False
 
     def on_start(self, compilation: event.Event) -> None:
-        is_ours = compilation.data["dispatcher"].py_func.__module__.startswith("segboard.")
+        is_ours = str(compilation.data["dispatcher"].py_func.__module__).startswith("segboard.")
         if is_ours and not self.announced:
             self.announced = True
             print(
@@ -40,24 +42,21 @@ event.register("numba:compile", _FirstCompilation())
 
 
 @cache
-def _source_digest() -> bytes:
-    sources = sorted(Path(__file__).parent.rglob("*.py"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources))).digest()
+def _sources(module: str) -> frozenset[bytes]:
+    """The text of one of the library's modules, and of those that it imports, however deep."""
+    file = _ROOT / f"{module.replace('.', '/')}.py"
+    if not file.is_file():
+        return frozenset()
+    source = file.read_bytes()
+    imported = []
+    for parent, names in _IMPORT.findall(source):
+        imported += [parent, *(parent + b"." + name for name in re.findall(rb"\w+", names))]
+    return frozenset([source]).union(*(_sources(name.decode()) for name in imported))
 
 
-class _KernelCache(FunctionCache):
-    """numba's cache, with two changes that lean on its internals, and so pin its minor version."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        super().__init__(function)  # type: ignore[no-untyped-call]
-        # numba watches only a kernel's own file. After an upgrade, it would go on running the old
-        # form of whatever the kernel takes from other files.
-        self._cache_file._source_stamp = self._cache_file._source_stamp, _source_digest()
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        # Without loading the whole compiler first, which is a third of a one-case command.
-        rtsys.initialize(context)
-        return self._load_overload(signature, context)  # type: ignore[no-untyped-call]
+@cache
+def _source_digest(module: str) -> str:
+    return hashlib.sha256(b"".join(sorted(_sources(module)))).hexdigest()[:16]
 
 
 def kernel(function: Function, **options: Any) -> Function:
@@ -66,13 +65,15 @@ def kernel(function: Function, **options: Any) -> Function:
     numba keeps the machine code beside the source or, where that is read-only, in the user's
     cache folder. A user without a home gets a temporary folder.
     """
-    dispatcher: Any = numba.njit(nogil=True, **options)(function)
+    # numba watches only a kernel's own file. After an upgrade, it would go on running the old form
+    # of whatever the kernel takes from other files. It files the code under this name.
+    function.__qualname__ += f"_{_source_digest(function.__module__)}"
     try:
-        dispatcher._cache = _KernelCache(function)
+        dispatcher = numba.njit(nogil=True, cache=True, **options)(function)
     except RuntimeError:  # numba can write to neither place
         if folder := _private_temporary_folder():
             numba.config.CACHE_DIR = folder  # type: ignore[attr-defined]
-            dispatcher._cache = _KernelCache(function)
+        dispatcher = numba.njit(nogil=True, cache=bool(folder), **options)(function)
     return cast(Function, dispatcher)
 
 

@@ -14,10 +14,10 @@ from sqlalchemy import text
 
 from app.accounts.tokens import create_token
 from app.accounts.users import create_user
-from app.cli import main
-from app.database import engine, migrate, session
-from app.settings import forget_cached
-from segboard.warm_up import warm_up
+from app.core.database import engine, migrate, session
+from app.core.settings import forget_cached
+from segboard.cli import main
+from segboard.scoring.warm_up import warm_up
 from tests.services import HOST, PostgreSQL, Redis, free_ports, wait_until
 
 # On a new checkout, once here and not in every process at the same time, under a time-out.
@@ -100,7 +100,7 @@ class Installation:
         compile_kernels()
         with self.log.open("ab") as log:
             program = Program(
-                [sys.executable, "-m", "app.cli", *map(str, arguments)],
+                [sys.executable, "-m", "segboard", *map(str, arguments)],
                 env=self.environment | as_variables(settings),
                 stdout=log,
                 stderr=log,

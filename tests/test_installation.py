@@ -33,10 +33,27 @@ def command(tmp_path, monkeypatch):
     return tmp_path / "clean/bin/segboard"
 
 
+def test_only_the_name_segboard_is_installed(command):
+    listed = "import importlib.metadata as m; print(*{f.parts[0] for f in m.files('segboard')})"
+    names = subprocess.check_output([command.with_name("python"), "-I", "-c", listed], text=True)
+    assert {name for name in names.split() if not name.endswith(".dist-info")} == {"..", "segboard"}
+
+
+def test_a_users_own_packages_keep_their_names(command, tmp_path):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/model.py").write_text("print('mine')")
+    script = "from segboard.cli import main; import app.model"
+    python = command.with_name("python")
+    assert subprocess.check_output([python, "-c", script], cwd=tmp_path) == b"mine\n"
+
+
 def test_the_demo_prints_a_way_in_that_works_and_leaves_nothing_behind(
     command, tmp_path, monkeypatch
 ):
     monkeypatch.setenv("SEGBOARD_DATABASE_URL", f"sqlite:///{tmp_path / 'real.db'}")
+    for name in ("app", "worker", "migrations", "templates"):
+        (tmp_path / f"{name}.py").write_text("raise SystemExit('the user’s own file was run')")
+    monkeypatch.setenv("PYTHONPATH", ".")
     output = tmp_path / "output"
     with output.open("w") as file:
         demo = subprocess.Popen([command, "demo"], stdout=file, cwd=tmp_path)

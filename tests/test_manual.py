@@ -15,7 +15,7 @@ import click
 import numpy as np
 import pytest
 
-from app.cli import main
+from segboard.cli import main
 from tests import plain
 from tests.processes import Installation, compile_kernels
 from tests.server.site import CASES, masks, write_folder

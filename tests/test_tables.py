@@ -2,9 +2,9 @@ import math
 
 import pytest
 
-from segboard.case_lists import read_case_ids
+from segboard.io.case_lists import read_case_ids
+from segboard.io.tables import read_table, write_csv
 from segboard.problems import Refused
-from segboard.tables import read_table, write_csv
 
 SAVED_FORMS = {
     "clean": "case,liver,spleen\na,0.5,0.25\nb,,1\n",

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+from app.core.storage import storage
 from app.jobs.settings import job_settings
-from app.storage import storage
 from app.submissions.models import Score
 from segboard.declarations import Declarations
-from segboard.manifest import Manifest
-from segboard.predictions import Predictions
-from worker.allowance import allow
+from segboard.scoring.manifest import Manifest
+from segboard.scoring.predictions import Predictions
+from worker.cpu_budget import allow
 
 KEPT_OPEN = 2
 

@@ -2,8 +2,8 @@
 
 import threading
 
+from app.core.settings import cached
 from app.jobs.doorbell import WAKE, celery
-from app.settings import cached
 
 
 class Bell:

@@ -8,13 +8,13 @@ import tempfile
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
-from app.operations.orphans import die_with_parent
-from worker.allowance import Allowance, report_to
+from app.core.parent_watch import die_with_parent
+from worker.cpu_budget import CpuBudget, report_to
 
 IDLE_SECONDS = 30
 
 
-def serve(pipe: Connection, allowance: Allowance, lane: str, scratch: str) -> None:
+def serve(pipe: Connection, allowance: CpuBudget, lane: str, scratch: str) -> None:
     """Answer each claim on the pipe with a setback or None, after one None for "ready"."""
     die_with_parent()
     # A terminal and systemd signal the whole group, but the parent decides when work stops.
@@ -26,7 +26,7 @@ def serve(pipe: Connection, allowance: Allowance, lane: str, scratch: str) -> No
     if lane == "background" and hasattr(os, "nice"):
         os.nice(10)
 
-    from app.operations.logs import configure_logs
+    from app.core.logs import configure_logs
     from worker.archives import close_paused_archives
     from worker.execution import attempt
 
@@ -45,10 +45,10 @@ def _warm_up() -> None:
     """Load everything that the first submission would otherwise wait for."""
     from sqlalchemy.orm import configure_mappers
 
-    from app.database import engine
+    from app.core.database import engine
     from app.jobs.doorbell import celery
     from app.jobs.scoring import SCORE_CASES
-    from segboard.warm_up import warm_up
+    from segboard.scoring.warm_up import warm_up
 
     pkgutil.resolve_name(SCORE_CASES)
     engine()

@@ -4,12 +4,12 @@ import logging
 import time
 import traceback
 
-from app.database import DATABASE_OUTAGES, session
-from app.operations.logs import labelled
-from app.storage import StorageFull, StorageUnavailable
-from worker.allowance import allow
+from app.core.database import DATABASE_OUTAGES, session
+from app.core.logs import labelled
+from app.core.storage import StorageFull, StorageUnavailable
 from worker.archives import NoScratchSpace
-from worker.leases import Claim, Setback, finish
+from worker.cpu_budget import allow
+from worker.leases import Claim, JobFailure, finish
 from worker.scoring import OlderRelease
 
 log = logging.getLogger(__name__)
@@ -27,20 +27,20 @@ def execute(claim: Claim) -> None:
             log.warning("Job not recorded: it was cancelled, or its lease ran out")
 
 
-def attempt(claim: Claim) -> Setback | None:
+def attempt(claim: Claim) -> JobFailure | None:
     try:
         execute(claim)
     except NoScratchSpace:
         # Counted, because this upload may never fit.
         reason, detail = "The server has no room to unpack it.", "A worker's disk is too full."
-        return Setback("crash", reason, detail, wait_seconds=300)
+        return JobFailure("crash", reason, detail, wait_seconds=300)
     except OlderRelease:
-        return Setback("pause", "A worker of an older release cannot score it.", wait_seconds=10)
+        return JobFailure("pause", "A worker of an older release cannot score it.", wait_seconds=10)
     except StorageFull:
-        return Setback("pause", "The storage is full.", wait_seconds=300)
+        return JobFailure("pause", "The storage is full.", wait_seconds=300)
     except (StorageUnavailable, *DATABASE_OUTAGES):
         reason = "The database or the storage is away."
-        return Setback("pause", reason, traceback.format_exc(), wait_seconds=2)
+        return JobFailure("pause", reason, traceback.format_exc(), wait_seconds=2)
     except Exception:
-        return Setback("crash", "The server met an error.", traceback.format_exc())
+        return JobFailure("crash", "The server met an error.", traceback.format_exc())
     return None

@@ -12,8 +12,8 @@ from typing import Any, Literal
 from sqlalchemy import ScalarSelect, bindparam, delete, exists, select, update
 from sqlalchemy.orm import Session, aliased
 
-from app.database import DATABASE_OUTAGES, session
-from app.db import now
+from app.core.database import DATABASE_OUTAGES, session
+from app.core.orm import now
 from app.jobs.background import Task
 from app.jobs.models import Job, Lane
 from app.jobs.settings import job_settings
@@ -50,7 +50,7 @@ class Claim:
 
 
 @dataclass(frozen=True)
-class Setback:
+class JobFailure:
     """Why a job did not end.
 
     A `pause` (an outage, a shutdown) is not held against the job. A `crash` is, up to a cap.
@@ -129,18 +129,18 @@ def finish(db: Session, claim: Claim) -> bool:
     return True
 
 
-def settle(db: Session, claim: Claim, setback: Setback) -> None:
+def settle(db: Session, claim: Claim, failure: JobFailure) -> None:
     """Hand the job back or give it up, if the lease is still held. The caller commits."""
-    failures = claim.failures + (setback.kind != "pause")
-    is_over = setback.kind == "limit" or failures >= job_settings().max_attempts
+    failures = claim.failures + (failure.kind != "pause")
+    is_over = failure.kind == "limit" or failures >= job_settings().max_attempts
     held = db.scalar(
         update(Job)
         .where(Job.id == claim.job_id, Job.lease == claim.lease)
         .values(
             status="failed" if is_over else "queued",
             failures=failures,
-            error=f"{setback.reason}\n{setback.detail}".strip(),
-            run_after=now() + timedelta(seconds=setback.wait_seconds),
+            error=f"{failure.reason}\n{failure.detail}".strip(),
+            run_after=now() + timedelta(seconds=failure.wait_seconds),
             worker=None,
             lease=None,
             lease_ends_at=None,
@@ -149,23 +149,23 @@ def settle(db: Session, claim: Claim, setback: Setback) -> None:
     )
     if held is None:
         return
-    labels = {**claim.labels, "failures": failures, "detail": setback.detail}
+    labels = {**claim.labels, "failures": failures, "detail": failure.detail}
     log.warning(
-        "Job %s: %s", "given up" if is_over else "handed back", setback.reason, extra=labels
+        "Job %s: %s", "given up" if is_over else "handed back", failure.reason, extra=labels
     )
     if is_over:
-        _give_up(db, claim, setback)
+        _give_up(db, claim, failure)
 
 
-def _give_up(db: Session, claim: Claim, setback: Setback) -> None:
+def _give_up(db: Session, claim: Claim, failure: JobFailure) -> None:
     try:
         with db.begin_nested():
             task = claim.task
-            if setback.kind == "limit" and task.on_limit:
-                problem = Problem(setback.subject, "limit", setback.reason)
+            if failure.kind == "limit" and task.on_limit:
+                problem = Problem(failure.subject, "limit", failure.reason)
                 task.on_limit(db, problem, **claim.arguments)
             elif task.on_failure:
-                task.on_failure(db, setback.reason, **claim.arguments)
+                task.on_failure(db, failure.reason, **claim.arguments)
     except DATABASE_OUTAGES:
         raise
     except Exception:  # or this job would come back for ever, and stop the sweeper each time
@@ -177,6 +177,6 @@ def reclaim_expired(db: Session) -> int:
     expired = select(Job).where(Job.status == "running", Job.lease_ends_at < now())
     jobs = db.scalars(expired.with_for_update(skip_locked=True)).all()
     for job in jobs:
-        silence = Setback("crash", "The worker stopped answering.", f"Worker {job.worker}")
+        silence = JobFailure("crash", "The worker stopped answering.", f"Worker {job.worker}")
         settle(db, Claim.of(job), silence)
     return len(jobs)

@@ -9,12 +9,12 @@ from typing import Self
 
 import psutil
 
+from app.core.storage import scratch_folder
 from app.jobs.models import Lane
 from app.jobs.settings import job_settings
-from app.storage import scratch_folder
 from worker import child
-from worker.allowance import Allowance
-from worker.leases import Claim, Setback
+from worker.cpu_budget import CpuBudget
+from worker.leases import Claim, JobFailure
 
 WATCH_SECONDS = 0.05
 # A process that waits this many times its allowance without using it has hung.
@@ -35,7 +35,7 @@ class JobProcess:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             scratch = stack.enter_context(scratch_folder())
-            self.allowance: Allowance = _spawn.RawValue(Allowance)
+            self.allowance: CpuBudget = _spawn.RawValue(CpuBudget)
             self.pipe, far_end = _spawn.Pipe()
             stack.enter_context(self.pipe)
             with far_end:
@@ -61,7 +61,7 @@ class JobProcess:
     def is_alive(self) -> bool:
         return self.is_usable and self.process.is_alive()
 
-    def run(self, claim: Claim) -> Setback | None:
+    def run(self, claim: Claim) -> JobFailure | None:
         self.allowance.seconds = 0
         self.is_usable = False
         try:
@@ -69,21 +69,21 @@ class JobProcess:
             if interruption := self._watch():
                 self.process.kill()
                 return interruption
-            setback: Setback | None = self.pipe.recv()
+            failure: JobFailure | None = self.pipe.recv()
             # What one job leaves behind in memory must not count against the next.
             self.is_usable = self.usage.memory_info().rss < job_settings().process_memory / 2
         except (EOFError, OSError, psutil.NoSuchProcess):
             self.process.join(1)
-            return Setback("crash", "The process crashed.", f"Exit code {self.process.exitcode}")
-        return setback
+            return JobFailure("crash", "The process crashed.", f"Exit code {self.process.exitcode}")
+        return failure
 
-    def _watch(self) -> Setback | None:
+    def _watch(self) -> JobFailure | None:
         """Wait for the answer, or for a reason to wait no longer."""
         memory = job_settings().process_memory
         step, step_started = None, time.monotonic()
         while not self.pipe.poll(WATCH_SECONDS):
             if self.abort.is_set():
-                return Setback("pause", "The worker is stopping.")
+                return JobFailure("pause", "The worker is stopping.")
             # Measured before the allowance is read, so a new step is never judged by an old one.
             used = sum(self.usage.cpu_times()[:2])
             seconds, ends_at = self.allowance.seconds, self.allowance.ends_at
@@ -94,9 +94,9 @@ class JobProcess:
             if step != ends_at:
                 step, step_started = ends_at, time.monotonic()
             elif time.monotonic() - step_started > STALL_FACTOR * max(seconds, 30):
-                return Setback("crash", "The process hung.")
+                return JobFailure("crash", "The process hung.")
         return None
 
-    def _past_limit(self, limit: str) -> Setback:
+    def _past_limit(self, limit: str) -> JobFailure:
         reason = f"It needs more than the {limit} that this server allows."
-        return Setback("limit", reason, subject=self.allowance.subject.decode(errors="replace"))
+        return JobFailure("limit", reason, subject=self.allowance.subject.decode(errors="replace"))

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from posixpath import dirname
 
+from app.core.settings import cached, settings
+from app.core.storage import FolderStorage, StorageFull, storage
 from app.jobs.settings import job_settings
-from app.settings import cached, settings
-from app.storage import FolderStorage, StorageFull, storage
-from segboard.prepared_references import load_reference
-from segboard.reference import Reference
+from segboard.scoring.prepared_references import load_reference
+from segboard.scoring.reference import Reference
 
 
 class DiskCache:

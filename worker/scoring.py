@@ -19,11 +19,11 @@ from app.jobs.scoring import cancel_score, enqueue_cases
 from app.jobs.settings import job_settings
 from app.submissions.models import Score
 from app.submissions.recording import record_failed, record_rejected, record_scored
-from segboard.manifest import Manifest
 from segboard.problems import Problem, Refused
-from segboard.results import CaseScore
-from worker.allowance import allow
+from segboard.scoring.manifest import Manifest
+from segboard.scoring.results import CaseScore
 from worker.archives import Archive, NoScratchSpace, opened_archive
+from worker.cpu_budget import allow
 from worker.references import references
 
 SLICE_SECONDS = 1.0

@@ -13,16 +13,16 @@ from typing import Self
 
 from sqlalchemy import delete
 
-from app.database import DATABASE_OUTAGES, session
-from app.db import now
+from app.core.database import DATABASE_OUTAGES, session
+from app.core.orm import now
+from app.core.storage.scratch import sweep_scratch
 from app.jobs.models import Lane, WorkerRecord
 from app.jobs.settings import job_settings
 from app.leaderboards.analyses import queue_stale_analyses
-from app.storage.scratch import sweep_scratch
 from worker import leases
 from worker.bell import bell
-from worker.chores import schedule_chores
 from worker.leases import Claim
+from worker.maintenance import schedule_chores
 from worker.process import JobProcess
 
 LOOK_SECONDS = 1
@@ -99,9 +99,9 @@ class Worker:
         """If the database is away at the end, the lease runs out and the job comes back."""
         self.held.add(claim.lease)
         try:
-            if setback := process.run(claim):
+            if failure := process.run(claim):
                 with session() as db:
-                    leases.settle(db, claim, setback)
+                    leases.settle(db, claim, failure)
                     db.commit()
         finally:
             self.held.remove(claim.lease)

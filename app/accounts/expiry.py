@@ -2,7 +2,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from app.accounts.models import BrowserSession, OneTimeLink
-from app.db import now
+from app.core.orm import now
 
 
 def delete_expired(db: Session) -> None:

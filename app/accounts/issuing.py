@@ -3,7 +3,7 @@ from sqlalchemy.orm import Session
 from app.accounts.models import User
 from app.accounts.tokens import create_token
 from app.challenges.access import listed_challenges
-from app.errors import NotFound
+from app.core.errors import NotFound
 
 
 def issue_token(db: Session, user: User, name: str, challenge_slug: str | None = None) -> str:

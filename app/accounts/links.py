@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session
 
 from app.accounts.models import OneTimeLink, User
 from app.accounts.secrets import hash_secret, new_secret
-from app.db import now
-from app.errors import Invalid
-from app.settings import settings
+from app.core.errors import Invalid
+from app.core.orm import now
+from app.core.settings import settings
 
 Purpose = Literal["reset-password", "verify-email"]
 """Also the path of the page that the link opens."""

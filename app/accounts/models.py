@@ -7,7 +7,7 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from app.accounts.names import name_key
-from app.db import Base, now
+from app.core.orm import Base, now
 
 if TYPE_CHECKING:
     from app.challenges.models import Challenge

@@ -3,10 +3,10 @@
 import re
 import unicodedata
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 
-LONGEST_NAME = 50
-USER_NAME = re.compile(rf"[^\W_][\w.-]{{0,{LONGEST_NAME - 1}}}")
+MAX_NAME_LENGTH = 50
+USER_NAME = re.compile(rf"[^\W_][\w.-]{{0,{MAX_NAME_LENGTH - 1}}}")
 
 
 def name_key(name: str) -> str:
@@ -18,8 +18,8 @@ def checked_user_name(name: str) -> str:
     name = unicodedata.normalize("NFC", name.strip())
     if not USER_NAME.fullmatch(name):
         raise Invalid(
-            f"A user name has up to {LONGEST_NAME} letters, digits, dots, dashes and underscores, "
-            "and starts with a letter or a digit.",
+            f"A user name has up to {MAX_NAME_LENGTH} letters, digits, dots, dashes and "
+            "underscores, and starts with a letter or a digit.",
             code="bad_name",
         )
     return name
@@ -28,6 +28,6 @@ def checked_user_name(name: str) -> str:
 def checked_name(name: str) -> str:
     """A team's or a token's name: one line of visible text."""
     name = " ".join(name.split())
-    if not (0 < len(name) <= LONGEST_NAME and name.isprintable()):
-        raise Invalid(f"A name has 1 to {LONGEST_NAME} visible characters.", code="bad_name")
+    if not (0 < len(name) <= MAX_NAME_LENGTH and name.isprintable()):
+        raise Invalid(f"A name has 1 to {MAX_NAME_LENGTH} visible characters.", code="bad_name")
     return name

@@ -17,13 +17,13 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.accounts.models import User
-from app.accounts.names import LONGEST_NAME
+from app.accounts.names import MAX_NAME_LENGTH
 from app.accounts.settings import account_settings
 from app.accounts.sign_up import require_open_sign_up
-from app.accounts.uniqueness import flush_or_conflict
 from app.accounts.users import checked_email, create_user, find_by_login, find_user
-from app.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
-from app.settings import cached, settings
+from app.core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
+from app.core.settings import cached, settings
+from app.core.uniqueness import flush_or_conflict
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _sign_up(db: Session, claims: dict[str, Any]) -> User:
         )
     require_open_sign_up()
     wanted = str(claims.get("preferred_username") or claims.get("name") or "").partition("@")[0]
-    name = "-".join(re.findall(r"[^\W_]+", wanted))[: LONGEST_NAME - 7] or "user"
+    name = "-".join(re.findall(r"[^\W_]+", wanted))[: MAX_NAME_LENGTH - 7] or "user"
     if find_user(db, name):
         name = f"{name}-{secrets.token_hex(3)}"
     return create_user(db, name, email=address)

@@ -5,13 +5,13 @@ from sqlalchemy.orm import Session
 
 from app.accounts import rate_limits
 from app.accounts.links import LIFETIME_HOURS, cancel_links, make_link, redeem_link
-from app.accounts.mail import send_mail, sends_mail
 from app.accounts.models import ApiToken, User
 from app.accounts.names import name_key
 from app.accounts.secrets import hash_password, password_matches
 from app.accounts.sessions import end_sessions
 from app.accounts.users import checked_email, find_by_login
-from app.errors import Conflict, Forbidden, Unauthorized
+from app.core.errors import Conflict, Forbidden, Unauthorized
+from app.core.mail import send_mail, sends_mail
 
 # The tight limit is for one account from one address, so that a stranger cannot lock anyone out.
 GUESSES = "10/15 minutes"

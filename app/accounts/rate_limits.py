@@ -17,9 +17,9 @@ from limits.strategies import MovingWindowRateLimiter, RateLimiter
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from app.errors import TooMany
+from app.core.errors import TooMany
+from app.core.settings import cached
 from app.jobs.settings import job_settings
-from app.settings import cached
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -7,7 +7,7 @@ import threading
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
 
-from app.errors import Invalid
+from app.core.errors import Invalid
 
 SHORTEST_PASSWORD = 8
 

@@ -8,8 +8,8 @@ from sqlalchemy.orm import Session
 
 from app.accounts.models import BrowserSession, User
 from app.accounts.secrets import hash_secret, new_secret
-from app.db import now
-from app.settings import settings
+from app.core.orm import now
+from app.core.settings import settings
 
 SESSION_COOKIE = "segboard_session"
 LIFETIME = timedelta(days=30)

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import SecretStr, model_validator
 
-from app.environment import EnvironmentSettings
-from app.settings import cached, settings
+from app.core.environment import EnvironmentSettings
+from app.core.settings import cached, settings
 
 
 class AccountSettings(EnvironmentSettings):

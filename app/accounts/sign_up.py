@@ -4,13 +4,13 @@ from sqlalchemy.orm import Session
 
 from app.accounts import rate_limits
 from app.accounts.links import LIFETIME_HOURS, cancel_links, make_link, redeem_link
-from app.accounts.mail import send_mail, sends_mail
 from app.accounts.models import User
 from app.accounts.passwords import confirm_password
 from app.accounts.settings import account_settings
-from app.accounts.uniqueness import flush_or_conflict
 from app.accounts.users import checked_email, create_user
-from app.errors import Forbidden
+from app.core.errors import Forbidden
+from app.core.mail import send_mail, sends_mail
+from app.core.uniqueness import flush_or_conflict
 
 # Roomy enough for a class or a workshop behind one address.
 SIGN_UPS = "100/hour"

@@ -9,8 +9,8 @@ from app.accounts.models import ApiToken, User
 from app.accounts.names import checked_name
 from app.accounts.secrets import hash_secret, new_secret
 from app.challenges.models import Challenge
-from app.db import now
-from app.errors import NotFound, Unauthorized
+from app.core.errors import NotFound, Unauthorized
+from app.core.orm import now
 
 # The prefix lets people and secret scanners recognise a leaked token.
 PREFIX = "sgb_"

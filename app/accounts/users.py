@@ -7,8 +7,8 @@ from sqlalchemy.orm import Session
 from app.accounts.models import User
 from app.accounts.names import checked_user_name, name_key
 from app.accounts.secrets import hash_password
-from app.accounts.uniqueness import flush_or_conflict
-from app.errors import Invalid, NotFound
+from app.core.errors import Invalid, NotFound
+from app.core.uniqueness import flush_or_conflict
 
 
 def create_user(

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 from app.accounts.models import User
 from app.audit.models import AuditEvent
 from app.challenges.models import Challenge
-from app.paging import Page, PageRequest, paginate
+from app.core.paging import Page, PageRequest, paginate
 
 
 def record(

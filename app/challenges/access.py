@@ -8,11 +8,11 @@ from fastapi import Depends, Path
 from sqlalchemy import Select, and_, bindparam, or_, select
 from sqlalchemy.orm import Session, joinedload
 
-from app.accounts.callers import Caller, OptionalCaller
 from app.accounts.models import User
 from app.challenges.models import Challenge, Organizer, Phase
-from app.database import Db
-from app.errors import Forbidden, NotFound, Unauthorized
+from app.core.database import Db
+from app.core.errors import Forbidden, NotFound, Unauthorized
+from app.http.callers import Caller, OptionalCaller
 from app.teams.models import Invitation, Membership, Team
 from app.teams.registration import is_invited, team_of
 
@@ -141,19 +141,21 @@ async def _seen(access: Invited) -> Access:
     return access
 
 
-Seen = Annotated[Access, Depends(_seen)]
+VisibleChallenge = Annotated[Access, Depends(_seen)]
 
 
-async def _managed(access: Seen) -> Access:
+async def _managed(access: VisibleChallenge) -> Access:
     access.require_organizer()
     return access
 
 
-Managed = Annotated[Access, Depends(_managed)]
+OrganizerAccess = Annotated[Access, Depends(_managed)]
 
 
-async def _seen_phase(access: Seen, phase_slug: Annotated[str, Path(alias="phase")]) -> Phase:
+async def _seen_phase(
+    access: VisibleChallenge, phase_slug: Annotated[str, Path(alias="phase")]
+) -> Phase:
     return find_phase(access.challenge, phase_slug)
 
 
-SeenPhase = Annotated[Phase, Depends(_seen_phase)]
+VisiblePhase = Annotated[Phase, Depends(_seen_phase)]

@@ -16,8 +16,8 @@ from app.challenges.schemas import (
     PhaseDefinition,
 )
 from app.challenges.versions import base_version, changed_scoring, queue_version, scoring_of
-from app.errors import Invalid
-from app.fields import NOTHING, Given, parse
+from app.core.errors import Invalid
+from app.core.fields import NOTHING, InputModel, parse
 from segboard.protocols import parse_toml
 
 
@@ -37,7 +37,7 @@ def definition_text(challenge: Challenge) -> str:
     return tomli_w.dumps(document, multiline_strings=True)
 
 
-def _table(fields: type[Given], row: object) -> dict[str, object]:
+def _table(fields: type[InputModel], row: object) -> dict[str, object]:
     values = {name: getattr(row, name) for name in ("slug", *fields.model_fields)}
     return {name: NOTHING if value is None else value for name, value in values.items()}
 

@@ -10,15 +10,15 @@ from app.audit import log as audit
 from app.challenges.access import Access
 from app.challenges.models import Download, Phase
 from app.challenges.schemas import OptionalMoment, Title
-from app.errors import Forbidden, Invalid, NotFound
-from app.fields import BlankIsNone, Given
-from app.incoming import ReceivedFile
-from app.outgoing import attachment
-from app.storage import storage
-from app.templating import redirect, utc_text
+from app.core.errors import Forbidden, Invalid, NotFound
+from app.core.fields import BlankIsNone, InputModel
+from app.core.storage import storage
+from app.http.attachments import attachment
+from app.http.request_body import ReceivedFile
+from app.http.templating import redirect, utc_text
 
 
-class NewDownload(Given):
+class NewDownload(InputModel):
     title: Title
     link: Annotated[HttpUrl | None, BlankIsNone] = None
     released_at: OptionalMoment = None

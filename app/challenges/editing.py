@@ -20,8 +20,8 @@ from app.challenges.schemas import (
     PageContent,
     PhaseSettings,
 )
-from app.db import now
-from app.errors import Conflict, Invalid, NotFound
+from app.core.errors import Conflict, Invalid, NotFound
+from app.core.orm import now
 
 
 def require_free_slug(db: Session, slug: str) -> None:

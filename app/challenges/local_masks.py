@@ -16,11 +16,11 @@ from app.challenges.models import Phase, Version
 from app.challenges.preparation import prepare_masks, record_prepared
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
 from app.challenges.versions import add_version, base_version, draft_version, require_confirmations
-from app.incoming import new_key
-from app.storage import scratch_folder, storage
-from segboard.parallel import Progress
-from segboard.prepared_references import ReferenceReport
-from segboard.reference_set import mask_files
+from app.core.storage import scratch_folder, storage
+from app.http.request_body import new_key
+from segboard.scoring.parallel import Progress
+from segboard.scoring.prepared_references import ReferenceReport
+from segboard.scoring.reference_set import mask_files
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,12 @@ from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
 import segboard
 from app.accounts.models import User
-from app.db import Base, now
-from app.errors import NotFound
-from app.settings import settings
-from segboard.manifest import Manifest
-from segboard.prepared_references import reference_file_name
+from app.core.errors import NotFound
+from app.core.orm import Base, now
+from app.core.settings import settings
 from segboard.protocols import Protocol
+from segboard.scoring.manifest import Manifest
+from segboard.scoring.prepared_references import reference_file_name
 
 Registration = Literal["open", "approval", "invitation"]
 FeedbackLevel = Literal["none", "summary", "per_case"]

@@ -8,16 +8,20 @@ from sqlalchemy.orm import Session
 
 import segboard
 from app.challenges.models import Version, lock_phase
-from app.challenges.rescoring import start_rescoring
+from app.core.settings import settings
+from app.core.storage import scratch_folder, storage
+from app.core.storage.base import chunks_of
 from app.jobs.background import background
-from app.settings import settings
-from app.storage import scratch_folder, storage
-from app.storage.base import chunks_of
-from segboard.example import write_example_archive
-from segboard.io.archives import Source
-from segboard.parallel import Progress
-from segboard.prepared_references import ReferenceReport, prepare_references, reference_file_name
+from app.workflows.rescoring import start_rescoring
+from segboard.io.archives.contents import Source
 from segboard.problems import Problem, Refused
+from segboard.scoring.example import write_example_archive
+from segboard.scoring.parallel import Progress
+from segboard.scoring.prepared_references import (
+    ReferenceReport,
+    prepare_references,
+    reference_file_name,
+)
 
 
 def prepare_masks(

@@ -12,10 +12,10 @@ from app.challenges.downloads import NewDownload, add_download
 from app.challenges.models import Download, Phase, Version
 from app.challenges.schemas import NewVersion
 from app.challenges.versions import create_version
-from app.errors import Invalid
-from app.fields import parse
-from app.incoming import Body, receive_form
-from segboard.case_lists import read_case_ids
+from app.core.errors import Invalid
+from app.core.fields import parse
+from app.http.request_body import Body, receive_form
+from segboard.io.case_lists import read_case_ids
 
 CASE_LISTS = ("cases", "private_cases")
 VERSION_FILES = ("protocol", *CASE_LISTS)

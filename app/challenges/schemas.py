@@ -6,14 +6,14 @@ import tomli_w
 from pydantic import BeforeValidator, Field
 
 from app.challenges.models import FeedbackLevel, Registration
-from app.fields import CROP, BlankIsNone, Count, Given, Line, Moment, Slug, Text
+from app.core.fields import CROP, BlankIsNone, Count, InputModel, Line, Moment, Slug, Text
 
 Title = Annotated[Line, Field(min_length=1)]
 Limit = Annotated[Count | None, BlankIsNone]
 OptionalMoment = Annotated[Moment | None, BlankIsNone]
 
 
-class ChallengeSettings(Given):
+class ChallengeSettings(InputModel):
     title: Line = ""
     summary: Line = ""
     description: Text = ""
@@ -28,7 +28,7 @@ class NewChallenge(ChallengeSettings):
     slug: Slug
 
 
-class PageContent(Given):
+class PageContent(InputModel):
     title: Title
     body: Text = ""
 
@@ -37,7 +37,7 @@ class PageDefinition(PageContent):
     slug: Slug
 
 
-class PhaseSettings(Given):
+class PhaseSettings(InputModel):
     title: Line = ""
     task: Line = ""
     stage: Title = "main"
@@ -69,7 +69,7 @@ def _crop_as_text(value: object) -> object:
     return str(value) if isinstance(value, int) else value or None
 
 
-class Scoring(Given):
+class Scoring(InputModel):
     """All that decides a phase's scores, apart from the masks themselves."""
 
     protocol: Annotated[Text, BeforeValidator(_table_as_text)] = Field(

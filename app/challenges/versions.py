@@ -9,13 +9,13 @@ from app.audit import log as audit
 from app.challenges.access import Access
 from app.challenges.models import Phase, Version, lock_phase
 from app.challenges.preparation import prepare_version
-from app.challenges.rescoring import score_counts, switch_to, versions_in
 from app.challenges.schemas import NewVersion, Scoring
-from app.errors import Conflict, Invalid, NotFound
-from app.incoming import ReceivedFile, new_key
+from app.core.errors import Conflict, Invalid, NotFound
+from app.http.request_body import ReceivedFile, new_key
 from app.jobs.background import enqueue
 from app.jobs.scoring import cancel_scores
 from app.submissions.models import PENDING, Score, Submission
+from app.workflows.rescoring import score_counts, switch_to, versions_in
 from segboard.io.names import listing
 from segboard.problems import Problem
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text

@@ -10,6 +10,6 @@ def backup(file: Path) -> None:
 
     It holds the hidden masks: keep it as secret as they are.
     """
-    from app.operations.backups import write_backup
+    from app.workflows.backups import write_backup
 
     click.echo(f"Saved {write_backup(file)} to {file}.")

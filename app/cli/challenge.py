@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from app.cli._options import EXISTING_FILE, cases_option, crop_option, protocol_option
-from app.cli._progress import progress_bar
+from segboard.cli.options import EXISTING_FILE, cases_option, crop_option, protocol_option
+from segboard.cli.progress import progress_bar
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -45,7 +45,7 @@ def create(slug: str, reference: Path, owner: str | None, title: str, **scoring:
     from app.accounts.users import user_named
     from app.challenges.local_masks import create_from_masks
     from app.challenges.schemas import NewChallenge, NewPhase
-    from app.fields import parse
+    from app.core.fields import parse
 
     new, changes = parse(NewChallenge, {"slug": slug, "title": title}), _changes(**scoring)
     phase = NewPhase(slug="main", title="Main phase")
@@ -66,7 +66,7 @@ def apply(file: Path, owner: str | None) -> None:
     from app.challenges.access import command_line_access
     from app.challenges.definitions import apply_definition, create_challenge, parse_definition
     from app.challenges.editing import add_organizer
-    from app.errors import NotFound
+    from app.core.errors import NotFound
 
     definition = parse_definition(file.read_bytes(), file.name)
     with _database() as db:
@@ -121,7 +121,7 @@ def add_organizer(slug: str, name: str) -> None:
 
 
 def _database() -> "Session":
-    from app.database import migrated_session
+    from app.core.database import migrated_session
     from app.operations.health import require_own_storage
 
     db = migrated_session()
@@ -132,8 +132,8 @@ def _database() -> "Session":
 def _changes(**options: Any) -> "NewVersion":
     """The options that were given, with each file's name replaced by its content."""
     from app.challenges.schemas import NewVersion
-    from app.fields import parse
-    from segboard.case_lists import read_case_ids
+    from app.core.fields import parse
+    from segboard.io.case_lists import read_case_ids
     from segboard.protocols import load_protocol, preset_names
 
     given = {name: value for name, value in options.items() if value is not None}
@@ -146,7 +146,7 @@ def _changes(**options: Any) -> "NewVersion":
 
 
 def _describe(version: "Version") -> None:
-    from app.settings import settings
+    from app.core.settings import settings
 
     for note in version.report["notes"]:
         click.echo(f"Note: {note}", err=True)

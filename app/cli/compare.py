@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from app.cli._options import EXISTING_FILE
-from app.cli._output import json_option, print_json, write_file
-from app.cli._tables import print_notes, print_table
+from segboard.cli.options import EXISTING_FILE
+from segboard.cli.output import json_option, print_json, write_file
+from segboard.cli.tables import print_notes, print_table
 from segboard.problems import Refused
 
 if TYPE_CHECKING:

@@ -30,10 +30,10 @@ def demo(port: int | None) -> None:
             del os.environ[name]
         os.environ.update(SEGBOARD_DATA_DIR=str(Path(folder, "data")), SEGBOARD_LOG_LEVEL="warning")
 
-        from app.database import migrated_session
+        from app.core.database import migrated_session
         from app.demo.challenge import create_demo
-        from app.operations.serving import run_server
-        from segboard.warm_up import warm_up
+        from app.http.serving import run_server
+        from segboard.scoring.warm_up import warm_up
 
         warm_up()  # here and once, or each of the worker's processes would compile the same
         with migrated_session() as db:
@@ -56,7 +56,7 @@ def _announce(made: "Demo", port: int) -> None:
     """Print the way in once the teams are scored, so that the first page seen is a full one."""
     from sqlalchemy import select
 
-    from app.database import session
+    from app.core.database import session
     from app.submissions.models import PENDING, Submission
 
     with session() as db:

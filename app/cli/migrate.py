@@ -4,6 +4,6 @@ import click
 @click.command()
 def migrate() -> None:
     """Bring the database's tables up to this release."""
-    from app import database
+    from app.core import database
 
     database.migrate()

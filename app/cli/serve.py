@@ -9,9 +9,9 @@ import click
 )
 def serve(host: str, port: int, processes: int) -> None:
     """Bring the database up to date, then serve the site and the API."""
-    from app.challenges.upgrades import rescore_after_upgrade
-    from app.database import migrated_session
-    from app.operations.serving import run_server
+    from app.core.database import migrated_session
+    from app.http.serving import run_server
+    from app.workflows.upgrades import rescore_after_upgrade
 
     with migrated_session() as db:
         rescore_after_upgrade(db)

@@ -1,6 +1,6 @@
 import click
 
-from app.cli._output import json_option, print_json
+from segboard.cli.output import json_option, print_json
 
 
 @click.group()
@@ -19,7 +19,7 @@ def add(name: str, organizer: bool, operator: bool, email: str | None, as_json: 
     from app.accounts.links import make_link
     from app.accounts.tokens import create_token
     from app.accounts.users import create_user
-    from app.database import migrated_session
+    from app.core.database import migrated_session
 
     with migrated_session() as db:
         added = create_user(
@@ -45,8 +45,8 @@ def link(name: str, verify: bool, as_json: bool) -> None:
     """Print a one-time link with which a user chooses a new password."""
     from app.accounts.links import make_link
     from app.accounts.users import user_named
-    from app.database import migrated_session
-    from app.errors import Conflict
+    from app.core.database import migrated_session
+    from app.core.errors import Conflict
 
     with migrated_session() as db:
         found = user_named(db, name)
@@ -67,7 +67,7 @@ def link(name: str, verify: bool, as_json: bool) -> None:
 def set_rights(name: str, organizer: bool | None, operator: bool | None) -> None:
     """Change what a user may do on the whole site."""
     from app.accounts.users import user_named
-    from app.database import migrated_session
+    from app.core.database import migrated_session
 
     with migrated_session() as db:
         found = user_named(db, name)

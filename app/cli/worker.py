@@ -9,11 +9,11 @@ import click
 @click.option("--check", is_flag=True, help="Only ask whether a worker of this machine is alive.")
 def worker(check: bool) -> None:
     """Score submissions and do the server's other background work."""
-    from app.database import migrate, session
+    from app.core.database import migrate, session
+    from app.core.logs import configure_logs
     from app.jobs.embedded import running_worker
     from app.jobs.settings import job_settings
     from app.operations.health import require_own_storage
-    from app.operations.logs import configure_logs
     from app.operations.queue import live_workers
 
     if check:

@@ -12,13 +12,13 @@ from app.challenges.access import Access, access_to
 from app.challenges.local_masks import create_from_masks
 from app.challenges.models import Phase
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
-from app.db import now
+from app.core.orm import now
+from app.core.storage import storage
 from app.demo.hearts import PATIENTS, predicted_masks, reference_masks, write_archive
-from app.incoming import ReceivedFile, new_key
+from app.http.request_body import ReceivedFile, new_key
 from app.leaderboards.case_tables import set_case_table
-from app.storage import storage
 from app.submissions.accept import SubmissionDetails, accept_submission
-from segboard.tables import write_csv
+from segboard.io.tables import write_csv
 
 CHALLENGE = NewChallenge(
     slug="demo",

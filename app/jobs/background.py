@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import case, exists, literal, select, update
 from sqlalchemy.orm import Session
 
-from app.db import UtcDateTime, now
+from app.core.orm import UtcDateTime, now
 from app.jobs.doorbell import ring_after_commit
 from app.jobs.models import Job
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from sqlalchemy import event
 from sqlalchemy.orm import Session
 
+from app.core.settings import cached
 from app.jobs.settings import job_settings
-from app.settings import cached
 
 if TYPE_CHECKING:
     from celery import Celery

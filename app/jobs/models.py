@@ -4,7 +4,7 @@ from typing import Any, Literal
 from sqlalchemy import BigInteger, ForeignKey, Index, String
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
-from app.db import Base, now
+from app.core.orm import Base, now
 from app.submissions.models import Score
 
 Lane = Literal["scoring", "background"]

@@ -9,7 +9,7 @@ from sqlalchemy import Select, delete, distinct, func, insert, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Version
-from app.db import now
+from app.core.orm import now
 from app.jobs.background import job_key
 from app.jobs.doorbell import ring_after_commit
 from app.jobs.models import Batch, Job, WorkerRecord

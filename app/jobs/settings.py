@@ -2,8 +2,8 @@ import os
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
 
-from app.environment import EnvironmentSettings
-from app.settings import cached
+from app.core.environment import EnvironmentSettings
+from app.core.settings import cached
 
 
 def _default_processes() -> int:

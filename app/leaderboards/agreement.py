@@ -5,7 +5,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Version
-from app.errors import Forbidden, NotFound
+from app.core.errors import Forbidden, NotFound
 from app.leaderboards.board import Board
 from app.submissions.models import Score
 from segboard.metrics.clinical import clinical_indices

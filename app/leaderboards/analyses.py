@@ -27,7 +27,7 @@ STORED_ENTRIES = 100
 SHOWN_VERSIONS = ("live", "retired")
 # For so many entries a second's rest follows an analysis, or a busy phase would keep a core on
 # analyses that are stale before anyone reads them.
-ENTRIES_A_SECOND = 25
+ENTRIES_PER_SECOND = 25
 INTERVALS = {"score_ci", "rank_ci", "level_with_leader"}
 
 
@@ -71,7 +71,7 @@ def _give_up_analysis(db: Session, _reason: str, version_id: int) -> None:
 def analyse_version(db: Session, version_id: int) -> None:
     updated = _update(db, version_id, _analysis, compute=True)
     analysed = sum(len(made.intervals or ()) for made in updated if made not in db)
-    if rest := analysed // ENTRIES_A_SECOND:
+    if rest := analysed // ENTRIES_PER_SECOND:
         # While this call waits, no other is queued.
         enqueue(db, analyse_version, delay=rest, version_id=version_id)
 

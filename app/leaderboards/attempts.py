@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Select, String, cast, func, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
-from app.db import padded
+from app.core.orm import padded
 from app.submissions.models import PENDING, Score, Submission, unranked_reason
 from app.teams.models import Team
 from segboard.stats.scores import MEAN

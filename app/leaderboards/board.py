@@ -15,7 +15,8 @@ from sqlalchemy.orm import Session
 
 from app.challenges.access import Access
 from app.challenges.models import Part, Phase, Version
-from app.errors import Conflict, Forbidden, NotFound
+from app.core.errors import Conflict, Forbidden, NotFound
+from app.core.settings import cached
 from app.leaderboards.analyses import SHOWN_VERSIONS, inputs_of
 from app.leaderboards.entries import (
     Contender,
@@ -30,7 +31,6 @@ from app.leaderboards.memo import Memo
 from app.leaderboards.models import StoredAnalysis, StoredRanking
 from app.leaderboards.rows import Layout, Row, sort_rows
 from app.leaderboards.standings import is_ranked_by_worker, standings_of
-from app.settings import cached
 from app.submissions.feedback import Feedback, feedback_for
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from app.drawing import figure
 from app.leaderboards.rows import Layout, Row
-from segboard.tables import write_csv
+from segboard.io.tables import write_csv
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

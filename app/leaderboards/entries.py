@@ -11,11 +11,11 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
-from app.db import padded
+from app.core.orm import padded
+from app.core.settings import cached
 from app.leaderboards.attempts import Attempt, Mark, load_attempts, load_marks, mark_of, summary_of
 from app.leaderboards.memo import Memo
 from app.leaderboards.rows import Row
-from app.settings import cached
 from app.submissions.models import Score
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN

@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Version
-from app.errors import Invalid
+from app.core.errors import Invalid
 from app.leaderboards.board import Board, findings_of
 from app.leaderboards.rows import Layout
 from app.leaderboards.values import case_scores

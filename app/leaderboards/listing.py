@@ -6,16 +6,16 @@ from typing import Annotated
 from fastapi import Depends, Query
 from pydantic import BaseModel, Field
 
-from app.challenges.access import Seen, SeenPhase
+from app.challenges.access import VisibleChallenge, VisiblePhase
 from app.challenges.models import Part
-from app.database import Db
-from app.db import Id
-from app.errors import Invalid
+from app.core.database import Db
+from app.core.errors import Invalid
+from app.core.orm import Id
+from app.core.paging import Page, PageRequest, page_of
 from app.leaderboards.board import AnalysisState, Board, Record, board_for
 from app.leaderboards.rows import SORT_FIELDS, Order, Row, sort_rows
-from app.paging import Page, PageRequest, page_of
 
-MOST_PER_PAGE = 1000
+MAX_PER_PAGE = 1000
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ async def _choice(
 Chosen = Annotated[Choice, Depends(_choice)]
 
 
-def _board(db: Db, access: Seen, phase: SeenPhase, choice: Chosen) -> Board:
+def _board(db: Db, access: VisibleChallenge, phase: VisiblePhase, choice: Chosen) -> Board:
     return board_for(db, access, phase, choice.part, choice.version)
 
 
@@ -48,7 +48,7 @@ class Listing(BaseModel, frozen=True):
     order: Order = "asc"
     q: str = Field("", description="Keep the rows whose team or method contains this.")
     page: int = Field(1, ge=1, le=10**6)
-    per_page: int | None = Field(None, ge=1, le=MOST_PER_PAGE)
+    per_page: int | None = Field(None, ge=1, le=MAX_PER_PAGE)
 
 
 class Leaderboard(BaseModel):
@@ -75,7 +75,7 @@ def listed_rows(board: Board, listing: Listing, per_page: int) -> Page[Row]:
     return page_of(rows, PageRequest(listing.page, listing.per_page or per_page))
 
 
-def leaderboard_json(board: Board, listing: Listing, per_page: int = MOST_PER_PAGE) -> bytes:
+def leaderboard_json(board: Board, listing: Listing, per_page: int = MAX_PER_PAGE) -> bytes:
     def build() -> bytes:
         page = listed_rows(board, listing, per_page)
         document = Leaderboard(

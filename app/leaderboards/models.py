@@ -4,7 +4,7 @@ from sqlalchemy import ForeignKey, String
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.challenges.models import Part
-from app.db import Base
+from app.core.orm import Base
 
 
 class StoredForBoard(Base):

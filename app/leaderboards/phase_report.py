@@ -4,14 +4,14 @@ from sqlalchemy import distinct, func, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Phase, Version
-from app.db import now
-from app.errors import Conflict
+from app.core.errors import Conflict
+from app.core.orm import now
+from app.http.templating import utc_text
 from app.leaderboards.agreement import agreement_of
 from app.leaderboards.board import Board, findings_of
 from app.leaderboards.report import render_report
 from app.submissions.models import Submission
 from app.teams.models import Team
-from app.templating import utc_text
 
 
 def phase_report(db: Session, phase: Phase, board: Board) -> bytes:

@@ -7,8 +7,8 @@ from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
 from app.drawing import Axis, p_value
+from app.http.templating import environment, render
 from app.leaderboards.findings import DRAWN_ENTRIES
-from app.templating import environment, render
 from segboard.stats.analysis import SAMPLES
 from segboard.stats.ranking import SCHEMES
 

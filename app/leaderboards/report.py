@@ -22,7 +22,7 @@ def render_report(
     **more: object,
 ) -> bytes:
     """`facts` head the report, and `notes` say how missing results were handled."""
-    stylesheet = files("app").joinpath("static/site.css").read_text(encoding="utf-8")
+    stylesheet = files("app").joinpath("http/static/site.css").read_text(encoding="utf-8")
     return fragment(
         "report.html",
         title=title,

@@ -8,16 +8,16 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
-from app.db import padded
+from app.core.orm import padded
+from app.core.settings import cached
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.entries import Entry
 from app.leaderboards.memo import Memo
-from app.settings import cached
 from app.submissions.models import Score
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN, Column, Floats, Scores
 
-MOST_KEPT = 2000
+MAX_KEPT = 2000
 
 
 def summary_scores(version: Version, entries: Sequence[Entry]) -> Scores:
@@ -39,7 +39,7 @@ def case_scores(db: Session, version: Version, part: Part, score_ids: Mapping[st
             array = _array([results[case]["values"] for case in cases], columns)
             known[score_id] = arrays[score_id] = array
     # Superseded entries would pile up over a challenge's months.
-    if len(known) > max(2 * len(score_ids), MOST_KEPT):
+    if len(known) > max(2 * len(score_ids), MAX_KEPT):
         known.clear()
     patients = case_table_of(db, version.phase).patients_of(cases, version.protocol.patient_of)
     values = np.stack([arrays[score_id] for score_id in score_ids.values()], axis=1)

@@ -7,10 +7,10 @@ from contextlib import suppress
 from sqlalchemy import select
 
 from app.challenges.models import Version
-from app.database import session
+from app.core.database import session
+from app.core.storage import StorageUnavailable, storage
 from app.jobs.doorbell import celery
 from app.operations.queue import live_workers
-from app.storage import StorageUnavailable, storage
 from segboard.problems import Refused
 
 # Without the others a submission is still taken, or pages are still served.

@@ -6,15 +6,15 @@ from sqlalchemy import ColumnElement, case, select, update
 from sqlalchemy.orm import Session, joinedload
 
 from app.challenges.models import lock_phase
-from app.challenges.upgrades import versions_taking_scores
-from app.db import now
-from app.errors import Conflict, NotFound
+from app.core.errors import Conflict, NotFound
+from app.core.orm import now
+from app.core.paging import Page, Paging, paginate
 from app.jobs.doorbell import ring_after_commit
 from app.jobs.models import Job, WorkerRecord
 from app.jobs.scoring import cancel_score, enqueue_score
-from app.paging import Page, Paging, paginate
 from app.submissions.models import Score, Submission
 from app.submissions.recording import record_requeued
+from app.workflows.upgrades import versions_taking_scores
 
 
 def is_due() -> ColumnElement[bool]:

@@ -11,18 +11,18 @@ from sqlalchemy.orm import Session
 from app.audit import log as audit
 from app.challenges.access import Access
 from app.challenges.models import Phase, lock_phase
-from app.challenges.upgrades import versions_taking_scores
-from app.db import now
-from app.errors import Conflict, Forbidden, Invalid
-from app.fields import Given, Line, Text
-from app.incoming import ReceivedFile, plain_name
+from app.core.errors import Conflict, Forbidden, Invalid
+from app.core.fields import InputModel, Line, Text
+from app.core.orm import now
+from app.core.storage import storage
+from app.http.request_body import ReceivedFile, plain_name
+from app.http.templating import utc_text
 from app.jobs.scoring import enqueue_score
-from app.storage import storage
 from app.submissions.models import Score, Submission
 from app.submissions.quota import require_quota
 from app.teams.models import Team
 from app.teams.registration import team_for_submission
-from app.templating import utc_text
+from app.workflows.upgrades import versions_taking_scores
 from segboard.declarations import Declarations
 from segboard.problems import Problem, Refused
 
@@ -30,7 +30,7 @@ Remark = Annotated[Text, Field(max_length=5000)]
 FromJson = BeforeValidator(lambda value: json.loads(value) if isinstance(value, str) else value)
 
 
-class SubmissionDetails(Given):
+class SubmissionDetails(InputModel):
     method: Line = Field("", description="The method's name, shown on the leaderboard.")
     description: Remark = ""
     answers: Annotated[dict[Line, Remark], FromJson] = Field(

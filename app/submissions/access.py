@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import Depends
 from sqlalchemy import Select, false, select
 
-from app.accounts.callers import Caller
 from app.challenges.access import Access, access_to
 from app.challenges.models import Phase
-from app.database import Db
-from app.db import Id
-from app.errors import NotFound
+from app.core.database import Db
+from app.core.errors import NotFound
+from app.core.orm import Id
+from app.http.callers import Caller
 from app.submissions.models import Submission
 
 

@@ -7,21 +7,21 @@ from sqlalchemy.orm import Session
 from app.audit import log as audit
 from app.challenges.access import Access
 from app.challenges.models import lock_phase
-from app.db import now
-from app.errors import Conflict, Invalid
-from app.fields import Given, Reason
-from app.incoming import ReceivedFile
-from app.storage import storage
+from app.core.errors import Conflict, Invalid
+from app.core.fields import InputModel, Reason
+from app.core.orm import now
+from app.core.storage import storage
+from app.http.request_body import ReceivedFile
 from app.submissions.models import Submission
 
 MAX_PAPER_BYTES = 50 * 2**20
 
 
-class Reach(Given):
+class DisqualifyScope(InputModel):
     whole_team: bool = Field(False, description="Every entry that its team has made, in any phase.")
 
 
-class Disqualification(Reach):
+class Disqualification(DisqualifyScope):
     reason: Reason
 
 
@@ -72,7 +72,7 @@ def disqualify(db: Session, access: Access, submission: Submission, why: Disqual
     _commit(db, access, submission, "disqualified", **why.model_dump())
 
 
-def restore(db: Session, access: Access, submission: Submission, which: Reach) -> None:
+def restore(db: Session, access: Access, submission: Submission, which: DisqualifyScope) -> None:
     _set_disqualified(db, access, submission, which.whole_team, None)
     _commit(db, access, submission, "restored", **which.model_dump())
 

@@ -12,10 +12,10 @@ from sqlalchemy.orm import Session, joinedload, selectinload
 from app.audit import log as audit
 from app.challenges.access import Access
 from app.challenges.models import Challenge
-from app.database import session
-from app.outgoing import attachment
+from app.core.database import session
+from app.http.attachments import attachment
 from app.submissions.models import Score, Submission
-from segboard.tables import write_csv
+from segboard.io.tables import write_csv
 
 Format = Literal["csv", "json"]
 Record = dict[str, Any]

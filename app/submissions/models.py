@@ -6,7 +6,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.models import User
 from app.challenges.models import Part, Phase, Version
-from app.db import Base, now
+from app.core.orm import Base, now
 from app.teams.models import Team
 
 Status = Literal["queued", "scoring", "scored", "rejected", "failed"]

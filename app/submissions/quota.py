@@ -7,12 +7,12 @@ from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Phase
-from app.db import now
-from app.errors import TooMany
-from app.settings import settings
+from app.core.errors import TooMany
+from app.core.orm import now
+from app.core.settings import settings
+from app.http.templating import utc_text
 from app.submissions.models import Submission
 from app.teams.models import Team
-from app.templating import utc_text
 
 DAY = timedelta(hours=24)
 HOUR = timedelta(hours=1)

@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session
 
 from app.challenges.access import Access
 from app.challenges.models import Phase
-from app.db import now
-from app.fields import parse
-from app.incoming import is_multipart, receive_body
+from app.core.fields import parse
+from app.core.orm import now
+from app.http.request_body import is_multipart, receive_body
 from app.submissions import accept, entries
 from app.submissions.accept import SubmissionDetails
 from app.submissions.models import Submission

@@ -7,13 +7,13 @@ from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from app.challenges.models import lock_phase
-from app.challenges.rescoring import switch_if_rescored
-from app.db import now
+from app.core.orm import now
 from app.jobs.scoring import cancel_score
-from app.submissions.copies import shared_fingerprint
+from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.models import PENDING, Score, Status, Submission
+from app.workflows.rescoring import switch_if_rescored
 from segboard.problems import Problem
-from segboard.results import CaseScore, summarize
+from segboard.scoring.results import CaseScore, summarize
 
 
 def record_started(db: Session, score: Score) -> None:

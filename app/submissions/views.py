@@ -9,8 +9,8 @@ from sqlalchemy.orm import Session, joinedload, selectinload
 
 from app.challenges.access import Access
 from app.challenges.models import Part, Phase, Version
+from app.core.paging import Page, PageRequest, paginate
 from app.jobs.scoring import Progress, progress_of
-from app.paging import Page, PageRequest, paginate
 from app.submissions.access import readable_submissions
 from app.submissions.feedback import feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission

@@ -4,14 +4,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from app.fields import Given, Line, Text
+from app.core.fields import InputModel, Line, Text
 
 
-class Consent(Given):
+class Consent(InputModel):
     accept_terms: bool = Field(False, description="Must be true where the challenge has terms.")
 
 
-class TeamDetails(Given):
+class TeamDetails(InputModel):
     name: Line
     affiliation: Line = ""
 
@@ -20,10 +20,10 @@ class Registration(TeamDetails, Consent):
     name: Line = Field("", description="By default, your own name.")
 
 
-class Invitee(Given):
+class Invitee(InputModel):
     user: Line = Field(description="The name of the user to invite.")
 
 
-class Decision(Given):
+class Decision(InputModel):
     status: Literal["approved", "declined"]
     reason: Text = Field("", max_length=2000, description="The team sees it.")

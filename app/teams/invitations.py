@@ -4,13 +4,13 @@ from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
 from app.accounts import rate_limits
-from app.accounts.mail import send_mail
 from app.accounts.models import User
 from app.accounts.users import user_named
 from app.audit.log import record
 from app.challenges.access import Access
 from app.challenges.models import Challenge
-from app.errors import Conflict, Forbidden, NotFound
+from app.core.errors import Conflict, Forbidden, NotFound
+from app.core.mail import send_mail
 from app.teams.fields import Registration
 from app.teams.members import lock_team
 from app.teams.models import Invitation, Team

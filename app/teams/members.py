@@ -3,12 +3,12 @@
 from sqlalchemy import Select, delete, exists, select, update
 from sqlalchemy.orm import Session, selectinload
 
-from app.accounts.mail import send_mail
 from app.accounts.models import User
 from app.audit.log import record
 from app.challenges.access import Access, listed_challenges
 from app.challenges.models import Challenge, Phase, lock_phase
-from app.errors import Conflict, Forbidden, NotFound
+from app.core.errors import Conflict, Forbidden, NotFound
+from app.core.mail import send_mail
 from app.submissions.models import Submission
 from app.teams.fields import Decision, TeamDetails
 from app.teams.models import Invitation, Membership, Team, TeamStatus

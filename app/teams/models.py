@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 from app.accounts.models import User
 from app.accounts.names import name_key
 from app.challenges.models import Challenge
-from app.db import Base, now
+from app.core.orm import Base, now
 
 TeamStatus = Literal["pending", "approved", "declined"]
 

@@ -7,14 +7,14 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
 from app.accounts.models import User
-from app.accounts.names import LONGEST_NAME, checked_name, name_key
+from app.accounts.names import MAX_NAME_LENGTH, checked_name, name_key
 from app.accounts.secrets import hash_secret
-from app.accounts.uniqueness import flush_or_conflict
 from app.audit.log import record
 from app.challenges.models import Challenge
-from app.db import now
-from app.errors import Conflict, Forbidden, Invalid
-from app.settings import settings
+from app.core.errors import Conflict, Forbidden, Invalid
+from app.core.orm import now
+from app.core.settings import settings
+from app.core.uniqueness import flush_or_conflict
 from app.teams.fields import Registration
 from app.teams.models import FormerEntrant, Invitation, Membership, Team, TeamStatus
 
@@ -172,5 +172,5 @@ def free_name(db: Session, challenge_id: int, wanted: str) -> str:
     taken = set(db.scalars(select(Team.name_key).filter_by(challenge_id=challenge_id)))
     if name_key(wanted) not in taken:
         return wanted
-    numbered = (f"{wanted[: LONGEST_NAME - 6]} {number}" for number in count(2))
+    numbered = (f"{wanted[: MAX_NAME_LENGTH - 6]} {number}" for number in count(2))
     return next(name for name in numbered if name_key(name) not in taken)

@@ -3,8 +3,8 @@
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.db import now
-from app.storage import storage
+from app.core.orm import now
+from app.core.storage import storage
 from app.uploads.models import LIFETIME, Upload
 
 

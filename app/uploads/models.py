@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import BigInteger, ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column
 
-from app.db import Base, now
+from app.core.orm import Base, now
 
 LIFETIME = timedelta(hours=24)
 

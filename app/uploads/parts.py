@@ -13,17 +13,17 @@ from starlette.requests import ClientDisconnect
 
 from app.challenges.access import Access
 from app.challenges.models import Phase
-from app.db import now
-from app.errors import Conflict, Invalid, TooLarge
-from app.guards import allow_body
-from app.incoming import ReceivedFile, new_key
-from app.storage import FolderStorage, Stored, storage
+from app.core.errors import Conflict, Invalid, TooLarge
+from app.core.orm import now
+from app.core.storage import FolderStorage, Stored, storage
+from app.http.middleware import allow_body
+from app.http.request_body import ReceivedFile, new_key
 from app.submissions.accept import SubmissionDetails, accept_submission
 from app.uploads.expiry import discard
 from app.uploads.models import Upload, UploadPart
 from app.uploads.starting import no_such_upload
 
-MOST_PARTS = 100_000
+MAX_PARTS = 100_000
 SILENCE_SECONDS = 120
 # While it holds, a sender that lost patience is told to wait, instead of starting a second join.
 JOINING_LEASE = timedelta(seconds=30)
@@ -36,8 +36,8 @@ async def receive_part(
         raise _wrong_offset()
     if upload.submission_id:
         return
-    if upload.part_count >= MOST_PARTS:
-        raise TooLarge(f"An upload has at most {MOST_PARTS:,} parts. Send larger ones.")
+    if upload.part_count >= MAX_PARTS:
+        raise TooLarge(f"An upload has at most {MAX_PARTS:,} parts. Send larger ones.")
     allow_body(request, upload.length - offset)
     key = new_key(upload.folder)
     stored = await storage().receive(key, _whatever_arrives(request))

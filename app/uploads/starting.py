@@ -8,18 +8,18 @@ from sqlalchemy.orm import Session
 
 from app.challenges.access import Access
 from app.challenges.models import Phase
-from app.db import now
-from app.errors import AppError, Invalid, NotFound, TooLarge, TooMany
-from app.fields import Line
-from app.incoming import plain_name
-from app.settings import settings
-from app.storage import storage
+from app.core.errors import AppError, Invalid, NotFound, TooLarge, TooMany
+from app.core.fields import Line
+from app.core.orm import now
+from app.core.settings import settings
+from app.core.storage import storage
+from app.http.request_body import plain_name
 from app.submissions.accept import SubmissionDetails, check_admission
 from app.submissions.entries import MAX_PAPER_BYTES
 from app.uploads.expiry import discard
 from app.uploads.models import LIFETIME, Upload
 
-MOST_UNFINISHED = 20
+MAX_UNFINISHED = 20
 IDLE = timedelta(minutes=10)
 
 
@@ -121,7 +121,7 @@ def _make_way(db: Session, user_id: int) -> None:
     """Unfinished uploads cost no quota, so their number is bounded instead."""
     own = select(Upload).filter_by(user_id=user_id, submission_id=None)
     unfinished = db.scalars(own.order_by(Upload.active_at)).all()
-    if len(unfinished) < MOST_UNFINISHED:
+    if len(unfinished) < MAX_UNFINISHED:
         return
     wait = unfinished[0].active_at + IDLE - now()
     if wait > timedelta():

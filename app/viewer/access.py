@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from app.challenges.access import Access
 from app.challenges.models import Part, Version
-from app.errors import Forbidden, NotFound
+from app.core.errors import Forbidden, NotFound
 from app.submissions.feedback import feedback_for
 from app.submissions.models import Score, Submission
 from segboard.stats.ranking import Rules

@@ -11,21 +11,21 @@ from numpy.typing import NDArray
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.errors import Conflict
+from app.core.errors import Conflict
+from app.core.storage import storage
 from app.jobs.background import background, enqueue, is_pending
-from app.storage import storage
 from app.submissions.models import Score
 from app.viewer.models import ErrorMap
 from app.viewer.nifti import gzipped_nifti
 from segboard.declarations import Declarations
-from segboard.grid import Box, triple
-from segboard.predictions import Predictions
-from segboard.prepared_references import load_reference
-from segboard.runs import Runs
+from segboard.masks.grid import Box, triple
+from segboard.masks.runs import Runs
+from segboard.scoring.predictions import Predictions
+from segboard.scoring.prepared_references import load_reference
 
 AGREEMENT, FALSE_POSITIVE, MISS = 1, 2, 3
 MARGIN = 8
-MOST_KEPT = 100
+MAX_KEPT = 100
 
 
 def request_error_map(db: Session, score_id: int, case_id: str, region: str) -> ErrorMap | None:
@@ -79,7 +79,7 @@ def map_errors(db: Session, score_id: int, case_id: str, region: str) -> None:
     )
     db.add(made)
     db.flush()
-    db.execute(delete(ErrorMap).where(ErrorMap.id <= made.id - MOST_KEPT))
+    db.execute(delete(ErrorMap).where(ErrorMap.id <= made.id - MAX_KEPT))
 
 
 def _with_margin(errors: Runs) -> Box:

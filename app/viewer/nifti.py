@@ -7,8 +7,8 @@ import numpy as np
 from isal import isal_zlib
 from numpy.typing import NDArray
 
-from segboard.grid import Grid
-from segboard.io.nifti import write_header
+from segboard.io.formats.nifti import write_header
+from segboard.masks.grid import Grid
 
 GZIP_FORMAT = 31
 

@@ -13,21 +13,21 @@ from app.audit.log import record
 from app.challenges.access import Access
 from app.challenges.models import Phase, lock_phase
 from app.challenges.versions import live_version
-from app.incoming import ReceivedFile, new_key
-from app.storage import storage
+from app.core.storage import storage
+from app.http.request_body import ReceivedFile, new_key
 from app.viewer.models import Scan
 from app.viewer.nifti import gzipped_nifti
-from segboard.grid import shape_text
 from segboard.io import names
-from segboard.io.archives import VolumeFile, open_contents
-from segboard.io.formats import open_volume
+from segboard.io.archives.contents import VolumeFile, open_contents
+from segboard.io.archives.tars import Budget
+from segboard.io.formats.readers import open_volume
 from segboard.io.matching import MASK_ENDING, Matcher
-from segboard.io.tars import Budget
-from segboard.manifest import Manifest
+from segboard.masks.grid import shape_text
 from segboard.problems import Refused
-from segboard.reference import grid_of
+from segboard.scoring.manifest import Manifest
+from segboard.scoring.reference import grid_of
 
-MOST_SCANS_A_CASE = 8
+MAX_SCANS_PER_CASE = 8
 CHUNK_VOXELS = 2**20
 
 
@@ -75,7 +75,7 @@ def _convert_all(
     sizes = [
         manifest.limits.member_bytes(math.prod(grid.shape)) for grid in manifest.grids.values()
     ]
-    budget = Budget(max(sizes), MOST_SCANS_A_CASE * sum(sizes))
+    budget = Budget(max(sizes), MAX_SCANS_PER_CASE * sum(sizes))
     matcher = Matcher(manifest.grids)
     scans: dict[tuple[str, str], str] = {}
     left_out = []
@@ -104,8 +104,8 @@ def _convert_all(
     return scans, left_out
 
 
-def _convert(file: VolumeFile, key: str, case: str, manifest: Manifest, most_bytes: int) -> None:
-    with open_volume(file, manifest.limits, most_bytes) as volume:
+def _convert(file: VolumeFile, key: str, case: str, manifest: Manifest, max_bytes: int) -> None:
+    with open_volume(file, manifest.limits, max_bytes) as volume:
         grid, _ = grid_of(volume)
         wanted = manifest.grids[case].shape
         if sorted(grid.shape) != sorted(wanted):

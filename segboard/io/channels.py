@@ -8,7 +8,7 @@ from segboard.io.matching import words
 from segboard.io.names import listing
 from segboard.io.nesting import painting_order
 from segboard.problems import Refused
-from segboard.protocols.model import MOST_LABELS, Protocol
+from segboard.protocols.model import MAX_LABELS, Protocol
 
 BACKGROUND = (("background",), ("bg",))
 
@@ -88,7 +88,7 @@ def interpret(count: int, protocol: Protocol, declarations: Declarations) -> Cha
         return Channels("sigmoid", (1,))
     if declared:
         return _as_declared(declared, protocol)
-    if protocol.is_binary and count <= MOST_LABELS + 1:
+    if protocol.is_binary and count <= MAX_LABELS + 1:
         return Channels("foreground", _binary_classes(count, protocol, declarations))
     if classes := _softmax_classes(count, protocol, declarations):
         return Channels("argmax", classes)

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segboard.declarations import Declarations
-from segboard.grid import Grid
 from segboard.io.channels import interpret, label_classes
 from segboard.io.labels import Fractions, read_labels
 from segboard.io.names import listing
@@ -16,10 +15,11 @@ from segboard.io.nesting import order_notes
 from segboard.io.placement import Placement, place
 from segboard.io.probabilities import read_probabilities
 from segboard.io.volume import Volume
-from segboard.manifest import Kind
+from segboard.masks.grid import Grid
+from segboard.masks.runs import Runs
 from segboard.problems import Refused
 from segboard.protocols import Protocol
-from segboard.runs import Runs
+from segboard.scoring.manifest import Kind
 
 Opener = Callable[[], AbstractContextManager[Volume]]
 

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.grid import Shape
 from segboard.io.names import listing
 from segboard.io.volume import Volume
+from segboard.masks.grid import Shape
+from segboard.masks.runs import CHUNK_BYTES, Runs
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
-from segboard.runs import CHUNK_BYTES, Runs
 
 WHOLE_NUMBER_TOLERANCE = 0.05
 PROBABILITY_TOLERANCE = 0.02
 UNKNOWN = np.iinfo(np.uint16).max
-MOST_UNKNOWN_VALUES = 120  # more than this is a scan; fewer may be another model's labels
+MAX_UNKNOWN_VALUES = 120  # more than this is a scan; fewer may be another model's labels
 NOT_FINITE = Problem("", "not_finite", "holds NaN or infinity. Check the model's output.")
 
 
@@ -61,7 +61,7 @@ class _Classifier:
         if highest == UNKNOWN or values.min() < 0:
             classes[values < 0] = UNKNOWN
             self.unknown.update(np.unique(values[classes == UNKNOWN]).tolist())
-            if len(self.unknown) > MOST_UNKNOWN_VALUES:
+            if len(self.unknown) > MAX_UNKNOWN_VALUES:
                 raise _not_a_mask(min(self.unknown), max(self.unknown))
             self.has_known_label |= bool(classes[classes != UNKNOWN].any())
         else:

@@ -8,7 +8,7 @@ ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz|zst)|7z|rar)$", re.I)
 FORMATS = ".nii.gz, .nii, .hdr with .img, .nrrd, .seg.nrrd, .mha, .npy or .npz"
 
 
-def is_litter(name: str) -> bool:
+def is_junk(name: str) -> bool:
     """What systems and tools leave behind, often under the name of a real file."""
     *folders, file = name.split("/")
     return file.startswith("._") or bool(
@@ -17,7 +17,7 @@ def is_litter(name: str) -> bool:
 
 
 def is_volume(name: str) -> bool:
-    return bool(VOLUME.search(name)) and not is_litter(name)
+    return bool(VOLUME.search(name)) and not is_junk(name)
 
 
 def is_compressed(name: str) -> bool:

@@ -9,7 +9,7 @@ from segboard.problems import Refused
 from segboard.protocols import Protocol
 
 # Independent sigmoids let an inner region stand out of the outer one a little.
-MOST_INNER_RATIO = 1.2
+MAX_INNER_RATIO = 1.2
 
 
 def painting_order(given: Sequence[str], protocol: Protocol) -> list[tuple[int, int]]:
@@ -44,7 +44,7 @@ def order_notes(given: Sequence[str], voxels: Sequence[int], protocol: Protocol)
         f"the channel declared as {name} has more voxels than {outer_name}, which contains that "
         "region: check the order of the channels"
         for (name, labels, size), (outer_name, outer_labels, outer_size) in permutations(regions, 2)
-        if labels < outer_labels and size > MOST_INNER_RATIO * outer_size
+        if labels < outer_labels and size > MAX_INNER_RATIO * outer_size
     ][:1]
 
 

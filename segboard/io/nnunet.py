@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from segboard.grid import Turn
+from segboard.io.alignment import ALL_ORIENTATIONS
 from segboard.io.decoding import Decoded, Decoder, Opener
-from segboard.io.geometry import ALL_TURNS
 from segboard.io.placement import Placement, place
 from segboard.io.volume import Volume
+from segboard.masks.grid import Orientation
+from segboard.masks.runs import Runs
 from segboard.problems import Refused
-from segboard.runs import Runs
 
 # Rounding to float16 and post-processing move some voxels.
-SURE_AGREEMENT, LEAST_AGREEMENT = 0.999, 0.9
+SURE_AGREEMENT, MIN_AGREEMENT = 0.999, 0.9
 NOTE = "nnU-Net's probabilities were scored, turned to agree with their label file"
 
 
@@ -31,11 +31,11 @@ def decode_nnunet(decoder: Decoder, array: Opener, label_file: Opener) -> Decode
     with array() as volume:
         usual, *others = _placements(volume, decoder)
         stored, decoded = decoder.probabilities(volume, usual)
-        best, agreement = usual, _agreement(stored, labels, usual.turn)
+        best, agreement = usual, _agreement(stored, labels, usual.orientation)
         for other in others if agreement < SURE_AGREEMENT else ():
-            if (its_agreement := _agreement(stored, labels, other.turn)) > agreement:
+            if (its_agreement := _agreement(stored, labels, other.orientation)) > agreement:
                 best, agreement = other, its_agreement
-        if agreement < LEAST_AGREEMENT:
+        if agreement < MIN_AGREEMENT:
             message = (
                 "does not agree with the label file beside it, however it is turned. "
                 "Send both from the same run, or only the label file."
@@ -51,9 +51,9 @@ def decode_nnunet(decoder: Decoder, array: Opener, label_file: Opener) -> Decode
 def _placements(volume: Volume, decoder: Decoder) -> list[Placement]:
     """Each way in which the array could cover the whole grid, the usual one first."""
     layouts = [
-        ("c", *("-" * flip + "kji"[axis] for axis, flip in zip(*turn, strict=True)))
-        for turn in ALL_TURNS
-        if turn.shape(decoder.grid.shape[::-1]) == volume.shape[1:]
+        ("c", *("-" * flip + "kji"[axis] for axis, flip in zip(*orientation, strict=True)))
+        for orientation in ALL_ORIENTATIONS
+        if orientation.shape(decoder.grid.shape[::-1]) == volume.shape[1:]
     ]
     if not layouts:
         message = (
@@ -64,8 +64,8 @@ def _placements(volume: Volume, decoder: Decoder) -> list[Placement]:
     return [place(volume, decoder.grid, decoder.protocol.crop, layout) for layout in layouts]
 
 
-def _agreement(stored: Runs, labels: Runs, turn: Turn) -> float:
+def _agreement(stored: Runs, labels: Runs, orientation: Orientation) -> float:
     class_count = int(max(stored.classes.max(), labels.classes.max())) + 1
-    matrix = stored.confusion(labels.turned(turn.inverse()), class_count)
+    matrix = stored.confusion(labels.turned(orientation.inverse()), class_count)
     foreground = matrix[1:].sum() + matrix[:, 1:].sum()
     return float(2 * np.trace(matrix[1:, 1:]) / foreground) if foreground else 1.0

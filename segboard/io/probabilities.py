@@ -12,11 +12,11 @@ from segboard.io.channels import Channels, regions_advice
 from segboard.io.labels import NOT_FINITE, PROBABILITY_TOLERANCE
 from segboard.io.placement import Placement
 from segboard.io.volume import Volume
+from segboard.masks.runs import Runs
 from segboard.problems import Refused
 from segboard.protocols import Protocol
-from segboard.runs import Runs
 
-VALUES_A_CHUNK = 64 * 1024
+VALUES_PER_CHUNK = 64 * 1024
 
 
 def read_probabilities(
@@ -37,7 +37,7 @@ def read_probabilities(
     sums = np.zeros((class_count, class_count + 2))
     voxels = [0] * placement.channels
     # Class 0 is kept for what lies outside the window.
-    zones = truth and truth.turned(placement.turn.inverse()).relabelled(
+    zones = truth and truth.turned(placement.orientation.inverse()).relabelled(
         np.arange(class_count + 1) + 1
     )
     zones = zones and zones.placed(placement.window.corner, placement.shape)
@@ -77,13 +77,13 @@ def _channel_chunks(
 ) -> Iterator[tuple[int, int, NDArray[Any]]]:
     """Each channel's values in pieces, with the index of the first voxel, in storage order."""
     size, channels, stride = math.prod(placement.shape), placement.channels, placement.stride
-    if stride * channels > VALUES_A_CHUNK:
+    if stride * channels > VALUES_PER_CHUNK:
         for block in range(0, size, stride):
             for channel in range(channels):
-                for start in range(block, block + stride, VALUES_A_CHUNK):
-                    yield channel, start, volume.read(min(VALUES_A_CHUNK, block + stride - start))
+                for start in range(block, block + stride, VALUES_PER_CHUNK):
+                    yield channel, start, volume.read(min(VALUES_PER_CHUNK, block + stride - start))
         return
-    step = VALUES_A_CHUNK // (stride * channels) * stride
+    step = VALUES_PER_CHUNK // (stride * channels) * stride
     for start in range(0, size, step):
         blocks = volume.read(min(step, size - start) * channels).reshape(-1, channels, stride)
         for channel in range(channels):

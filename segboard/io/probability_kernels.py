@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segboard.compiled import kernel
-from segboard.run_kernels import Classes, Starts
+from segboard.masks.run_kernels import Classes, Starts
 
 
 @kernel

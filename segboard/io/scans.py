@@ -6,12 +6,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
 
 from segboard.io import names
-from segboard.io.archives import Source, VolumeFile, open_contents
-from segboard.io.formats import open_volume
+from segboard.io.archives.contents import Source, VolumeFile, open_contents
+from segboard.io.archives.tars import Budget
+from segboard.io.formats.readers import open_volume
+from segboard.io.limits import DEFAULT_LIMITS
 from segboard.io.matching import is_marked_as_mask, reference_ids
-from segboard.io.tars import Budget
 from segboard.io.volume import Volume
-from segboard.limits import DEFAULT_LIMITS
 from segboard.problems import Problem, Refused
 
 # What lies beside the scans in ACDC (the whole cycle) and KiTS (each annotator's masks).

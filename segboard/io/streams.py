@@ -19,7 +19,7 @@ from segboard.problems import Refused
 Stream = IO[bytes]
 GZIP_MAGIC = b"\x1f\x8b"
 PIECE_BYTES = 256 * 1024
-MOST_BYTES_OF_A_PACKED_MASK = 4 * 2**20
+MAX_PACKED_MASK_BYTES = 4 * 2**20
 
 # Other OSErrors are the disk's or the store's, and never the participant's fault.
 DAMAGE: tuple[Any, ...] = (
@@ -34,7 +34,7 @@ DAMAGE: tuple[Any, ...] = (
 
 
 @contextmanager
-def blaming(file: str) -> Iterator[None]:
+def attributed_to(file: str) -> Iterator[None]:
     """Name `file` in each problem raised inside, and turn damage into a problem."""
     try:
         yield
@@ -59,7 +59,7 @@ def zlib_for(packed_bytes: int) -> ModuleType:
     zlib-ng inflates a mask's long runs up to four times as fast as ISA-L, which is ahead on the
     far larger files that hold probabilities and scans.
     """
-    return zlib_ng if packed_bytes <= MOST_BYTES_OF_A_PACKED_MASK else isal_zlib
+    return zlib_ng if packed_bytes <= MAX_PACKED_MASK_BYTES else isal_zlib
 
 
 def inflated(stream: Stream, packed_bytes: int) -> Stream:

@@ -8,8 +8,8 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.grid import Spacing
 from segboard.io.streams import Stream, read_exactly
+from segboard.masks.grid import Spacing
 from segboard.problems import Refused
 
 # Gives the next so many values, in the order in which they are stored.

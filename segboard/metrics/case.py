@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.grid import Grid, Spacing
+from segboard.masks.grid import Grid, Spacing
 from segboard.metrics.tally import Overlap, Tally
 
 if TYPE_CHECKING:  # reading a protocol must not load the compiler
-    from segboard.runs import Runs
+    from segboard.masks.runs import Runs
 
 Arrays = dict[str, NDArray[Any]]
 Value = TypeVar("Value")

@@ -9,7 +9,7 @@ from segboard.metrics.case import Region
 from segboard.metrics.registry import metric
 
 if TYPE_CHECKING:
-    from segboard.shapes.region import RegionShapes
+    from segboard.geometry.region import RegionShapes
 
 SurfaceKind = Literal["voxel", "surfel"]
 # The lower bound catches 0.95 written for 95.
@@ -17,7 +17,7 @@ Percentile = Annotated[float, Field(ge=1, le=100)]
 
 
 def shapes(region: Region) -> "RegionShapes":
-    from segboard.shapes.region import RegionShapes  # reading a protocol must not load numba
+    from segboard.geometry.region import RegionShapes  # reading a protocol must not load numba
 
     return RegionShapes(region)
 

@@ -19,7 +19,7 @@ from segboard.metrics.registry import Better
 from segboard.problems import Problem, Refused
 from segboard.protocols.metric_spec import MetricSpec, suggestion, with_defaults
 
-MOST_LABELS = 1000
+MAX_LABELS = 1000
 WHOLE_CASE = "all"
 RESERVED_NAMES = ("mean", WHOLE_CASE, "background")
 
@@ -62,9 +62,9 @@ class Protocol(_Table):
     name: Name
     title: str = ""
     source: str = ""
-    labels: dict[Name, Label] = Field(min_length=1, max_length=MOST_LABELS)
+    labels: dict[Name, Label] = Field(min_length=1, max_length=MAX_LABELS)
     regions: dict[Name, Annotated[tuple[Label, ...], Field(min_length=1)]] = Field(
-        min_length=1, max_length=MOST_LABELS
+        min_length=1, max_length=MAX_LABELS
     )
     metrics: dict[Name, MetricSpec] = Field(min_length=1)
     ranking: Ranking

@@ -7,7 +7,7 @@ from segboard.stats.case_table import CaseTable
 from segboard.stats.ranking import Rules, rank
 from segboard.stats.scores import MEAN, Floats, Scores, defined, mean_of_defined, whole
 
-MOST_OUTLIERS = 25
+MAX_OUTLIERS = 25
 
 
 class Box(BaseModel):
@@ -73,7 +73,7 @@ def _box(values: Floats) -> Box | None:
     q1, median, q3 = np.percentile(values, [25, 50, 75])
     inside = (values >= q1 - 1.5 * (q3 - q1)) & (values <= q3 + 1.5 * (q3 - q1))
     outliers = values[~inside]
-    spread = np.linspace(0, len(outliers) - 1, min(len(outliers), MOST_OUTLIERS)).astype(int)
+    spread = np.linspace(0, len(outliers) - 1, min(len(outliers), MAX_OUTLIERS)).astype(int)
     low, high = values[inside][[0, -1]]
     return Box(low=low, q1=q1, median=median, q3=q3, high=high, outliers=outliers[spread].tolist())
 

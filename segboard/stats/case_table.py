@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel
 
+from segboard.io.tables import BLANKS, PATIENT_COLUMN, read_table
 from segboard.problems import Refused
-from segboard.tables import BLANKS, PATIENT_COLUMN, read_table
 
-MOST_GROUPS = 20
+MAX_GROUPS = 20
 NOT_GIVEN = "not given"
 
 
@@ -34,7 +34,7 @@ class CaseTable(BaseModel):
         return {
             factor: dict(sorted(groups.items()))
             for factor, groups in found.items()
-            if 1 < len(groups) <= MOST_GROUPS
+            if 1 < len(groups) <= MAX_GROUPS
         }
 
 

@@ -9,6 +9,7 @@ from typing import Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from segboard.io.tables import Table, read_table
 from segboard.metrics.registry import find_metric
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
@@ -16,7 +17,6 @@ from segboard.protocols.metric_spec import MetricSpec
 from segboard.protocols.model import WHOLE_CASE
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN, Column, Floats, Scores, mean_of_defined
-from segboard.tables import Table, read_table
 
 T = TypeVar("T")
 U = TypeVar("U")

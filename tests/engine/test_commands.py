@@ -12,12 +12,16 @@ import pytest
 from click.testing import CliRunner
 
 import segboard
-from app.cli import main
-from segboard.example import write_example_archive
-from segboard.manifest import Manifest
-from segboard.predictions import Predictions
-from segboard.prepared_references import load_reference, prepare_references, reference_file_name
+from segboard.cli import main
 from segboard.protocols import preset_names
+from segboard.scoring.example import write_example_archive
+from segboard.scoring.manifest import Manifest
+from segboard.scoring.predictions import Predictions
+from segboard.scoring.prepared_references import (
+    load_reference,
+    prepare_references,
+    reference_file_name,
+)
 from tests import plain
 
 AFFINE = np.diag([0.8, 0.8, 2.0, 1])
@@ -177,7 +181,15 @@ def test_protocols_lists_and_prints_the_presets():
 
 def test_progress_goes_to_a_terminal_and_json_stays_clean(folders):
     screen, terminal = pty.openpty()
-    command = [sys.executable, "-m", "app.cli", "score", *folders, "--protocol=iac-brats", "--json"]
+    command = [
+        sys.executable,
+        "-m",
+        "segboard",
+        "score",
+        *folders,
+        "--protocol=iac-brats",
+        "--json",
+    ]
     environment = os.environ | {"TERM": "xterm"}
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=terminal, env=environment)
     os.close(terminal)
@@ -194,7 +206,7 @@ def test_progress_goes_to_a_terminal_and_json_stays_clean(folders):
             {"fastapi", "sqlalchemy", "celery", "SimpleITK", "app"},
         ),
         (
-            "from app.cli import main; main(['--help'], standalone_mode=False)",
+            "from segboard.cli import main; main(['--help'], standalone_mode=False)",
             {"numpy", "pydantic", "rich"},
         ),
     ],

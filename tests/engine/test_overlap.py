@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import segboard
-from segboard.io.geometry import ALL_TURNS
+from segboard.io.alignment import ALL_ORIENTATIONS
 from segboard.protocols import parse_protocol, preset_text
 from tests import plain
 
@@ -32,7 +32,7 @@ def test_files_in_any_orientation(tmp_path, seed):
     affine = np.diag([0.7, -1.1, 2.5, 1])
     affine[[2, axial]], affine[:3, 3] = affine[[axial, 2]], (5, -6, 7)
     plain.save(tmp_path / "reference/a.nii.gz", reference, affine)
-    stored = plain.turned(prediction, affine, *ALL_TURNS[rng.integers(48)])
+    stored = plain.turned(prediction, affine, *ALL_ORIENTATIONS[rng.integers(48)])
     plain.save(tmp_path / "predictions/a.nii", *stored)
     result = segboard.score(
         tmp_path / "reference",

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import segboard
-from segboard import parallel
-from segboard.grid import Grid
-from segboard.io.member import Member
+from segboard.io.archives.member import Member
+from segboard.masks.grid import Grid
+from segboard.scoring import parallel
 from tests import plain
 
 

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 import segboard
-from app.cli import main
+from segboard.cli import main
 from segboard.protocols import parse_protocol
 from tests import plain
 

@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from segboard.grid import Box, Turn
-from segboard.io.geometry import ALL_TURNS
-from segboard.run_kernels import WORDS_A_LEAP, WORDS_A_STRIDE
-from segboard.runs import CHUNK_BYTES, Runs
+from segboard.io.alignment import ALL_ORIENTATIONS
+from segboard.masks.grid import Box, Orientation
+from segboard.masks.run_kernels import WORDS_PER_LEAP, WORDS_PER_STRIDE
+from segboard.masks.runs import CHUNK_BYTES, Runs
 from tests.plain import boxes
 
 
@@ -37,7 +37,7 @@ def test_scanning_any_type(dtype):
 def test_a_lone_change_at_the_edge_of_any_block_is_found(dtype):
     """The scan passes over whole strides, leaps and chunks of equal values."""
     size, lanes = CHUNK_BYTES + 9999, 8 // np.dtype(dtype).itemsize
-    blocks = (WORDS_A_STRIDE, WORDS_A_LEAP, 3 * WORDS_A_LEAP, CHUNK_BYTES // 8)
+    blocks = (WORDS_PER_STRIDE, WORDS_PER_LEAP, 3 * WORDS_PER_LEAP, CHUNK_BYTES // 8)
     for at in [0, size - 1, *(words * lanes + side for words in blocks for side in (-1, 0, 1))]:
         for end in (at + 1, size):
             mask = np.full((size, 1, 1), 2, np.uint8)
@@ -66,12 +66,12 @@ def test_cropping_and_placing():
 
 def test_turning():
     rng = np.random.default_rng(4)
-    for turn in ALL_TURNS * 4:
-        mask, later = random_mask(rng), ALL_TURNS[rng.integers(48)]
+    for turn in ALL_ORIENTATIONS * 4:
+        mask, later = random_mask(rng), ALL_ORIENTATIONS[rng.integers(48)]
         expected = np.flip(mask.transpose(turn.axes), tuple(np.flatnonzero(turn.flips)))
         assert_holds(Runs.from_array(mask).turned(turn), expected)
         np.testing.assert_array_equal(turn.then(later).view(mask), later.view(expected))
-        assert turn.then(turn.inverse()) == Turn()
+        assert turn.then(turn.inverse()) == Orientation()
 
 
 def test_foreground_box():

@@ -57,7 +57,7 @@ def brain(tmp_path):
 @pytest.fixture(params=["small files' inflater", "large files' inflater"])
 def each_inflater(request, monkeypatch):
     if request.param.startswith("large"):
-        monkeypatch.setattr(streams, "MOST_BYTES_OF_A_PACKED_MASK", 0)
+        monkeypatch.setattr(streams, "MAX_PACKED_MASK_BYTES", 0)
 
 
 @pytest.fixture(scope="session")

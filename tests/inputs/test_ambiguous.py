@@ -7,8 +7,12 @@ import SimpleITK
 
 import segboard
 from segboard.io.matching import Matcher
-from segboard.manifest import Manifest
-from segboard.prepared_references import load_reference, prepare_references, reference_file_name
+from segboard.scoring.manifest import Manifest
+from segboard.scoring.prepared_references import (
+    load_reference,
+    prepare_references,
+    reference_file_name,
+)
 from tests import plain
 from tests.inputs.writers import one_hot, regions, write_slicer
 

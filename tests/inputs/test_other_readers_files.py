@@ -8,10 +8,10 @@ import numpy as np
 import SimpleITK
 
 import segboard
-from segboard.io.archives import open_contents
-from segboard.io.formats import open_volume
-from segboard.io.tars import Budget
-from segboard.limits import Limits
+from segboard.io.archives.contents import open_contents
+from segboard.io.archives.tars import Budget
+from segboard.io.formats.readers import open_volume
+from segboard.io.limits import Limits
 from segboard.protocols import parse_protocol
 from tests import plain
 

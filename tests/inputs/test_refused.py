@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 import segboard
-from segboard.checking import check
-from segboard.grid import Grid
-from segboard.limits import Limits
-from segboard.manifest import Manifest
+from segboard.io.limits import Limits
+from segboard.masks.grid import Grid
+from segboard.scoring.checking import check
+from segboard.scoring.manifest import Manifest
 from tests import hostile, plain
 from tests.hostile import zipped
 from tests.inputs import writers

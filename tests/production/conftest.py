@@ -1,7 +1,7 @@
 import pytest
 from fastapi.testclient import TestClient
 
-from app.factory import create_app
+from app.http.application import create_app
 from tests.processes import Installation
 from tests.production.contest import Contest
 

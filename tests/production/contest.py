@@ -6,7 +6,7 @@ import nibabel
 import numpy as np
 
 import segboard
-from app.database import session
+from app.core.database import session
 from app.submissions.models import Submission
 from tests.hostile import zipped
 

@@ -8,12 +8,12 @@ import zipfile
 import pytest
 from fastapi.testclient import TestClient
 
-from app.factory import create_app
-from app.operations import backups
-from app.operations.backups import write_backup
-from app.operations.restoring import restore_backup
-from app.settings import forget_cached
-from app.storage import storage
+from app.core.settings import forget_cached
+from app.core.storage import storage
+from app.http.application import create_app
+from app.workflows import backups
+from app.workflows.backups import write_backup
+from app.workflows.restoring import restore_backup
 from segboard.problems import Refused
 from tests.inline import run_queued_jobs
 from tests.processes import Installation

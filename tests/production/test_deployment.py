@@ -16,10 +16,10 @@ from alembic.runtime.migration import MigrationContext
 from click.testing import CliRunner
 from pydantic import BaseModel, SecretStr, TypeAdapter
 
-from app.cli import main
-from app.database import engine
-from app.db import load_models
-from app.settings import forget_cached
+from app.core.database import engine
+from app.core.orm import load_models
+from app.core.settings import forget_cached
+from segboard.cli import main
 from tests.processes import Installation
 from tests.production.contest import Contest
 from tests.services import HOST, INSTALLED_BY_CI, find_program, free_ports

@@ -7,17 +7,17 @@ from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select, text, update
 
 from app.challenges.models import Version
-from app.database import session
-from app.db import now
+from app.core.database import session
+from app.core.orm import now
+from app.core.settings import forget_cached
+from app.core.storage import storage
 from app.jobs.models import Job
-from app.settings import forget_cached
-from app.storage import storage
 from app.submissions.models import Submission
 from tests.inline import run_queued_jobs
 from tests.processes import Installation
 from tests.production.contest import Contest
 from tests.services import HOST, free_ports
-from worker.chores import CHORES, schedule_chores
+from worker.maintenance import CHORES, schedule_chores
 from worker.references import DiskCache, References
 
 

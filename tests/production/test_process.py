@@ -6,10 +6,10 @@ import time
 
 import pytest
 
-from app.database import session
+from app.core.database import session
 from app.jobs.background import background, enqueue
 from tests.processes import Installation
-from worker.allowance import allow
+from worker.cpu_budget import allow
 from worker.leases import claim_next
 from worker.process import JobProcess
 
@@ -48,17 +48,17 @@ def run(tmp_path):
 
 def test_processor_time_is_limited_and_waiting_is_not(run):
     assert run("sleep") == (None, True)
-    setback, is_alive = run("spin")
-    assert (setback.kind, setback.subject, is_alive) == ("limit", "case_7", False)
-    assert "0.3 s" in setback.reason
+    failure, is_alive = run("spin")
+    assert (failure.kind, failure.subject, is_alive) == ("limit", "case_7", False)
+    assert "0.3 s" in failure.reason
 
 
 def test_memory_is_limited(run):
-    setback, is_alive = run("grow")
-    assert (setback.kind, setback.subject, is_alive) == ("limit", "case_7", False)
-    assert "600.0 MiB" in setback.reason
+    failure, is_alive = run("grow")
+    assert (failure.kind, failure.subject, is_alive) == ("limit", "case_7", False)
+    assert "600.0 MiB" in failure.reason
 
 
 def test_a_crash_is_reported(run):
-    setback, is_alive = run("crash")
-    assert (setback.kind, setback.detail, is_alive) == ("crash", "Exit code 11", False)
+    failure, is_alive = run("crash")
+    assert (failure.kind, failure.detail, is_alive) == ("crash", "Exit code 11", False)

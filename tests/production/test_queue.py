@@ -12,20 +12,20 @@ from sqlalchemy import select, update
 
 import segboard
 from app.accounts.users import create_user, find_user
-from app.database import session
-from app.db import now
+from app.core.database import session
+from app.core.orm import now
+from app.core.storage import StorageUnavailable, storage
 from app.jobs.background import background, enqueue, is_pending
 from app.jobs.models import Batch, Job, WorkerRecord
 from app.jobs.scoring import Progress, enqueue_score, progress_of
-from app.storage import StorageUnavailable, storage
 from app.submissions.models import Score
 from tests.hostile import zipped
 from tests.inline import run_queued_jobs
 from tests.production.contest import Contest, mask_file, stored_summary
 from worker.execution import attempt, execute
-from worker.leases import Setback, claim_next, reclaim_expired, renew, settle
+from worker.leases import JobFailure, claim_next, reclaim_expired, renew, settle
 
-CRASH = Setback("crash", "The process crashed.", "operators' detail")
+CRASH = JobFailure("crash", "The process crashed.", "operators' detail")
 
 
 def claim(lane="scoring"):
@@ -86,7 +86,7 @@ def test_a_worker_that_lost_its_lease_cannot_record(site, contest, team):
     assert in_transaction(reclaim_expired) == 1
     fresh = claim()
     execute(stale)
-    in_transaction(settle, stale, Setback("limit", "Too slow."))
+    in_transaction(settle, stale, JobFailure("limit", "Too slow."))
     assert site.submission(team, number)["status"] == "scoring"
     for again in (fresh, fresh, stale):
         execute(again)
@@ -150,9 +150,9 @@ def test_a_full_disk_does_not_reject_a_tar_gz(site, contest, team, monkeypatch):
     job = claim()
     with monkeypatch.context() as patch:
         patch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
-        setback = attempt(job)
-    assert setback.wait_seconds > 0
-    in_transaction(settle, job, replace(setback, wait_seconds=0))
+        failure = attempt(job)
+    assert failure.wait_seconds > 0
+    in_transaction(settle, job, replace(failure, wait_seconds=0))
     run_queued_jobs()
     assert site.submission(team, number)["status"] == "scored"
 
@@ -241,7 +241,7 @@ def test_a_limit_rejects_at_once_and_ends_the_other_shares(site, contest, team):
     add_idle_worker(processes=2)
     number = site.submit(team, contest.archive(1))
     first, second = claim(), claim()
-    in_transaction(settle, first, Setback("limit", "Too slow.", subject="case_002"))
+    in_transaction(settle, first, JobFailure("limit", "Too slow.", subject="case_002"))
     execute(second)
     problems = site.submission(team, number)["problems"]
     assert problems == [{"file": "case_002", "code": "limit", "message": "Too slow."}]
@@ -272,10 +272,10 @@ def test_an_outage_at_any_read_is_nobodys_fault(site, contest, team, monkeypatch
     for failing_read in itertools.count():  # noqa: B007 - read by Failing
         reads = itertools.count()
         job = claim()
-        if not (setback := attempt(job)):
+        if not (failure := attempt(job)):
             break
-        assert setback.kind == "pause"
-        in_transaction(settle, job, replace(setback, wait_seconds=0))
+        assert failure.kind == "pause"
+        in_transaction(settle, job, replace(failure, wait_seconds=0))
     assert failing_read > 16
     assert stored_summary(number) == contest.offline(archive)
 
@@ -327,9 +327,9 @@ def test_a_reference_set_that_does_not_fit_is_not_prepared_again_and_again(site,
     versions = "/api/v1/challenges/test/phases/main/versions"
     site.http.post(versions, headers=organizer, files={"reason": (None, "again")})
     monkeypatch.setattr(storage(), "reserve", 2**60)
-    setback = attempt(claim("background"))
-    assert (setback.kind, setback.reason) == ("pause", "The storage is full.")
-    assert setback.wait_seconds >= 60
+    failure = attempt(claim("background"))
+    assert (failure.kind, failure.reason) == ("pause", "The storage is full.")
+    assert failure.wait_seconds >= 60
 
 
 def test_a_worker_left_over_from_an_older_release_leaves_the_score_to_a_newer_one(
@@ -339,8 +339,8 @@ def test_a_worker_left_over_from_an_older_release_leaves_the_score_to_a_newer_on
     job = claim()
     with monkeypatch.context() as patch:
         patch.setattr(segboard, "SCORING_VERSION", segboard.SCORING_VERSION - 1)
-        setback = attempt(job)
+        failure = attempt(job)
     assert site.query("SELECT status FROM scores") == [("scoring",)]
-    in_transaction(settle, job, replace(setback, wait_seconds=0))
+    in_transaction(settle, job, replace(failure, wait_seconds=0))
     run_queued_jobs()
     assert stored_summary(number) == contest.offline(contest.archive(1))

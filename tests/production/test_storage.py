@@ -11,10 +11,10 @@ from datetime import UTC, datetime, timedelta
 import anyio
 import pytest
 
-from app.settings import forget_cached
-from app.storage import StorageFull, StorageUnavailable, Stored, scratch_folder, storage
-from app.storage.folder import FolderStorage
-from app.storage.scratch import sweep_scratch
+from app.core.settings import forget_cached
+from app.core.storage import StorageFull, StorageUnavailable, Stored, scratch_folder, storage
+from app.core.storage.folder import FolderStorage
+from app.core.storage.scratch import sweep_scratch
 from tests.services import HOST, free_ports
 
 LARGE = random.Random(1).randbytes(2**20) * 18  # more than two parts of a multipart upload
@@ -125,7 +125,7 @@ def test_only_old_drafts_are_swept():
 
 
 def test_scratch_of_a_dead_process_is_swept_and_that_of_a_live_one_kept(tmp_path):
-    crash = "import os, app.storage as s\nwith s.scratch_folder(): os._exit(0)"
+    crash = "import os, app.core.storage as s\nwith s.scratch_folder(): os._exit(0)"
     subprocess.run([sys.executable, "-c", crash], check=True)
     [abandoned] = (tmp_path / "scratch").glob("*/")
     with scratch_folder() as live:

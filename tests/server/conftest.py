@@ -9,10 +9,10 @@ import pytest
 import uvicorn
 from playwright.sync_api import sync_playwright
 
-from app.database import engine, session
-from app.db import load_models
-from app.factory import create_app
-from app.settings import forget_cached
+from app.core.database import engine, session
+from app.core.orm import load_models
+from app.core.settings import forget_cached
+from app.http.application import create_app
 from migrations.audit_triggers import create_audit_triggers
 from tests.server.site import Site
 from tests.services import wait_until

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 from sqlalchemy import func, select
 
-from app.db import now
+from app.core.orm import now
 from app.jobs.models import Job
 from app.leaderboards import analyses
 from app.leaderboards.analyses import queue_stale_analyses
@@ -102,7 +102,7 @@ def test_a_change_that_leaves_the_entries_alone_computes_nothing(site, monkeypat
 
 def test_a_rest_follows_the_analysis_of_a_large_field(site, monkeypatch):
     phase = site.phase()
-    monkeypatch.setattr(analyses, "ENTRIES_A_SECOND", 1 / 3600)
+    monkeypatch.setattr(analyses, "ENTRIES_PER_SECOND", 1 / 3600)
     enter(site, phase, a=[eroded(1)])
     assert board(site, phase)["analysis"] == "ready"
     enter(site, phase, b=[eroded(2)])

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from app.db import now
-from app.storage import storage
+from app.core.orm import now
+from app.core.storage import storage
 from app.teams.registration import create_team
 from tests.server.site import archive, masks
 

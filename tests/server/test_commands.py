@@ -7,8 +7,8 @@ import zipfile
 from click.testing import CliRunner
 from playwright.sync_api import expect
 
-from app.cli import main
-from app.storage import storage
+from app.core.storage import storage
+from segboard.cli import main
 from tests.processes import Installation
 from tests.server.site import CASES, masks, write_folder
 

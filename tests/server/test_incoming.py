@@ -4,8 +4,8 @@ import anyio
 import httpx2
 from fastapi import Request
 
-from app.incoming import receive_body
-from app.storage import storage
+from app.core.storage import storage
+from app.http.request_body import receive_body
 
 
 def receive_in_pieces(sent, pieces):

@@ -10,7 +10,7 @@ from app.challenges.access import access_to
 from app.challenges.editing import create_phase
 from app.challenges.local_masks import load_masks
 from app.challenges.schemas import NewPhase, NewVersion
-from app.database import engine
+from app.core.database import engine
 from app.leaderboards.analyses import rank_version
 from tests.server.boards import ask, board, enter, eroded, update
 from tests.server.site import masks, write_folder

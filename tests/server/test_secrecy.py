@@ -6,10 +6,10 @@ from datetime import datetime
 import numpy as np
 import pytest
 
-from app.database import engine, session
-from app.db import Base
+from app.core.database import engine, session
+from app.core.orm import Base
+from app.core.settings import forget_cached
 from app.leaderboards.analyses import queue_stale_analyses
-from app.settings import forget_cached
 from tests.server.routes import ALLOWED
 from tests.server.site import Site, archive, masks
 from tests.server.world import CASES, PRIVATE, World
@@ -29,7 +29,7 @@ def stopped_clock(monkeypatch):
         def now(cls, zone):
             return datetime(2030, 1, 1, tzinfo=zone)
 
-    monkeypatch.setattr("app.db.datetime", Stopped)
+    monkeypatch.setattr("app.core.orm.datetime", Stopped)
 
 
 def everything_shown(world, roles):

@@ -12,10 +12,10 @@ import pytest
 from sqlalchemy import func, select
 
 from app.challenges.access import access_to
-from app.db import now
-from app.errors import Forbidden
-from app.incoming import ReceivedFile
-from app.storage import storage
+from app.core.errors import Forbidden
+from app.core.orm import now
+from app.core.storage import storage
+from app.http.request_body import ReceivedFile
 from app.submissions.accept import SubmissionDetails, accept_submission
 from app.submissions.models import Score, Submission
 from app.submissions.recording import record_failed

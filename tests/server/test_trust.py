@@ -8,14 +8,14 @@ from sqlalchemy import delete, select, update
 from sqlalchemy.exc import DBAPIError
 
 from app.audit.models import AuditEvent
-from app.database import engine, migrate
-from app.db import Base, now
+from app.core.database import engine, migrate
+from app.core.orm import Base, now
+from app.core.storage import storage
 from app.jobs.models import Job
-from app.storage import storage
 from app.submissions.models import Submission
 from tests.server.site import CASES, archive, masks
 from tests.server.test_versions import OWN_PROTOCOL
-from worker.chores import schedule_chores
+from worker.maintenance import schedule_chores
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import pytest
 
 import segboard
-from app.challenges.deleting import delete_refused_files
-from app.challenges.upgrades import rescore_after_upgrade
-from app.storage import storage
+from app.core.storage import storage
 from app.submissions.models import Submission
+from app.workflows.deletion import delete_refused_files
+from app.workflows.upgrades import rescore_after_upgrade
 from tests.server.site import CASES, archive, masks
 from worker.execution import execute
 from worker.leases import claim_next

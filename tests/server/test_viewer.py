@@ -5,10 +5,10 @@ import nibabel
 import numpy as np
 import pytest
 
-from app.storage import storage
+from app.core.storage import storage
 from tests.server.boards import update
 from tests.server.site import AFFINE, CASES, archive, masks
-from worker.leases import Setback, claim_next, settle
+from worker.leases import JobFailure, claim_next, settle
 
 
 def volume_of(answer):
@@ -44,7 +44,7 @@ def test_errors_equal_plain_numpy_and_start_at_the_worst_slice(site, crop):
 
 
 def test_a_view_that_passes_a_limit_says_so_and_old_views_are_dropped(site, monkeypatch):
-    monkeypatch.setattr("app.viewer.error_maps.MOST_KEPT", 1)
+    monkeypatch.setattr("app.viewer.error_maps.MAX_KEPT", 1)
     organizer = site.person("organizer")
     sent = site.submit(site.person("team-a"), site.phase(owner=organizer))["id"]
 
@@ -52,7 +52,7 @@ def test_a_view_that_passes_a_limit_says_so_and_old_views_are_dropped(site, monk
         return organizer.api.get(f"/submissions/{sent}/viewer/errors.nii.gz?case={case}")
 
     view("case_01")
-    settle(site.db, claim_next("background", "test"), Setback("limit", "It needs more memory."))
+    settle(site.db, claim_next("background", "test"), JobFailure("limit", "It needs more memory."))
     site.db.commit()
     assert "It needs more memory." in view("case_01").json()["problems"][0]["message"]
     for case in ("case_01", "case_02", "case_01"):

@@ -5,9 +5,9 @@ import shutil
 from sqlalchemy import delete, insert, select
 
 from app.accounts.models import ApiToken
-from app.database import engine
-from app.db import Base
-from app.settings import settings
+from app.core.database import engine
+from app.core.orm import Base
+from app.core.settings import settings
 from app.teams.registration import create_team
 from tests.server.routes import ROLES
 from tests.server.site import archive, masks, nifti

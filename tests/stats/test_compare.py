@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 from scipy import stats
 
-from app.cli import main
+from segboard.cli import main
 from segboard.protocols import load_protocol
 
 

@@ -9,11 +9,11 @@ import pytest
 from click.testing import CliRunner
 
 import segboard
-from app.cli import main
-from segboard import client, connection
-from segboard.client import Client, fetch_manifest
-from segboard.limits import Limits
-from segboard.packing import packed
+from segboard import client
+from segboard.cli import main
+from segboard.client import Client, connection, fetch_manifest
+from segboard.client.packing import packed
+from segboard.io.limits import Limits
 from segboard.problems import Refused
 from tests.flaky_link import flaky_link
 from tests.server.accounts.helpers import count_submissions, padded_archive

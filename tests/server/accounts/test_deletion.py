@@ -1,4 +1,4 @@
-from app.storage import storage
+from app.core.storage import storage
 from tests.server.accounts.helpers import PASSWORD, count_submissions, refusal, sign_in, sign_up
 
 URL = "/challenges/hearts"

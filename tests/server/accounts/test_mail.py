@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from app.accounts.settings import account_settings
-from app.db import now
+from app.core.orm import now
 from tests.server.accounts.helpers import PASSWORD, bearer, refusal, sign_in, sign_up
 from tests.services import HOST, wait_until
 

@@ -5,7 +5,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from app.db import now
+from app.core.orm import now
 from tests.flaky_link import flaky_link
 from tests.server.accounts.helpers import PASSWORD, bearer, count_submissions, padded_archive
 from tests.server.site import archive, masks

@@ -13,9 +13,9 @@ import pytest
 from sqlalchemy import update
 from tusclient.client import TusClient
 
-from app.db import now
-from app.incoming import new_key
-from app.storage import StorageUnavailable, storage
+from app.core.orm import now
+from app.core.storage import StorageUnavailable, storage
+from app.http.request_body import new_key
 from app.uploads import parts, starting
 from app.uploads.expiry import delete_abandoned_uploads
 from app.uploads.models import Upload
@@ -293,7 +293,7 @@ def test_scans_that_a_dead_process_left_go_once_they_are_old(site, db):
 
 def test_unfinished_uploads_are_bounded(site, db, person, monkeypatch):
     site.phase()
-    monkeypatch.setattr(starting, "MOST_UNFINISHED", 2)
+    monkeypatch.setattr(starting, "MAX_UNFINISHED", 2)
     first, second = started(person), started(person)
     assert refusal(start(person)) == (429, "too_many_uploads")
     age(db, second, timedelta(minutes=11))

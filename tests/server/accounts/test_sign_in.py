@@ -10,10 +10,10 @@ from app.accounts import passwords, rate_limits
 from app.accounts.expiry import delete_expired
 from app.accounts.models import BrowserSession, OneTimeLink
 from app.accounts.sessions import SESSION_COOKIE
-from app.cli import main
-from app.db import Base, now
-from app.errors import TooMany
-from app.settings import forget_cached
+from app.core.errors import TooMany
+from app.core.orm import Base, now
+from app.core.settings import forget_cached
+from segboard.cli import main
 from tests.server.accounts.helpers import PASSWORD, bearer, refusal, sign_in, sign_up
 from tests.services import HOST, free_ports
 
@@ -172,7 +172,7 @@ def command(*arguments):
 @pytest.fixture
 def migrated(site, monkeypatch):
     """The site's tables were made without Alembic, which would try to make them again."""
-    monkeypatch.setattr("app.database.migrate", lambda: None)
+    monkeypatch.setattr("app.core.database.migrate", lambda: None)
 
 
 def code_of(link):

@@ -2,7 +2,7 @@ import re
 
 from fastapi.routing import iter_route_contexts
 
-from app.accounts.scopes import SUBMITTING_ROUTES
+from app.http.scopes import SUBMITTING_ROUTES
 from tests.server.accounts.helpers import bearer, refusal
 from tests.server.site import archive, masks
 

@@ -1,0 +1,1 @@
+"""What every subject needs: settings, the database, errors, storage and mail."""

@@ -1,0 +1,129 @@
+"""The database engine, its sessions and its migration."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+from fastapi import Depends
+from pydantic import PositiveInt
+from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+from sqlalchemy.orm import Session
+
+from app.core.environment import EnvironmentSettings
+from app.core.orm import load_models
+from app.core.settings import cached, settings
+from segboard.problems import Refused
+
+MIGRATION_LOCK = 0x5E6B0A2D
+# The database is away, full, locked or out of connections: the same request may work later.
+DATABASE_OUTAGES = (exc.OperationalError, exc.TimeoutError)
+
+
+class DatabaseSettings(EnvironmentSettings):
+    database_connections: PositiveInt = 16
+
+
+@cached
+def engine() -> Engine:
+    load_models()
+    settings().data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not re.match(r"(sqlite|postgres(ql)?)(\+\w+)?://", settings().database_url):
+        message = "It must start with sqlite:// or postgresql://."
+        raise Refused.because("bad_setting", message, "SEGBOARD_DATABASE_URL")
+    url = make_url(settings().database_url)
+    options = {
+        "pool_size": DatabaseSettings().database_connections,
+        "max_overflow": 0,
+        "pool_use_lifo": True,
+        "hide_parameters": True,  # errors are logged, and parameters hold scores and secrets
+    }
+    if url.get_backend_name() == "sqlite":
+        return _sqlite_engine(url, options)
+    return _postgresql_engine(url, options)
+
+
+def _sqlite_engine(url: URL, options: dict[str, Any]) -> Engine:
+    # SQLite would let every user read a new file. Its journals take after this one.
+    with suppress(OSError):
+        Path(url.database or "").touch(0o600, exist_ok=False)
+    created = create_engine(url, **options)
+    event.listen(created, "connect", _configure_sqlite)
+    return created
+
+
+def _configure_sqlite(connection: Any, _record: object) -> None:
+    # Each connection has a page cache of its own, and the system's serves them all as well.
+    pragmas = (
+        "busy_timeout = 30000",
+        "journal_mode = WAL",
+        "foreign_keys = ON",
+        "cache_size = -256",
+    )
+    for pragma in pragmas:
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _postgresql_engine(url: URL, options: dict[str, Any]) -> Engine:
+    url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "5", **url.query})
+    created = create_engine(url, pool_pre_ping=True, **options)
+    event.listen(created, "before_execute", _bound_lock_time)
+    return created
+
+
+def _bound_lock_time(connection: Connection, statement: Any, *_: object) -> None:
+    """Have the database end a writer that froze or lost its machine, which frees its locks.
+
+    Readers hold no lock that matters, and may compute for as long as they like.
+    """
+    is_bounded = connection.info.get("bounded", False) is connection.get_transaction()
+    if getattr(statement, "is_dml", False) and not is_bounded:
+        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '60s'")
+        connection.info["bounded"] = connection.get_transaction()
+
+
+def session() -> Session:
+    return Session(engine(), expire_on_commit=False)
+
+
+def _request_session() -> Iterator[Session]:
+    with session() as db:
+        yield db
+
+
+Db = Annotated[Session, Depends(_request_session)]
+
+
+@contextmanager
+def changing_tables() -> Iterator[Connection]:
+    """A transaction that covers definitions too. Processes that start together take turns."""
+    with engine().begin() as connection:
+        if connection.dialect.name == "postgresql":
+            connection.execute(text(f"SELECT pg_advisory_xact_lock({MIGRATION_LOCK})"))
+        else:
+            # The driver would commit each CREATE TABLE alone, and a crash leave half the tables.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        yield connection
+
+
+def migrate() -> None:
+    from alembic import command
+    from alembic.util import CommandError
+
+    from migrations import configuration
+
+    try:
+        with changing_tables() as connection:
+            command.upgrade(configuration(connection), "head")
+    except exc.OperationalError as error:
+        raise Refused.because("database", f"The database cannot be used: {error.orig}") from error
+    except CommandError as error:
+        message = f"A newer release may have made this database. Upgrade segboard. ({error})"
+        raise Refused.because("too_new", message) from error
+
+
+def migrated_session() -> Session:
+    """For a command, which may be the first to use the data folder."""
+    migrate()
+    return session()

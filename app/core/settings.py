@@ -1,0 +1,44 @@
+"""Settings shared by the whole server, read from SEGBOARD_* environment variables."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import AfterValidator, ByteSize, Field, PositiveInt
+
+from app.core.environment import EnvironmentSettings
+from segboard.io.limits import Limits
+
+T = TypeVar("T")
+
+_cache_clearers: list[Callable[[], None]] = []
+
+
+def cached(build: Callable[[], T]) -> Callable[[], T]:
+    """Build something that depends on the settings once in each process."""
+    remembered = functools.cache(build)
+    _cache_clearers.append(remembered.cache_clear)
+    return remembered
+
+
+def forget_cached() -> None:
+    """Make everything `cached` follow the environment as it is now."""
+    for clear in _cache_clearers:
+        clear()
+
+
+class Settings(EnvironmentSettings):
+    data_dir: Path = Path("segboard-data")
+    database_url: str = Field(
+        default_factory=lambda given: f"sqlite:///{given['data_dir'].resolve() / 'segboard.db'}"
+    )
+    public_url: Annotated[str, AfterValidator(lambda url: url.rstrip("/"))] = ""
+    max_upload_bytes: ByteSize = ByteSize(64 * 2**30)
+    rejections_per_hour: PositiveInt = 20
+    limits: Limits = Limits()
+
+
+@cached
+def settings() -> Settings:
+    return Settings()

@@ -1,0 +1,1 @@
+"""Pages, the REST API and all else that speaks HTTP."""

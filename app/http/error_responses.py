@@ -1,0 +1,97 @@
+"""Every error as a response: one JSON shape under /api, and a page elsewhere."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import asdict
+from http import HTTPStatus
+from urllib.parse import urlencode
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel
+from sqlalchemy.exc import DataError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from app.core.database import DATABASE_OUTAGES
+from app.core.errors import AppError, Invalid, Unavailable, status_of
+from app.core.fields import invalid_fields
+from app.core.storage import StorageFull, StorageUnavailable
+from app.http.templating import redirect, render
+from segboard.problems import Problem, Refused
+
+log = logging.getLogger(__name__)
+
+
+class ErrorBody(BaseModel):
+    problems: list[Problem]
+
+
+def error_response(
+    request: Request, status: int, problems: list[Problem], headers: Mapping[str, str] | None = None
+) -> Response:
+    response: Response
+    if request.url.path.startswith("/api/"):
+        response = JSONResponse({"problems": [asdict(problem) for problem in problems]}, status)
+        if status == HTTPStatus.UNAUTHORIZED:
+            response.headers["WWW-Authenticate"] = "Bearer"
+    elif status == HTTPStatus.UNAUTHORIZED:
+        target = f"{request.url.path}?{request.url.query}".removesuffix("?")
+        back = "?" + urlencode({"next": target}) if request.method == "GET" else ""
+        return redirect(f"/sign-in{back}")
+    else:
+        response = render(
+            request, "error.html", status, heading=HTTPStatus(status).phrase, reasons=problems
+        )
+    response.headers.update(headers or {})
+    return response
+
+
+def install_error_handlers(app: FastAPI) -> None:
+    @app.exception_handler(Refused)
+    async def refused(request: Request, error: Refused) -> Response:
+        headers = error.headers if isinstance(error, AppError) else None
+        return error_response(request, status_of(error), error.problems, headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def invalid(request: Request, error: RequestValidationError) -> Response:
+        return await refused(request, invalid_fields(error.errors()))
+
+    @app.exception_handler(HTTPException)
+    async def from_framework(request: Request, error: HTTPException) -> Response:
+        code = "too_large" if error.status_code == 413 else HTTPStatus(error.status_code).name
+        problems = [Problem("", code.lower(), error.detail)]
+        return error_response(request, error.status_code, problems, error.headers)
+
+    @app.exception_handler(ClientDisconnect)
+    async def disconnected(request: Request, _error: ClientDisconnect) -> Response:
+        return await refused(request, Invalid("The connection broke before the body was whole."))
+
+    @app.exception_handler(DataError)
+    @app.exception_handler(UnicodeEncodeError)
+    async def unstorable(request: Request, _error: Exception) -> Response:
+        message = "A value cannot be stored: a NUL or broken character, or too large a number."
+        return await refused(request, Invalid(message))
+
+    async def database_away(request: Request, error: Exception) -> Response:
+        log.warning("The database did not answer: %s", error)
+        message = "The database did not answer. Try again in a moment."
+        return await refused(request, Unavailable(message, headers={"Retry-After": "5"}))
+
+    for outage in DATABASE_OUTAGES:
+        app.add_exception_handler(outage, database_away)
+
+    @app.exception_handler(StorageUnavailable)
+    async def storage_away(request: Request, error: StorageUnavailable) -> Response:
+        status, code = (
+            (507, "disk_full") if isinstance(error, StorageFull) else (503, "unavailable")
+        )
+        log.warning("The storage refused: %s", error.__cause__ or error)
+        return error_response(
+            request, status, [Problem("", code, str(error))], {"Retry-After": "30"}
+        )
+
+    @app.exception_handler(Exception)
+    async def unexpected(request: Request, _error: Exception) -> Response:
+        return await refused(request, AppError("The server failed. The fault is in its log."))

@@ -1,0 +1,85 @@
+"""The page of one's own account."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy.orm import Session
+
+from app.accounts.issuing import issue_token
+from app.accounts.models import User
+from app.accounts.passwords import change_password
+from app.accounts.sessions import sign_browser_in, sign_browser_out
+from app.accounts.sign_up import change_email
+from app.accounts.tokens import revoke_token, tokens_of
+from app.challenges.access import listed_challenges
+from app.core.database import Db
+from app.core.orm import Id
+from app.http.callers import Caller
+from app.http.forms import FormValues, refill
+from app.http.templating import redirect, render
+from app.teams.invitations import received_by
+from app.teams.members import teams_of
+from app.workflows.account_deletion import delete_account
+from segboard.problems import Refused
+
+router = APIRouter()
+
+PAGE = "accounts/account.html"
+
+
+def _context(db: Session, user: User) -> dict[str, Any]:
+    return {
+        "tokens": db.scalars(tokens_of(user)).all(),
+        "teams": db.scalars(teams_of(user)).all(),
+        "invitations": db.scalars(received_by(user)).all(),
+        "challenges": db.scalars(listed_challenges(user)).all(),
+    }
+
+
+@router.get("/account")
+def account_page(request: Request, db: Db, user: Caller, done: str = "") -> Response:
+    return render(request, PAGE, done=done, **_context(db, user))
+
+
+@router.post("/account/tokens")
+def create_token(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
+    try:
+        secret = issue_token(db, user, form.get("name", ""), form.get("challenge"))
+    except Refused as refusal:
+        return refill(request, db, refusal, form, PAGE, **_context(db, user))
+    response = render(request, PAGE, new_token=secret, **_context(db, user))
+    response.headers["Cache-Control"] = "no-store"
+    return response
+
+
+@router.post("/account/tokens/{token_id}/revoke")
+def revoke(token_id: Id, db: Db, user: Caller) -> Response:
+    revoke_token(db, user, token_id)
+    return redirect("/account?done=revoked")
+
+
+@router.post("/account/password")
+def set_password(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
+    try:
+        change_password(db, user, form.get("password", ""), form.get("new_password", ""))
+    except Refused as refusal:
+        return refill(request, db, refusal, form, PAGE, **_context(db, user))
+    return sign_browser_in(db, request, redirect("/account?done=password"), user)
+
+
+@router.post("/account/email")
+def set_email(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
+    try:
+        change_email(db, user, form.get("email", ""), form.get("password", ""))
+    except Refused as refusal:
+        return refill(request, db, refusal, form, PAGE, **_context(db, user))
+    return redirect("/account")
+
+
+@router.post("/account/delete")
+def delete(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
+    try:
+        delete_account(db, user, form.get("password", ""))
+    except Refused as refusal:
+        return refill(request, db, refusal, form, PAGE, **_context(db, user))
+    return sign_browser_out(db, request, redirect("/"))

@@ -1,0 +1,70 @@
+"""The page where an organizer loads a phase's case table and scans."""
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import select
+
+from app.challenges.access import OrganizerAccess, VisiblePhase
+from app.challenges.models import Phase
+from app.core.database import Db
+from app.http.templating import redirect
+from app.leaderboards.case_tables import case_table_of, remove_case_table
+from app.leaderboards.models import StoredCaseTable
+from app.leaderboards.rendering import page
+from app.leaderboards.uploads import receive_case_table, receive_scans
+from app.viewer.models import Scan
+from app.viewer.scans import remove_scans
+
+router = APIRouter(prefix="/challenges/{slug}/phases/{phase}/analysis/data")
+
+
+@router.get("")
+def case_data_page(
+    request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase
+) -> Response:
+    cases = list(phase.version.grids) if phase.version else []
+    table = case_table_of(db, phase)
+    with_scan = set(db.scalars(select(Scan.case_id).filter_by(phase_id=phase.id)))
+    return page(
+        request,
+        "case_data.html",
+        access=access,
+        phase=phase,
+        cases=cases,
+        stored=db.get(StoredCaseTable, phase.id),
+        table=table,
+        groups=table.groups(cases),
+        has_scans=bool(with_scan),
+        without_scan=[case for case in cases if case not in with_scan],
+    )
+
+
+@router.post("/case-table")
+async def post_case_table(
+    request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase
+) -> Response:
+    await receive_case_table(request, db, access, phase)
+    return _back(phase)
+
+
+@router.post("/case-table/remove")
+def post_case_table_removal(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> Response:
+    remove_case_table(db, access, phase)
+    return _back(phase)
+
+
+@router.post("/scans")
+async def post_scans(
+    request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase
+) -> Response:
+    await receive_scans(request, db, access, phase)
+    return _back(phase)
+
+
+@router.post("/scans/remove")
+def post_scans_removal(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> Response:
+    remove_scans(db, access, phase)
+    return _back(phase)
+
+
+def _back(phase: Phase) -> Response:
+    return redirect(f"{phase.url}/analysis/data")

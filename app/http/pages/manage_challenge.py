@@ -1,0 +1,158 @@
+"""An organizer's pages for a challenge as a whole."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.audit.log import list_events
+from app.challenges import definitions, editing
+from app.challenges.access import Creator, OrganizerAccess
+from app.challenges.schemas import ChallengeDefinition, ChallengeSettings, PageDefinition
+from app.core.database import Db
+from app.core.fields import parse
+from app.core.paging import Paging
+from app.http.forms import FormValues, form_values, parse_form, refill
+from app.http.templating import redirect, render
+from app.workflows import deletion
+from app.workflows.retention import Retention, preview_retention, set_retention
+from segboard.problems import Refused
+
+router = APIRouter()
+
+MANAGE = "/challenges/{slug}/manage"
+
+
+@router.get("/new-challenge")
+def new_challenge_page(request: Request, _owner: Creator) -> Response:
+    return render(request, "manage/new_challenge.html")
+
+
+@router.post("/new-challenge")
+def create_challenge(request: Request, db: Db, owner: Creator, form: FormValues) -> Response:
+    try:
+        challenge = definitions.create_challenge(db, owner, _first_definition(form))
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "manage/new_challenge.html")
+    return redirect(challenge.url)
+
+
+def _first_definition(form: dict[str, str]) -> ChallengeDefinition:
+    if "definition" in form:
+        return definitions.parse_definition(form["definition"])
+    draft = {"is_draft": True, "phases": [{"slug": "main", "title": "Main phase"}]}
+    return parse(ChallengeDefinition, form | draft)
+
+
+@router.get(MANAGE)
+def settings_page(request: Request, access: OrganizerAccess) -> Response:
+    values = form_values(ChallengeSettings.of(access.challenge))
+    return render(request, "manage/settings.html", access=access, values=values)
+
+
+@router.post(MANAGE)
+def save_settings(request: Request, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
+    try:
+        editing.update_challenge(db, access, parse_form(ChallengeSettings, form))
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "manage/settings.html", access=access)
+    return redirect(access.challenge.url)
+
+
+@router.post(f"{MANAGE}/publish")
+def publish(db: Db, access: OrganizerAccess) -> Response:
+    editing.update_challenge(db, access, ChallengeSettings(is_draft=False))
+    return redirect(access.challenge.url)
+
+
+@router.post(f"{MANAGE}/delete")
+def delete_challenge(db: Db, access: OrganizerAccess) -> Response:
+    deletion.delete_challenge(db, access)
+    return redirect("/")
+
+
+@router.get(f"{MANAGE}/pages")
+def pages_page(request: Request, access: OrganizerAccess, edit: str = "") -> Response:
+    page = editing.find_page(access.challenge, edit) if edit else None
+    values = form_values(PageDefinition.of(page)) if page else {}
+    return render(request, "manage/pages.html", access=access, values=values, editing=edit)
+
+
+@router.post(f"{MANAGE}/pages")
+def save_page(
+    request: Request, db: Db, access: OrganizerAccess, form: FormValues, edit: str = ""
+) -> Response:
+    try:
+        page = parse_form(PageDefinition, form)
+        if page.slug != edit:
+            editing.require_free_page(access.challenge, page.slug)
+        editing.save_page(db, access, page.slug, page)
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "manage/pages.html", access=access, editing=edit)
+    return redirect(f"{access.challenge.url}/pages/{page.slug}")
+
+
+@router.post(f"{MANAGE}/pages/{{name}}/delete")
+def delete_page(db: Db, access: OrganizerAccess, name: str) -> Response:
+    editing.delete_page(db, access, name)
+    return redirect(f"{access.challenge.url}/manage/pages")
+
+
+@router.get(f"{MANAGE}/organizers")
+def organizers_page(request: Request, access: OrganizerAccess) -> Response:
+    return render(request, "manage/organizers.html", access=access)
+
+
+@router.post(f"{MANAGE}/organizers")
+def change_organizers(
+    request: Request, db: Db, access: OrganizerAccess, form: FormValues
+) -> Response:
+    try:
+        if "remove" in form:
+            editing.remove_organizer(db, access, form["remove"])
+        else:
+            editing.add_organizer(db, access, form.get("name", ""))
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "manage/organizers.html", access=access)
+    has_left = form.get("remove") == access.require_user().name
+    return redirect("/" if has_left else f"{access.challenge.url}/manage/organizers")
+
+
+@router.get(f"{MANAGE}/definition")
+def definition_page(request: Request, access: OrganizerAccess) -> Response:
+    values = {"definition": definitions.definition_text(access.challenge)}
+    return render(request, "manage/definition.html", access=access, values=values)
+
+
+@router.post(f"{MANAGE}/definition")
+def apply_definition(
+    request: Request, db: Db, access: OrganizerAccess, form: FormValues
+) -> Response:
+    try:
+        definition = definitions.parse_definition(form.get("definition", ""))
+        definitions.apply_definition(db, access, definition)
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "manage/definition.html", access=access)
+    return redirect(access.challenge.url)
+
+
+@router.get(f"{MANAGE}/results")
+def results_page(request: Request, access: OrganizerAccess) -> Response:
+    values = {"days": access.challenge.retention_days}
+    return render(request, "manage/results.html", access=access, values=values, losses=None)
+
+
+@router.post(f"{MANAGE}/results")
+def save_retention(request: Request, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
+    losses = None
+    try:
+        period = parse_form(Retention, form)
+        losses = preview_retention(db, access.challenge, period.days) if period.days else None
+        set_retention(db, access, period)
+    except Refused as refusal:
+        page = "manage/results.html"
+        return refill(request, db, refusal, form, page, access=access, losses=losses)
+    return redirect(f"{access.challenge.url}/manage/results")
+
+
+@router.get("/challenges/{slug}/audit")
+def audit_page(request: Request, db: Db, access: OrganizerAccess, paging: Paging) -> Response:
+    page = list_events(db, access.challenge, paging)
+    return render(request, "manage/audit.html", access=access, page=page)

@@ -1,0 +1,49 @@
+"""Probes for load balancers and Prometheus, and the operator's page."""
+
+from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from app.core.database import Db
+from app.core.orm import Id
+from app.core.paging import Paging
+from app.http.callers import Operator
+from app.http.prometheus import Observed, exposition
+from app.http.templating import redirect, render
+from app.operations.health import ESSENTIAL, run_checks
+from app.operations.queue import list_jobs, live_workers, retry_job
+
+router = APIRouter()
+
+
+def install(app: FastAPI) -> None:
+    app.add_middleware(Observed)
+
+
+@router.get("/healthz")
+def liveness() -> Response:
+    return JSONResponse({"status": "ok"})
+
+
+@router.get("/readyz")
+def readiness() -> Response:
+    checks = run_checks()
+    return JSONResponse(checks, 200 if all(checks[name] for name in ESSENTIAL) else 503)
+
+
+@router.get("/metrics")
+def metrics(_operator: Operator, db: Db) -> Response:
+    return Response(exposition(db), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+
+@router.get("/operations")
+def operations_page(request: Request, _operator: Operator, db: Db, paging: Paging) -> Response:
+    checks = run_checks()
+    jobs = list_jobs(db, paging)
+    return render(request, "operations.html", checks=checks, workers=live_workers(db), jobs=jobs)
+
+
+@router.post("/operations/jobs/{job_id}/retry")
+def retry(job_id: Id, _operator: Operator, db: Db) -> Response:
+    retry_job(db, job_id)
+    return redirect("/operations")

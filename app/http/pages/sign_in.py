@@ -1,0 +1,149 @@
+"""The pages for those who are not signed in yet."""
+
+import re
+from datetime import timedelta
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from app.accounts import oidc, passwords, sign_up
+from app.accounts.secrets import SHORTEST_PASSWORD
+from app.accounts.sessions import set_cookie, sign_browser_in, sign_browser_out
+from app.accounts.settings import account_settings
+from app.core.database import Db
+from app.http.callers import Caller, ClientAddress, OptionalCaller
+from app.http.forms import FormValues, refill
+from app.http.templating import environment, redirect, render
+from segboard.problems import Refused
+
+router = APIRouter()
+
+OIDC_COOKIE = "segboard_oidc"
+OIDC_LIFETIME = timedelta(minutes=15)
+# Browsers read `//host` and `/\host` as another site, and drop tabs and line breaks first.
+LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
+
+
+def install(_app: FastAPI) -> None:
+    account_settings()  # A wrong setting stops the start, not the first sign-up.
+    environment.globals.update(
+        account_settings=account_settings, shortest_password=SHORTEST_PASSWORD
+    )
+
+
+def _next_path(wanted: Annotated[str, Query(alias="next")] = "/") -> str:
+    return wanted if LOCAL_PATH.fullmatch(wanted) else "/"
+
+
+NextPath = Annotated[str, Depends(_next_path)]
+
+
+@router.get("/sign-in")
+def sign_in_page(request: Request, next_path: NextPath) -> Response:
+    return render(request, "accounts/sign_in.html", next_path=next_path)
+
+
+@router.post("/sign-in")
+def sign_in(
+    request: Request, db: Db, form: FormValues, client: ClientAddress, next_path: NextPath
+) -> Response:
+    try:
+        user = passwords.authenticate(db, form.get("name", ""), form.get("password", ""), client)
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "accounts/sign_in.html", next_path=next_path)
+    return sign_browser_in(db, request, redirect(next_path), user)
+
+
+@router.post("/sign-out")
+def sign_out(request: Request, db: Db) -> Response:
+    return sign_browser_out(db, request, redirect("/"))
+
+
+@router.get("/sign-up")
+def sign_up_page(request: Request, next_path: NextPath) -> Response:
+    sign_up.require_open_sign_up()
+    return render(request, "accounts/sign_up.html", next_path=next_path)
+
+
+@router.post("/sign-up")
+def create_account(
+    request: Request, db: Db, form: FormValues, client: ClientAddress, next_path: NextPath
+) -> Response:
+    name, address, password = (form.get(field, "") for field in ("name", "email", "password"))
+    try:
+        user = sign_up.sign_up(db, name, address, password, client)
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "accounts/sign_up.html", next_path=next_path)
+    onward = redirect("/account" if user.must_verify_email else next_path)
+    return sign_browser_in(db, request, onward, user)
+
+
+@router.get("/verify-email")
+def verify_email_page(request: Request, code: str = "") -> Response:
+    """Only the button spends the link, because mail scanners open every link they see."""
+    return render(request, "accounts/verify_email.html", code=code)
+
+
+@router.post("/verify-email")
+def verify_email(request: Request, db: Db, form: FormValues) -> Response:
+    verified = sign_up.verify_email(db, form.get("code", ""))
+    return render(request, "accounts/verify_email.html", verified=verified)
+
+
+@router.get("/forgot-password")
+def forgot_password_page(request: Request) -> Response:
+    return render(request, "accounts/forgot_password.html")
+
+
+@router.post("/forgot-password")
+def ask_for_reset(request: Request, db: Db, form: FormValues, client: ClientAddress) -> Response:
+    try:
+        passwords.request_reset(db, form.get("email", ""), client)
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "accounts/forgot_password.html")
+    return render(request, "accounts/forgot_password.html", sent_to=form["email"])
+
+
+@router.get("/reset-password")
+def reset_password_page(request: Request, code: str = "") -> Response:
+    return render(request, "accounts/reset_password.html", code=code)
+
+
+@router.post("/reset-password")
+def reset_password(request: Request, db: Db, form: FormValues) -> Response:
+    code = form.get("code", "")
+    try:
+        user = passwords.reset_password(db, code, form.get("password", ""))
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "accounts/reset_password.html", code=code)
+    return sign_browser_in(db, request, redirect("/account?done=password"), user)
+
+
+@router.get("/sign-in/oidc")
+async def go_to_provider(request: Request, next_path: NextPath) -> Response:
+    url, flow = await oidc.begin(next_path)
+    response = redirect(url)
+    set_cookie(request, response, OIDC_COOKIE, flow, OIDC_LIFETIME)
+    return response
+
+
+@router.post("/account/oidc")
+async def connect_provider(request: Request, user: Caller) -> Response:
+    url, flow = await oidc.begin("/account?done=connected", connects=user)
+    # The content security policy lets no form end on another site, not even by a redirect.
+    response = render(request, "accounts/to_provider.html", url=url)
+    response.headers["Refresh"] = f"0; url={url}"
+    set_cookie(request, response, OIDC_COOKIE, flow, OIDC_LIFETIME)
+    return response
+
+
+@router.get(oidc.CALLBACK_PATH)
+async def back_from_provider(
+    request: Request, db: Db, caller: OptionalCaller, state: str = "", code: str = ""
+) -> Response:
+    claims, flow = await oidc.finish(request.cookies.get(OIDC_COOKIE, ""), state, code)
+    user = await run_in_threadpool(oidc.user_for, db, claims, flow, caller)
+    response = redirect(_next_path(flow.next_path))
+    response.delete_cookie(OIDC_COOKIE)
+    return await run_in_threadpool(sign_browser_in, db, request, response, user)

@@ -1,0 +1,94 @@
+"""The list of a phase's submissions, and one submission's page."""
+
+from fastapi import APIRouter, Request, Response
+
+from app.challenges.access import VisibleChallenge, VisiblePhase
+from app.core.database import Db
+from app.core.fields import Line
+from app.core.paging import Paging
+from app.http.forms import FormValues, parse_form
+from app.http.templating import redirect, render
+from app.submissions import entries
+from app.submissions.access import ManagedSubmission, SeenSubmission, SubmissionAccess
+from app.submissions.duplicate_detection import identical_groups
+from app.submissions.quota import quota_of
+from app.submissions.receiving import receive_paper
+from app.submissions.views import list_submissions, view_of, viewable_cases
+
+router = APIRouter()
+
+SUBMISSION = "/submissions/{submission_id}"
+
+
+@router.get("/challenges/{slug}/phases/{phase}/submissions")
+def submissions_page(
+    request: Request,
+    db: Db,
+    access: VisibleChallenge,
+    phase: VisiblePhase,
+    paging: Paging,
+    team: Line = "",
+) -> Response:
+    return render(
+        request,
+        "submissions/list.html",
+        access=access,
+        phase=phase,
+        page=list_submissions(db, access, phase, paging, team),
+        team=team,
+        quota=quota_of(db, phase, access.team) if access.team else None,
+        identical=identical_groups(db, phase) if access.is_organizer else [],
+    )
+
+
+@router.get(SUBMISSION)
+def submission_page(
+    request: Request, db: Db, access: SubmissionAccess, submission: SeenSubmission
+) -> Response:
+    score = submission.score
+    return render(
+        request,
+        "submissions/submission.html",
+        access=access,
+        phase=submission.phase,
+        version=score.version if score else None,
+        entry=view_of(db, access, submission),
+        has_archive=submission.archive_key is not None,
+        viewable=viewable_cases(access, submission),
+    )
+
+
+@router.post(f"{SUBMISSION}/final")
+def choose_final(db: Db, access: SubmissionAccess, submission: SeenSubmission) -> Response:
+    entries.choose_final(db, access, submission)
+    return redirect(submission.url)
+
+
+@router.post(f"{SUBMISSION}/withdraw")
+def withdraw(db: Db, access: SubmissionAccess, submission: SeenSubmission) -> Response:
+    entries.withdraw(db, access, submission)
+    return redirect(submission.url)
+
+
+@router.post(f"{SUBMISSION}/disqualify")
+def disqualify(
+    db: Db, access: ManagedSubmission, submission: SeenSubmission, form: FormValues
+) -> Response:
+    entries.disqualify(db, access, submission, parse_form(entries.Disqualification, form))
+    return redirect(submission.url)
+
+
+@router.post(f"{SUBMISSION}/restore")
+def restore(
+    db: Db, access: ManagedSubmission, submission: SeenSubmission, form: FormValues
+) -> Response:
+    entries.restore(db, access, submission, parse_form(entries.DisqualifyScope, form))
+    return redirect(submission.url)
+
+
+@router.post(f"{SUBMISSION}/paper")
+async def add_paper(
+    request: Request, db: Db, access: SubmissionAccess, submission: SeenSubmission
+) -> Response:
+    await receive_paper(request, db, access, submission)
+    return redirect(submission.url)

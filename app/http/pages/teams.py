@@ -1,0 +1,159 @@
+"""The page of one's own team, and the organizers' page of all teams."""
+
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy.orm import Session
+
+from app.challenges.access import Access, Invited, OrganizerAccess
+from app.core.database import Db
+from app.core.orm import Id
+from app.core.paging import PageRequest, Paging, paginate
+from app.http.forms import FormValues, parse_form, refill
+from app.http.templating import redirect, render
+from app.teams import invitations, members
+from app.teams.fields import Consent, Decision, Invitee, Registration, TeamDetails
+from app.teams.registration import invitations_of, membership_of, register
+from segboard.problems import Refused
+
+router = APIRouter(prefix="/challenges/{slug}")
+
+
+def _own_page(db: Session, access: Access) -> dict[str, Any]:
+    user, challenge = access.require_user(), access.challenge
+    membership = membership_of(db, user, challenge.id)
+    return {
+        "access": access,
+        "membership": membership,
+        "has_submitted": membership is not None and members.has_submitted(db, membership.team),
+        "invitations": invitations_of(db, user, challenge.id),
+    }
+
+
+def _change_own(
+    request: Request,
+    db: Session,
+    access: Access,
+    form: dict[str, str],
+    change: Callable[[], object],
+) -> Response:
+    try:
+        change()
+    except Refused as refusal:
+        return refill(request, db, refusal, form, "teams/team.html", **_own_page(db, access))
+    return redirect(f"{access.challenge.url}/team")
+
+
+@router.get("/team")
+def team_page(request: Request, db: Db, access: Invited) -> Response:
+    return render(request, "teams/team.html", **_own_page(db, access))
+
+
+@router.post("/team")
+def register_team(request: Request, db: Db, access: Invited, form: FormValues) -> Response:
+    def change() -> None:
+        register(db, access.require_user(), access.challenge, parse_form(Registration, form))
+
+    return _change_own(request, db, access, form, change)
+
+
+@router.post("/team/edit")
+def edit_own_team(request: Request, db: Db, access: Invited, form: FormValues) -> Response:
+    team = members.active_team(db, access)
+
+    def change() -> None:
+        members.edit_team(db, access, team, parse_form(TeamDetails, form))
+
+    return _change_own(request, db, access, form, change)
+
+
+@router.post("/team/invitations")
+def invite_to_team(request: Request, db: Db, access: Invited, form: FormValues) -> Response:
+    team = members.active_team(db, access)
+
+    def change() -> None:
+        invitations.invite(db, access, parse_form(Invitee, form).user, team)
+
+    return _change_own(request, db, access, form, change)
+
+
+@router.post("/invitations/{invitation_id}/accept")
+def accept_invitation(
+    request: Request, invitation_id: Id, db: Db, access: Invited, form: FormValues
+) -> Response:
+    def change() -> None:
+        accepts_terms = parse_form(Consent, form).accept_terms
+        invitations.accept_invitation(db, access, invitation_id, accepts_terms)
+
+    return _change_own(request, db, access, form, change)
+
+
+@router.post("/team/terms")
+def accept_terms(db: Db, access: Invited) -> Response:
+    members.accept_terms(db, access)
+    return redirect(f"{access.challenge.url}/team")
+
+
+@router.post("/team/leave")
+def leave_team(db: Db, access: Invited) -> Response:
+    members.leave_team(db, access)
+    return _back_unless_shut_out(access)
+
+
+@router.post("/invitations/{invitation_id}/cancel")
+def cancel_invitation(invitation_id: Id, db: Db, access: Invited) -> Response:
+    cancelled = invitations.cancel_invitation(db, access, invitation_id)
+    if cancelled.user is access.user:
+        return _back_unless_shut_out(access)
+    return redirect(f"{access.challenge.url}/{'teams' if access.is_organizer else 'team'}")
+
+
+def _back_unless_shut_out(access: Access) -> Response:
+    challenge = access.challenge
+    return redirect("/account" if challenge.members_only else f"{challenge.url}/team")
+
+
+def _all_page(db: Session, access: Access, paging: PageRequest) -> dict[str, Any]:
+    return {
+        "access": access,
+        "page": paginate(db, members.teams_in(access.challenge), paging),
+        "invitations": db.scalars(invitations.sent_by_organizers(access.challenge)).all(),
+    }
+
+
+@router.get("/teams")
+def teams_page(request: Request, db: Db, access: OrganizerAccess, paging: Paging) -> Response:
+    return render(request, "teams/teams.html", **_all_page(db, access, paging))
+
+
+@router.post("/invitations")
+def invite_to_challenge(
+    request: Request, db: Db, access: OrganizerAccess, form: FormValues
+) -> Response:
+    try:
+        invitations.invite(db, access, parse_form(Invitee, form).user, None)
+    except Refused as refusal:
+        context = _all_page(db, access, PageRequest())
+        return refill(request, db, refusal, form, "teams/teams.html", **context)
+    return redirect(f"{access.challenge.url}/teams")
+
+
+@router.post("/teams/{team_id}/status")
+def decide(team_id: Id, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
+    team = members.find_team(db, access.challenge, team_id)
+    members.decide(db, access, team, parse_form(Decision, form))
+    return redirect(f"{access.challenge.url}/teams")
+
+
+@router.post("/teams/{team_id}/edit")
+def edit_team(team_id: Id, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
+    team = members.find_team(db, access.challenge, team_id)
+    members.edit_team(db, access, team, parse_form(TeamDetails, form))
+    return redirect(f"{access.challenge.url}/teams")
+
+
+@router.post("/teams/{team_id}/members/{user_id}/remove")
+def remove_member(team_id: Id, user_id: Id, db: Db, access: OrganizerAccess) -> Response:
+    members.remove_member(db, access, members.find_team(db, access.challenge, team_id), user_id)
+    return redirect(f"{access.challenge.url}/teams")

@@ -1,0 +1,87 @@
+"""The upload page. Its script sends the file to the same routes as any other tus client."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from sqlalchemy.orm import Session
+
+from app.challenges.access import Access, VisibleChallenge, VisiblePhase
+from app.challenges.models import Phase
+from app.core.database import Db
+from app.http.callers import Caller
+from app.http.forms import refill
+from app.http.site_address import site_address
+from app.http.templating import redirect, render
+from app.submissions.accept import SubmissionDetails
+from app.submissions.entries import MAX_PAPER_BYTES
+from app.submissions.quota import quota_of
+from app.submissions.receiving import receive_submission
+from app.teams.members import teams_in
+from app.teams.registration import invitations_of, obstacle_to_submitting
+from app.uploads.starting import has_unfinished_upload
+from segboard.problems import Refused
+
+router = APIRouter(prefix="/challenges/{slug}/phases/{phase}")
+
+PAGE = "uploads/upload.html"
+
+
+def _context(request: Request, db: Session, access: Access, phase: Phase) -> dict[str, Any]:
+    user, challenge = access.require_user(), access.challenge
+    return {
+        "access": access,
+        "phase": phase,
+        "obstacle": obstacle_to_submitting(db, user, challenge),
+        "invitations": invitations_of(db, user, challenge.id),
+        "quota": quota_of(db, phase, access.team),
+        "teams": db.scalars(teams_in(challenge, "approved")).all() if access.is_organizer else [],
+        "site": site_address(request),
+        "may_finish": phase.state == "closed" and has_unfinished_upload(db, access, phase),
+        "max_paper_bytes": MAX_PAPER_BYTES,
+    }
+
+
+@router.get("/submit")
+def upload_page(
+    request: Request, db: Db, access: VisibleChallenge, phase: VisiblePhase, _user: Caller
+) -> Response:
+    return render(request, PAGE, **_context(request, db, access, phase))
+
+
+@router.post("/submit")
+async def upload_without_script(
+    request: Request, db: Db, access: VisibleChallenge, phase: VisiblePhase, _user: Caller
+) -> Response:
+    questions = phase.questions
+    typed: dict[str, str] = {}
+
+    def read_fields(form: dict[str, str]) -> dict[str, object]:
+        typed.update(form)
+        return _details(form, questions)
+
+    def show_again(refusal: Refused) -> Response:
+        db.rollback()
+        return refill(request, db, refusal, typed, PAGE, **_context(request, db, access, phase))
+
+    try:
+        submission = await receive_submission(
+            request, db, access, phase, SubmissionDetails(), "", read_fields
+        )
+    except Refused as refusal:
+        return await run_in_threadpool(show_again, refusal)
+    return redirect(submission.url)
+
+
+def _details(form: dict[str, str], questions: list[str]) -> dict[str, object]:
+    """What the page's script makes of the same fields."""
+    texts = ("method", "description", "label_map", "channels", "layout")
+    sender = form.get("sender", "")
+    return {name: form.get(name, "") for name in texts} | {
+        "answers": {
+            question: form.get(f"answer-{number}", "")
+            for number, question in enumerate(questions, 1)
+        },
+        "team": sender.removeprefix("team:") if sender.startswith("team:") else "",
+        "baseline": sender == "baseline",
+    }

@@ -1,0 +1,91 @@
+"""Running the web application under uvicorn."""
+
+import errno
+import gc
+import os
+import socket
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from math import ceil
+
+import uvicorn
+from anyio import to_thread
+from fastapi import APIRouter, FastAPI
+
+from app.core.environment import EnvironmentSettings
+from app.core.logs import configure_logs
+from app.core.parent_watch import die_with_parent
+from app.core.storage import scratch_folder
+from app.core.storage.scratch import sweep_scratch
+from app.jobs.embedded import embedded_worker
+from app.jobs.settings import job_settings
+from app.operations.health import require_own_storage
+from segboard.problems import Refused
+
+# A request keeps its connection between the threads it visits. With few threads, requests that
+# wait for a connection would take them all, and those that have one could never finish.
+REQUEST_THREADS = 4096
+
+
+class ServingSettings(EnvironmentSettings):
+    trusted_proxies: str = "127.0.0.1,::1"
+
+
+@asynccontextmanager
+async def _lifespan(_app: FastAPI) -> AsyncIterator[None]:
+    to_thread.current_default_thread_limiter().total_tokens = REQUEST_THREADS
+    gc.freeze()  # or every full collection walks all the modules' objects again
+    with embedded_worker():
+        yield
+
+
+def served_app() -> FastAPI:
+    """The application of one web process."""
+    die_with_parent()
+    configure_logs()
+    from app.http.application import create_app
+
+    app = create_app()
+    app.include_router(APIRouter(lifespan=_lifespan))
+    return app
+
+
+def _require_free(host: str, port: int) -> None:
+    """uvicorn would find out only after it has started the worker. It words any other failure."""
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            message = f"Port {port} is in use. Choose another with --port."
+            raise Refused.because("port_in_use", message) from None
+
+
+def run_server(host: str, port: int, processes: int = 1) -> None:
+    """Serve until a signal says to stop."""
+    if job_settings().is_embedded and processes > 1:
+        message = "Several web processes need Redis, to share rate limits and workers."
+        raise Refused.because("bad_setting", message, "SEGBOARD_BROKER_URL")
+    _require_free(host, port)
+    require_own_storage()
+    sweep_scratch()  # a machine that only serves has no worker to do it
+    configure_logs()
+    with ExitStack() as stack:
+        if processes > 1:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(stack.enter_context(scratch_folder()))
+        uvicorn.run(
+            f"{__name__}:{served_app.__name__}",
+            factory=True,
+            host=host,
+            port=port,
+            workers=processes,
+            forwarded_allow_ips=ServingSettings().trusted_proxies,
+            timeout_graceful_shutdown=ceil(job_settings().shutdown_seconds),
+            # Longer than a proxy keeps an idle connection, or it would reuse one as it closes.
+            timeout_keep_alive=125,
+            timeout_worker_healthcheck=60,  # a busy process is not a dead one
+            ws="none",
+            server_header=False,
+            log_config=None,
+            access_log=False,
+        )

@@ -1,0 +1,80 @@
+"""Rescoring a phase under its next version, and the switch to it. Hold `lock_phase` throughout."""
+
+from collections import Counter
+
+from sqlalchemy import Select, func, insert, literal, select
+from sqlalchemy.orm import Session
+
+from app.audit import log as audit
+from app.challenges.models import Phase, Version, VersionStatus
+from app.core.orm import now
+from app.jobs.scoring import enqueue_rescoring
+from app.submissions.models import PENDING, Score, Submission
+
+
+def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:
+    """Read afresh, since another process may have moved them on."""
+    found = select(Version).where(Version.phase_id == phase.id, Version.status.in_(statuses))
+    return list(
+        db.scalars(found.order_by(Version.number).execution_options(populate_existing=True))
+    )
+
+
+def start_rescoring(db: Session, version: Version) -> None:
+    version.status = "rescoring"
+    entries = select(Submission.id, literal(version.id)).where(
+        Submission.phase_id == version.phase_id,
+        Submission.uses_quota,
+        Submission.archive_key.is_not(None),
+    )
+    db.execute(insert(Score).from_select(["submission_id", "version_id"], entries))
+    enqueue_rescoring(db, version)
+    switch_if_rescored(db, version.phase)
+
+
+def switch_if_rescored(db: Session, phase: Phase) -> None:
+    """Switch once every entry of the present leaderboard has its new score.
+
+    One that the new version rejects or fails on would drop off the board, so the switch then
+    waits for an organizer.
+    """
+    for version in versions_in(db, phase, "rescoring"):
+        if db.scalar(_behind(version).limit(1)) is None:
+            switch_to(db, version)
+
+
+def _behind(version: Version) -> Select[Score]:
+    # Listing the statuses lets the index skip the scored ones: this runs for every new score.
+    unscored = Score.status.in_([*PENDING, "rejected", "failed"])
+    lacking = select(Score).where(Score.version_id == version.id, unscored)
+    return lacking.join(Score.submission).where(Submission.status == "scored")
+
+
+def switch_to(db: Session, version: Version) -> None:
+    for earlier in versions_in(db, version.phase, "live"):
+        earlier.status = "retired"
+    db.flush()
+    version.status, version.live_at = "live", now()
+    changed = (
+        select(Submission, Score.status)
+        .join(Submission.scores)
+        .where(Score.version_id == version.id, Score.status != Submission.status)
+        .where(Submission.uses_quota | (Submission.status == "failed"))
+    )
+    for submission, status in db.execute(changed).all():
+        submission.take_status(status)
+    db.flush()
+    db.expire(version.phase, ["version"])
+    details = {"phase": version.phase.slug, "version": version.number}
+    audit.record(db, version.phase.challenge, None, "version.live", **details)
+
+
+def score_counts(db: Session, version: Version) -> Counter[str]:
+    by_status = select(Score.status, func.count()).filter_by(version_id=version.id)
+    return Counter(dict(db.execute(by_status.group_by(Score.status)).all()))
+
+
+def entries_held_back(db: Session, version: Version) -> list[Score]:
+    """The scores for whose sake a rescoring waits for an organizer."""
+    refused = _behind(version).where(Score.status.not_in(PENDING)).order_by(Score.id)
+    return list(db.scalars(refused)) if version.status == "rescoring" else []

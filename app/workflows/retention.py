@@ -1,0 +1,92 @@
+"""Deleting old archives. Their scores stay, but they can never be rescored."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session
+
+from app.audit import log as audit
+from app.challenges.access import Access
+from app.challenges.models import Challenge, Phase, lock_phase
+from app.challenges.schemas import Limit
+from app.core.errors import Conflict
+from app.core.fields import InputModel
+from app.core.orm import now
+from app.core.storage import storage
+from app.submissions.models import Submission
+from app.workflows.rescoring import versions_in
+
+
+class Retention(InputModel):
+    days: Limit
+    confirm: bool = False
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What a retention period would delete from one phase at once."""
+
+    phase: str
+    archives: int
+    scored: int
+    final: int
+    size: int
+
+
+def _expired(phase: Phase, days: int) -> Select[Submission]:
+    """A failed submission keeps its archive, since an operator may yet retry it."""
+    return select(Submission).where(
+        Submission.phase_id == phase.id,
+        Submission.archive_key.is_not(None),
+        Submission.status.in_(["scored", "rejected"]),
+        Submission.created_at < now() - timedelta(days=days),
+    )
+
+
+def preview_retention(db: Session, challenge: Challenge, days: int) -> list[Loss]:
+    figures = (
+        func.count(),
+        func.count().filter(Submission.status == "scored"),
+        func.count().filter(Submission.is_final),
+        func.coalesce(func.sum(Submission.size), 0),
+    )
+    losses = []
+    for phase in challenge.phases:
+        counts = db.execute(_expired(phase, days).with_only_columns(*figures)).one()
+        losses.append(Loss(phase.slug, *map(int, counts)))
+    return losses
+
+
+def set_retention(db: Session, access: Access, retention: Retention) -> None:
+    if retention.days and not retention.confirm:
+        losses = preview_retention(db, access.challenge, retention.days)
+        raise Conflict(
+            f"{sum(loss.scored for loss in losses)} scored submissions would lose their archives "
+            f"now, and every other one once it is {retention.days} days old. They keep their "
+            "scores, but can no longer be rescored after a correction. Confirm to go on.",
+            "confirm",
+        )
+    access.challenge.retention_days = retention.days
+    audit.record(db, access.challenge, access.user, "retention.set", days=retention.days)
+    db.commit()
+
+
+def delete_old_archives(db: Session) -> None:
+    kept_for = select(Phase, Challenge.retention_days).join(Phase.challenge)
+    for phase, days in db.execute(kept_for).all():
+        if days and db.scalar(_expired(phase, days).limit(1)):
+            _delete_from(db, phase, days)
+
+
+def _delete_from(db: Session, phase: Phase, days: int) -> None:
+    lock_phase(db, phase.id)
+    keys = {}
+    if not versions_in(db, phase, "preparing", "rescoring"):
+        for submission in db.scalars(_expired(phase, days)).all():
+            keys[submission.id], submission.archive_key = submission.archive_key, None
+        details = {"phase": phase.slug, "submissions": list(keys)}
+        audit.record(db, phase.challenge, None, "retention.deleted", **details)
+    db.commit()
+    for key in filter(None, keys.values()):
+        storage().delete(key)

@@ -1,0 +1,48 @@
+"""Packing predictions for upload."""
+
+import shutil
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from segboard.io import names
+from segboard.io.archives.contents import open_contents
+from segboard.io.archives.member import Member
+from segboard.io.archives.tars import Budget
+from segboard.io.limits import Limits
+from segboard.io.streams import attributed_to
+
+NOTHING_TO_UNPACK = Budget(0, 0)
+
+
+@contextmanager
+def packed(predictions: Path, limits: Limits) -> Iterator[Path]:
+    """One file as it is; a folder's volumes, or a `.hdr` with its `.img`, as a temporary zip.
+
+    The same files give the same bytes, which lets a later run resume this one's upload.
+    """
+    if predictions.is_file() and names.suffix(predictions.name) not in (".hdr", ".img"):
+        yield predictions
+        return
+    with ExitStack() as cleanup:
+        contents = open_contents(predictions, limits, NOTHING_TO_UNPACK, cleanup, follow_links=True)
+        folder = cleanup.enter_context(TemporaryDirectory(prefix="segboard-"))
+        path = Path(folder, f"{predictions.resolve().name}.zip")
+        with zipfile.ZipFile(path, "w") as archive:
+            for volume in contents.volumes:
+                for member in filter(None, (volume.member, volume.voxels)):
+                    _add(archive, member)
+        yield path
+
+
+def _add(archive: zipfile.ZipFile, member: Member) -> None:
+    entry = zipfile.ZipInfo(member.name)
+    entry.file_size = member.size
+    if not names.is_compressed(member.name):
+        entry.compress_type = zipfile.ZIP_DEFLATED
+    with attributed_to(member.name):
+        source = member.open()
+    with source, archive.open(entry, "w") as target:
+        shutil.copyfileobj(source, target, 2**20)

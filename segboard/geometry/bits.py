@@ -1,0 +1,82 @@
+"""Masks at one bit a voxel, so that one instruction handles 64 voxels."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segboard.compiled import inlined, kernel
+from segboard.geometry.spans import Spans
+from segboard.masks.grid import Shape
+
+Words = NDArray[np.uint64]
+
+NO_BITS = np.uint64(0)
+LOWEST_BIT = np.uint64(1)
+ALL_BITS = ~NO_BITS
+
+
+class BitGrid(NamedTuple):
+    """A box of a volume. Bit b of `words[k, j, i]` is at (64 (i + i0) + b, j + j0, k + k0)."""
+
+    words: Words
+    i0: int
+    j0: int
+    k0: int
+
+
+@inlined
+def word_at(words: Words, k: int, j: int, i: int, dx: int) -> np.uint64:
+    """The 64 points that lie dx (-63 to 63) along from those of a word; none outside the grid."""
+    depth, height, width = words.shape
+    if not (0 <= k < depth and 0 <= j < height):
+        return NO_BITS
+    first, shift = i + (dx >> 6), np.uint64(dx & 63)
+    low = words[k, j, first] if 0 <= first < width else NO_BITS
+    high = words[k, j, first + 1] if -1 <= first < width - 1 else NO_BITS
+    return (low >> shift) | (high << LOWEST_BIT << (np.uint64(63) - shift))
+
+
+def paint(spans: Spans, shape: Shape, margin: int) -> tuple[BitGrid, NDArray[np.bool_]]:
+    """A mask, not empty, in its bounding box plus a margin, and which rows (k, j) it uses."""
+    x0, y0, z0, x1, y1, z1 = _bounds(spans, shape[0], shape[1])
+    i0, j0, k0 = (x0 - margin) >> 6, y0 - margin, z0 - margin
+    size = (z1 + margin + 1 - k0, y1 + margin + 1 - j0, ((x1 + margin) >> 6) + 1 - i0)
+    grid = BitGrid(np.zeros(size, np.uint64), i0, j0, k0)
+    used = np.zeros(size[:2], np.bool_)
+    _paint(spans, shape[0], shape[1], grid, used)
+    return grid, used
+
+
+@kernel
+def _bounds(spans: Spans, nx: int, ny: int) -> tuple[int, int, int, int, int, int]:
+    x0, y0, x1, y1 = nx, ny, 0, 0
+    z0, z1 = spans[0, 0] // (nx * ny), 0
+    for n in range(len(spans)):
+        row = spans[n, 0] // nx
+        z, y, x = row // ny, row % ny, spans[n, 0] - row * nx
+        last_x, last_y, last_z = spans[n, 1] - 1 - row * nx, y, z
+        if last_x >= nx:
+            x, last_x, last_y = 0, nx - 1, y + last_x // nx
+        if last_y >= ny:
+            y, last_y, last_z = 0, ny - 1, z + last_y // ny
+        x0, y0, z0 = min(x0, x), min(y0, y), min(z0, z)
+        x1, y1, z1 = max(x1, last_x), max(y1, last_y), max(z1, last_z)
+    return x0, y0, z0, x1, y1, z1
+
+
+@kernel
+def _paint(spans: Spans, nx: int, ny: int, grid: BitGrid, used: NDArray[np.bool_]) -> None:
+    words, i0, j0, k0 = grid
+    for n in range(len(spans)):
+        row = spans[n, 0] // nx
+        while row * nx < spans[n, 1]:
+            first = max(spans[n, 0] - row * nx, 0)
+            last = min(spans[n, 1] - row * nx, nx) - 1
+            k, j = row // ny - k0, row % ny - j0
+            used[k, j] = True
+            for i in range(first >> 6, (last >> 6) + 1):
+                from_first = ALL_BITS << np.uint64(max(first - 64 * i, 0))
+                to_last = ALL_BITS >> np.uint64(max(64 * i + 63 - last, 0))
+                words[k, j, i - i0] |= from_first & to_last
+            row += 1

@@ -1,0 +1,205 @@
+"""The surface of a mask, as its border voxels or as surface elements on the voxels' corners."""
+
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.resources import files
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from segboard.compiled import inlined, kernel, trailing_zeros
+from segboard.geometry.bits import (
+    LOWEST_BIT,
+    NO_BITS,
+    BitGrid,
+    Words,
+    paint,
+    word_at,
+)
+from segboard.geometry.spans import Spans
+from segboard.masks.grid import Shape, Spacing
+from segboard.metrics.case import Arrays
+
+
+@dataclass(frozen=True)
+class Frame:
+    """The grid that surfaces are taken on. A 2-D case has its dropped axis last."""
+
+    shape: Shape
+    spacing: Spacing
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], spacing: tuple[float, ...]) -> "Frame":
+        # Moving an axis of length 1 changes no voxel's Fortran-order index.
+        last = max((axis for axis in range(3) if shape[axis] == 1), default=2)
+        x, y = (axis for axis in range(3) if axis != last)
+        return cls(
+            (int(shape[x]), int(shape[y]), int(shape[last])),
+            (float(spacing[x]), float(spacing[y]), float(spacing[last])),
+        )
+
+    @property
+    def is_flat(self) -> bool:
+        return self.shape[2] == 1
+
+
+class Surface(NamedTuple):
+    """The points of a surface, as those words of a bit grid that hold any."""
+
+    places: NDArray[np.int32]  # (n, 3): each word's i, j and k in the volume, ordered by k, j, i
+    words: Words
+    codes: NDArray[np.uint8]  # each surface element's 2×2×2 voxels; empty for border voxels
+    points_before: NDArray[np.int64]  # (n + 1,): the points before each word, and last of all
+
+
+def find_surface(spans: Spans, frame: Frame, kind: str) -> Surface:
+    """The "voxel" or "surfel" surface of a mask that is not empty."""
+    surfels = kind == "surfel"
+    mask, used = paint(spans, frame.shape, margin=1)
+    # A 2-D mask is its own neighbour along z, so it has no top or bottom.
+    dz = 0 if frame.is_flat else 1
+    if surfels:
+        used[:, 1:] |= used[:, :-1]
+        used[dz:] |= used[: len(used) - dz]
+    room = np.count_nonzero(used) * mask.words.shape[2]
+    places, words = np.empty((room, 3), np.int32), np.empty(room, np.uint64)
+    count = _find_points(mask, used, dz, surfels, places, words)
+    places, words = places[:count].copy(), words[:count].copy()
+    points_before = np.zeros(count + 1, np.int64)
+    np.cumsum(np.bitwise_count(words), dtype=np.int64, out=points_before[1:])
+    codes = np.empty(points_before[-1] if surfels else 0, np.uint8)
+    if surfels:
+        _find_codes(mask, dz, places, words, codes)
+    return Surface(places, words, codes, points_before)
+
+
+def pack(surfaces: list[Surface]) -> Arrays:
+    """One or more surfaces in a fixed number of arrays, to be stored."""
+    fields = zip(Surface._fields, zip(*surfaces, strict=True), strict=True)
+    lengths = np.array([[len(array) for array in surface] for surface in surfaces])
+    return {name: np.concatenate(arrays) for name, arrays in fields} | {"lengths": lengths}
+
+
+def unpack(arrays: Arrays) -> list[Surface]:
+    surfaces, starts = [], [0] * len(Surface._fields)
+    for stops in arrays["lengths"].cumsum(axis=0).tolist():
+        fields = zip(Surface._fields, starts, stops, strict=True)
+        surfaces.append(Surface(*(arrays[name][start:stop] for name, start, stop in fields)))
+        starts = stops
+    return surfaces
+
+
+def to_grid(surface: Surface) -> BitGrid:
+    i, j, k = surface.places.T
+    i0, j0, k0 = int(i.min()), int(j.min()), int(k[0])
+    words = np.zeros((k[-1] + 1 - k0, j.max() + 1 - j0, i.max() + 1 - i0), np.uint64)
+    words[k - k0, j - j0, i - i0] = surface.words
+    return BitGrid(words, i0, j0, k0)
+
+
+@kernel
+def total_weight(surface: Surface, areas: NDArray[np.float64]) -> float:
+    """The area of surface elements, or the number of border voxels."""
+    if not len(surface.codes):
+        return float(surface.points_before[-1])
+    # Counting first keeps the rounding error independent of the surface's size.
+    counts = np.zeros(256, np.int64)
+    for code in surface.codes:
+        counts[code] += 1
+    total = 0.0
+    for code in range(256):
+        total += counts[code] * areas[code]
+    return total
+
+
+@kernel
+def _find_points(
+    grid: BitGrid,
+    used: NDArray[np.bool_],
+    dz: int,
+    surfels: bool,
+    places: NDArray[np.int32],
+    words: Words,
+) -> int:
+    mask, i0, j0, k0 = grid
+    count = 0
+    for k in range(mask.shape[0]):
+        for j in range(mask.shape[1]):
+            if not used[k, j]:
+                continue
+            for i in range(mask.shape[2]):
+                if surfels:
+                    a, b, c, d, e, f, g, h = _around_corners(mask, k, j, i, dz)
+                    word = (a | b | c | d | e | f | g | h) & ~(a & b & c & d & e & f & g & h)
+                else:
+                    inner = word_at(mask, k, j, i, -1) & word_at(mask, k, j, i, 1)
+                    inner &= mask[k, j - 1, i] & mask[k, j + 1, i]
+                    word = mask[k, j, i] & ~(inner & mask[k - dz, j, i] & mask[k + dz, j, i])
+                places[count, 0], places[count, 1], places[count, 2] = i + i0, j + j0, k + k0
+                words[count] = word
+                count += word != NO_BITS
+    return count
+
+
+@kernel
+def _find_codes(
+    grid: BitGrid,
+    dz: int,
+    places: NDArray[np.int32],
+    words: Words,
+    codes: NDArray[np.uint8],
+) -> None:
+    mask, i0, j0, k0 = grid
+    count = 0
+    for n in range(len(words)):
+        voxels = _around_corners(mask, places[n, 2] - k0, places[n, 1] - j0, places[n, 0] - i0, dz)
+        left = words[n]
+        while left:
+            bit, code = np.uint64(trailing_zeros(left)), NO_BITS
+            for place in range(8):
+                code |= (voxels[place] >> bit & LOWEST_BIT) << np.uint64(place)
+            codes[count] = code
+            count += 1
+            left &= left - LOWEST_BIT
+
+
+@inlined
+def _around_corners(mask: Words, k: int, j: int, i: int, dz: int) -> tuple[np.uint64, ...]:
+    """The 8 voxels around each of 64 corners, in the order of a code's bits."""
+    a, b = mask[k, j, i], mask[k - dz, j, i]
+    c, d = mask[k, j - 1, i], mask[k - dz, j - 1, i]
+    # Word -1 is the row's last, and its highest bit lies in the empty margin.
+    top = np.uint64(63)
+    e = a << LOWEST_BIT | mask[k, j, i - 1] >> top
+    f = b << LOWEST_BIT | mask[k - dz, j, i - 1] >> top
+    g = c << LOWEST_BIT | mask[k, j - 1, i - 1] >> top
+    h = d << LOWEST_BIT | mask[k - dz, j - 1, i - 1] >> top
+    return a, b, c, d, e, f, g, h
+
+
+@lru_cache(maxsize=16)
+def surfel_areas(frame: Frame) -> NDArray[np.float64]:
+    """The area of each code's surface element in mm², or in 2-D its length in mm.
+
+    The operations round as surface-distance's do, which decides a percentile that falls exactly
+    between two elements.
+    """
+    sx, sy, sz = frame.spacing
+    if frame.is_flat:
+        here, above, beside, opposite = (np.arange(256) >> bit & 1 for bit in (0, 2, 4, 6))
+        cuts_corner = 0.5 * np.sqrt(sx**2 + sy**2)
+        return np.select(
+            [(here + above + beside + opposite) % 2 == 1, here == opposite, here == beside],
+            [cuts_corner, 2 * cuts_corner, sx],
+            sy,
+        )
+    normals = _surfel_normals() * (sy, sx, sx) * (sz, sz, sy)
+    areas: NDArray[np.float64] = np.sqrt(np.vecdot(normals, normals)).sum(axis=1)
+    return areas
+
+
+@cache
+def _surfel_normals() -> NDArray[np.float64]:
+    with files(__package__).joinpath("surfel_normals.txt").open(encoding="utf-8") as table:
+        return np.loadtxt(table).reshape(256, 4, 3) / 8

@@ -1,0 +1,1 @@
+"""The files of a folder, a zip or a tar, read in place."""

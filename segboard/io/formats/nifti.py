@@ -1,0 +1,106 @@
+"""NIfTI-1 and -2. nibabel reads the header; the voxels stay a stream."""
+
+import logging
+import math
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+from nibabel.nifti1 import Nifti1Header
+from nibabel.nifti2 import Nifti2Header
+from nibabel.spatialimages import HeaderDataError
+from numpy.typing import DTypeLike, NDArray
+
+from segboard.io.limits import Limits
+from segboard.io.streams import Stream, read_exactly
+from segboard.io.volume import Volume, stream_reader
+from segboard.masks.grid import Grid, Spacing, triple
+from segboard.problems import Refused
+
+HEADERS: dict[bytes, type[Nifti1Header]] = {
+    header.sizeof_hdr.to_bytes(4, order): header
+    for header in (Nifti1Header, Nifti2Header)
+    for order in ("little", "big")
+}
+MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; anything else is taken as mm
+
+_REPAIRS = logging.Logger("nibabel's routine repairs of a header", logging.CRITICAL + 1)
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+    offset: int
+    affine: NDArray[np.float64] | None
+    spacing: Spacing
+    scaling: tuple[float, float] | None
+    qform: NDArray[np.float64] | None
+
+
+def read_nifti(stream: Stream, voxels: Stream | None, limits: Limits) -> Volume:
+    """`voxels` is the `.img` of a pair; a single file has them after its header."""
+    block = read_exactly(stream, 4)
+    if block not in HEADERS:
+        raise Refused.because("bad_header", "is not a NIfTI file, whatever its name says.")
+    block += read_exactly(stream, HEADERS[block].sizeof_hdr - 4)
+    try:
+        header = parse_header(block, is_pair=voxels is not None)
+    except (HeaderDataError, ValueError, OverflowError) as error:
+        raise Refused.because("bad_header", f"has a damaged NIfTI header: {error}.") from None
+    if not 0 <= header.offset <= limits.header_bytes:
+        message = f"has a header of {header.offset:,} bytes; the limit is {limits.header_bytes:,}."
+        raise Refused.because("bad_header", message)
+    data = voxels or stream
+    read_exactly(data, header.offset if voxels else max(header.offset - len(block), 4))
+    return Volume(
+        header.shape,
+        header.dtype,
+        stream_reader(data, header.dtype, math.prod(header.shape), limits.header_bytes),
+        affine=header.affine,
+        spacing=header.spacing,
+        scaling=header.scaling,
+        qform=header.qform,
+        notes=["the header's scl_slope and scl_inter were applied"] if header.scaling else [],
+    )
+
+
+# Parsing costs a tenth of scoring a brain, and a reference's header is read twice.
+@lru_cache(maxsize=4096)
+@np.errstate(all="ignore")
+def parse_header(block: bytes, *, is_pair: bool) -> Header:
+    kind = HEADERS[block[:4]]
+    header = kind(block, check=False)
+    if is_pair and header["magic"] not in (kind.pair_magic, kind.single_magic):
+        # Analyze 7.5 is the same pair of files, with no orientation.
+        header["magic"], header["sform_code"], header["qform_code"] = kind.pair_magic, 0, 0
+    header.check_fix(logger=_REPAIRS, error_level=logging.ERROR)
+    slope, intercept = header.get_slope_inter()
+    unit = MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    is_oriented = header["sform_code"] or header["qform_code"]
+    to_mm, qform = np.diag([unit] * 3 + [1]), None
+    if header["sform_code"] and header["qform_code"]:
+        with suppress(ValueError):  # a broken quaternion is harmless beside an sform
+            qform = to_mm @ header.get_qform()
+    return Header(
+        header.get_data_shape(),
+        header.get_data_dtype(),
+        header.get_data_offset(),
+        to_mm @ header.get_best_affine() if is_oriented else None,
+        triple(header["pixdim"][1:4].astype(np.float64) * unit),
+        (slope, intercept) if slope is not None and (slope, intercept) != (1, 0) else None,
+        qform,
+    )
+
+
+def write_header(grid: Grid, dtype: DTypeLike, channels: int = 1) -> bytes:
+    """All of a single file that comes before its voxels."""
+    header = Nifti1Header() if max(grid.shape) < 2**15 else Nifti2Header()
+    header.set_data_shape(grid.shape if channels == 1 else (*grid.shape, channels))
+    header.set_data_dtype(dtype)
+    header.set_sform(grid.matrix, "scanner")
+    header.set_xyzt_units("mm")
+    header.set_slope_inter(1, 0)
+    header.set_data_offset(header.single_vox_offset)
+    header["pixdim"][1:4] = grid.spacing
+    return bytes(header.binaryblock).ljust(header.single_vox_offset, b"\0")

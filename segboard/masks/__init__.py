@@ -1,0 +1,1 @@
+"""Masks as the engine holds them: grids, and runs of one class."""

@@ -1,0 +1,120 @@
+"""Where voxels lie: grids, boxes within them, and turns of their axes."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Shape = tuple[int, int, int]
+Spacing = tuple[float, float, float]
+AffineRow = tuple[float, float, float, float]
+Affine = tuple[AffineRow, AffineRow, AffineRow]
+
+
+def triple(values: Any) -> tuple[Any, Any, Any]:
+    """Three plain numbers, from an array or any other iterable."""
+    first, second, third = values.tolist() if isinstance(values, np.ndarray) else values
+    return first, second, third
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape))
+
+
+class Box(NamedTuple):
+    corner: Shape
+    shape: Shape
+
+    @classmethod
+    def whole(cls, shape: Shape) -> "Box":
+        return cls((0, 0, 0), shape)
+
+    @property
+    def slices(self) -> tuple[slice, slice, slice]:
+        return triple(slice(start, start + length) for start, length in zip(*self, strict=True))
+
+
+class Orientation(NamedTuple):
+    """Axis n of the result is axis `axes[n]` of the source, reversed where `flips[n]`."""
+
+    axes: Shape = (0, 1, 2)
+    flips: tuple[bool, bool, bool] = (False, False, False)
+
+    def shape(self, shape: Shape) -> Shape:
+        return triple(shape[axis] for axis in self.axes)
+
+    def view(self, array: NDArray[Any]) -> NDArray[Any]:
+        steps = tuple(slice(None, None, -1 if flip else 1) for flip in self.flips)
+        return array.transpose(self.axes)[steps]
+
+    def box(self, box: Box, within: Shape) -> Box:
+        corner = triple(
+            within[axis] - box.corner[axis] - box.shape[axis] if flip else box.corner[axis]
+            for axis, flip in zip(*self, strict=True)
+        )
+        return Box(corner, self.shape(box.shape))
+
+    def then(self, later: "Orientation") -> "Orientation":
+        flips = (self.flips[axis] != flip for axis, flip in zip(*later, strict=True))
+        return Orientation(later.shape(self.axes), triple(flips))
+
+    def inverse(self) -> "Orientation":
+        axes = triple(self.axes.index(axis) for axis in range(3))
+        return Orientation(axes, triple(self.flips[axis] for axis in axes))
+
+
+SAME_ORIENTATION = Orientation()
+REVERSED_AXES = Orientation((2, 1, 0))
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A volume's shape, its affine to RAS+ (the top three rows) and its voxel size, all in mm."""
+
+    shape: Shape
+    affine: Affine
+    spacing: Spacing
+    # What tools built on ITK may read from the same header, where its axes point other ways.
+    itk_affine: Affine | None = None
+
+    @classmethod
+    def of(cls, shape: Shape, affine: NDArray[np.float64], spacing: Spacing) -> Self:
+        return cls(shape, triple(map(tuple, affine[:3].tolist())), spacing)
+
+    @property
+    def matrix(self) -> NDArray[np.float64]:
+        return np.array([*self.affine, (0, 0, 0, 1)], np.float64)
+
+    @property
+    def steps(self) -> Spacing:
+        """The voxel size by the affine, which a header's own may contradict."""
+        return triple(math.hypot(*(row[axis] for row in self.affine)) for axis in range(3))
+
+    @property
+    def in_itk(self) -> "Grid | None":
+        return Grid(self.shape, self.itk_affine, self.spacing) if self.itk_affine else None
+
+    @property
+    def axial_axis(self) -> int:
+        """The axis that points most nearly along S–I; in a 2-D case, the one of length 1."""
+        if self.shape.count(1) == 1:
+            return self.shape.index(1)
+        return int(np.argmax(np.abs(self.affine[2][:3]) / self.steps))
+
+    def window(self, crop: int | None) -> Box:
+        """The central `crop`×`crop` voxels of each axial slice; a shorter axis is kept whole."""
+        if crop is None:
+            return Box.whole(self.shape)
+        axial = self.axial_axis
+        shape = triple(n if axis == axial else min(n, crop) for axis, n in enumerate(self.shape))
+        return Box(
+            triple((n - kept) // 2 for n, kept in zip(self.shape, shape, strict=True)), shape
+        )
+
+    def cropped(self, box: Box) -> "Grid":
+        matrix = self.matrix
+        matrix[:, 3] = matrix @ (*box.corner, 1)
+        itk_affine = self.in_itk.cropped(box).affine if self.in_itk else None
+        return replace(Grid.of(box.shape, matrix, self.spacing), itk_affine=itk_affine)

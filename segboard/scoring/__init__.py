@@ -1,0 +1,1 @@
+"""From a reference set and an upload to a verdict and a result."""

@@ -1,0 +1,1 @@
+"""For a training loop: model inputs, and scores from batches."""
