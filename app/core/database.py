@@ -1,7 +1,8 @@
 """The database engine, its sessions and its migration."""
 
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,7 +10,7 @@ from typing import Annotated, Any
 from fastapi import Depends
 from pydantic import PositiveInt
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, SessionTransaction
 
 from app.core.environment import EnvironmentSettings
 from app.core.orm import load_models
@@ -19,6 +20,8 @@ from segboard.problems import Refused
 MIGRATION_LOCK = 0x5E6B0A2D
 # The database is away, full, locked or out of connections: the same request may work later.
 DATABASE_OUTAGES = (exc.OperationalError, exc.TimeoutError)
+
+log = logging.getLogger(__name__)
 
 
 class DatabaseSettings(EnvironmentSettings):
@@ -85,6 +88,39 @@ def _bound_lock_time(connection: Connection, statement: Any, *_: object) -> None
 
 def session() -> Session:
     return Session(engine(), expire_on_commit=False)
+
+
+def after_commit(db: Session, action: Callable[[], object]) -> None:
+    """Send a message or delete a file once this transaction is committed, and else never.
+
+    The change stands whatever becomes of the action, so its failure is only logged.
+    """
+    transaction = db.get_nested_transaction() or db.get_transaction() or db.begin()
+    db.info.setdefault(transaction, []).append(action)
+
+
+@event.listens_for(Session, "after_commit")
+def _note_commit(db: Session) -> None:
+    db.info["committed"] = True
+
+
+@event.listens_for(Session, "after_transaction_end")
+def _run_actions(db: Session, transaction: SessionTransaction) -> None:
+    """By now the connection is back in the pool, so a slow action does not hold it."""
+    actions = db.info.pop(transaction, [])
+    for action in actions if db.info.pop("committed", False) else ():
+        if transaction.nested:
+            after_commit(db, action)
+            continue
+        try:
+            action()
+        except Exception:
+            log.exception("A step that follows a commit failed")
+
+
+def release_connection(db: Session) -> None:
+    """End a transaction that has only read, before a long wait. Its rows stay loaded."""
+    db.commit()
 
 
 def _request_session() -> Iterator[Session]:
