@@ -1,6 +1,7 @@
 """The commands that need the server's database. `segboard.cli` adds them to its own."""
 
-from app.cli import backup, challenge, compare, demo, migrate, restore, serve, user, worker
+from app.cli import backup, challenge, demo, migrate, restore, serve, user, worker
+from segboard.cli import compare
 
 SERVER_COMMANDS = [
     backup.backup,

@@ -4,7 +4,6 @@ import importlib
 import pkgutil
 from collections.abc import Iterator
 from importlib.metadata import version
-from pathlib import Path
 from types import ModuleType
 
 from fastapi import Depends, FastAPI
@@ -34,7 +33,8 @@ def create_app() -> FastAPI:
     )
     install_error_handlers(app)
     app.add_middleware(GuardMiddleware)
-    app.mount("/static", StaticFiles(directory=Path(__file__).parent / "static"), name="static")
+    static = StaticFiles(packages=[("app.http", "static"), ("segboard.stats.report", "static")])
+    app.mount("/static", static, name="static")
     for package, prefix in ((api, "/api/v1"), (pages, "")):
         for module in _modules(package):
             if hasattr(module, "router"):

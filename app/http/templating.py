@@ -6,11 +6,11 @@ from typing import Any
 import nh3
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import PackageLoader
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from app.drawing import figure
+from segboard.stats.report import template_environment
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -32,15 +32,8 @@ def when(moment: datetime, countdown: bool = False) -> Markup:
     )
 
 
-environment = Environment(
-    loader=PackageLoader("templates", ""),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-environment.filters.update(markdown=markdown, when=when, figure=figure)
+environment = template_environment(PackageLoader("templates", ""))
+environment.filters.update(markdown=markdown, when=when)
 
 
 def render(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:

@@ -12,10 +12,10 @@ from app.challenges.models import Part, Phase, Version
 from app.jobs.background import background, enqueue, is_pending
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.entries import Entry, contenders_of, entries_of, score_ids
-from app.leaderboards.findings import find
 from app.leaderboards.models import StoredAnalysis, StoredForBoard, StoredRanking
 from app.leaderboards.standings import is_ranked_by_worker, standings_of
 from app.leaderboards.values import case_scores
+from segboard.stats.findings import find
 from segboard.stats.ranking import Rules
 
 S = TypeVar("S", bound=StoredForBoard)

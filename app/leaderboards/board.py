@@ -26,13 +26,13 @@ from app.leaderboards.entries import (
     entries_of,
     score_ids,
 )
-from app.leaderboards.findings import Findings
 from app.leaderboards.memo import Memo
 from app.leaderboards.models import StoredAnalysis, StoredRanking
-from app.leaderboards.rows import Layout, Row, sort_rows
 from app.leaderboards.standings import is_ranked_by_worker, standings_of
 from app.submissions.feedback import Feedback, feedback_for
+from segboard.stats.findings import Findings
 from segboard.stats.ranking import Rules
+from segboard.stats.rows import Layout, Row, sort_rows
 from segboard.stats.scores import MEAN
 
 AnalysisState = Literal["pending", "ready", "unavailable"]

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from app.drawing import figure
-from app.leaderboards.rows import Layout, Row
 from segboard.io.tables import write_csv
+from segboard.stats.charts import figure
+from segboard.stats.rows import Layout, Row
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

@@ -15,9 +15,9 @@ from app.core.orm import padded
 from app.core.settings import cached
 from app.leaderboards.attempts import Attempt, Mark, load_attempts, load_marks, mark_of, summary_of
 from app.leaderboards.memo import Memo
-from app.leaderboards.rows import Row
 from app.submissions.models import Score
 from segboard.stats.ranking import Rules
+from segboard.stats.rows import Row
 from segboard.stats.scores import MEAN
 
 BASELINE = "baseline"

@@ -7,8 +7,8 @@ from sqlalchemy.orm import Session
 from app.challenges.models import Version
 from app.core.errors import Invalid
 from app.leaderboards.board import Board, findings_of
-from app.leaderboards.rows import Layout
 from app.leaderboards.values import case_scores
+from segboard.stats.rows import Layout
 from segboard.stats.scores import MEAN, defined
 from segboard.stats.significance import paired_medians, wilcoxon
 

@@ -1,46 +1,14 @@
 """Sorting, filtering and paging a board, for its page and for REST alike."""
 
-from dataclasses import dataclass
-from typing import Annotated
-
-from fastapi import Depends, Query
 from pydantic import BaseModel, Field
 
-from app.challenges.access import VisibleChallenge, VisiblePhase
 from app.challenges.models import Part
-from app.core.database import Db
 from app.core.errors import Invalid
-from app.core.orm import Id
 from app.core.paging import Page, PageRequest, page_of
-from app.leaderboards.board import AnalysisState, Board, Record, board_for
-from app.leaderboards.rows import SORT_FIELDS, Order, Row, sort_rows
+from app.leaderboards.board import AnalysisState, Board, Record
+from segboard.stats.rows import SORT_FIELDS, Order, Row, sort_rows
 
 MAX_PER_PAGE = 1000
-
-
-@dataclass(frozen=True)
-class Choice:
-    """Which of a phase's leaderboards."""
-
-    part: Part | None = None
-    version: int | None = None
-
-
-async def _choice(
-    part: Annotated[Part | None, Query(description="Default: private once revealed.")] = None,
-    version: Annotated[Id | None, Query(description="Default: the live one.")] = None,
-) -> Choice:
-    return Choice(part, version)
-
-
-Chosen = Annotated[Choice, Depends(_choice)]
-
-
-def _board(db: Db, access: VisibleChallenge, phase: VisiblePhase, choice: Chosen) -> Board:
-    return board_for(db, access, phase, choice.part, choice.version)
-
-
-SeenBoard = Annotated[Board, Depends(_board)]
 
 
 class Listing(BaseModel, frozen=True):

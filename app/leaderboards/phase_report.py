@@ -6,12 +6,11 @@ from sqlalchemy.orm import Session
 from app.challenges.models import Phase, Version
 from app.core.errors import Conflict
 from app.core.orm import now
-from app.http.templating import utc_text
 from app.leaderboards.agreement import agreement_of
 from app.leaderboards.board import Board, findings_of
-from app.leaderboards.report import render_report
 from app.submissions.models import Submission
 from app.teams.models import Team
+from segboard.stats.report import render_report
 
 
 def phase_report(db: Session, phase: Phase, board: Board) -> bytes:
@@ -22,7 +21,7 @@ def phase_report(db: Session, phase: Phase, board: Board) -> bytes:
     protocol = version.protocol
     leader = int(findings.analysis.ranking[0].name)
     facts = {
-        "Written": utc_text(now()),
+        "Written": f"{now():%Y-%m-%d %H:%M} UTC",
         "Protocol": protocol.title or protocol.name,
         "Ranking": f"version {version.number}, {board.part} cases",
         **_participation(db, phase, board),

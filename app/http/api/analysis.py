@@ -6,17 +6,16 @@ from app.core.database import Db
 from app.core.fields import InputModel
 from app.core.orm import Id
 from app.http.attachments import attachment
+from app.http.boards import VisibleBoard, receive_case_table, receive_scans
 from app.http.request_body import form_schema
 from app.leaderboards.agreement import Agreement, agreement_of
 from app.leaderboards.board import AnalysisState, findings_of
 from app.leaderboards.case_tables import remove_case_table
-from app.leaderboards.findings import Findings
 from app.leaderboards.head_to_head import HeadToHead, head_to_head
-from app.leaderboards.listing import SeenBoard
 from app.leaderboards.phase_report import phase_report
-from app.leaderboards.uploads import receive_case_table, receive_scans
 from app.viewer.scans import LoadedScans, remove_scans
 from segboard.stats.case_table import CaseTable
+from segboard.stats.findings import Findings
 
 router = APIRouter(prefix="/challenges/{slug}/phases/{phase}", tags=["leaderboards"])
 ONE_FILE = form_schema(InputModel, raw=True)
@@ -30,7 +29,7 @@ class AnalysisAnswer(BaseModel):
 
 
 @router.get("/analysis")
-def get_analysis(db: Db, board: SeenBoard) -> AnalysisAnswer:
+def get_analysis(db: Db, board: VisibleBoard) -> AnalysisAnswer:
     """Intervals, paired tests, ranks under each scheme and, if allowed, per-case breakdowns."""
     findings = findings_of(db, board)
     return AnalysisAnswer(
@@ -39,20 +38,20 @@ def get_analysis(db: Db, board: SeenBoard) -> AnalysisAnswer:
 
 
 @router.get("/analysis/head-to-head")
-def get_head_to_head(db: Db, board: SeenBoard, a: Id, b: Id, column: str = "") -> HeadToHead:
+def get_head_to_head(db: Db, board: VisibleBoard, a: Id, b: Id, column: str = "") -> HeadToHead:
     """Two of the leaderboard's submissions, on one ranked `metric/region`."""
     return head_to_head(db, board, a, b, column)
 
 
 @router.get("/analysis/bland-altman")
-def get_clinical_agreement(db: Db, board: SeenBoard, entry: Id) -> list[Agreement]:
+def get_clinical_agreement(db: Db, board: VisibleBoard, entry: Id) -> list[Agreement]:
     """A submission's clinical indices against the reference's, where that may be seen."""
     return agreement_of(db, board, entry)
 
 
 @router.get("/report", response_class=Response)
 def download_report(
-    db: Db, _access: OrganizerAccess, phase: VisiblePhase, board: SeenBoard
+    db: Db, _access: OrganizerAccess, phase: VisiblePhase, board: VisibleBoard
 ) -> Response:
     """One HTML file with the ranking, the analysis, participation counts and methods."""
     name = board.file_name(phase, "html")

@@ -6,10 +6,11 @@ from app.challenges.access import VisibleChallenge, VisiblePhase
 from app.challenges.models import Part
 from app.core.database import Db
 from app.http.attachments import attachment
+from app.http.boards import ChosenBoard, VisibleBoard
 from app.http.callers import HasLimitedToken
 from app.leaderboards.board import board_for
 from app.leaderboards.downloads import as_csv, as_latex
-from app.leaderboards.listing import Chosen, Leaderboard, Listing, SeenBoard, leaderboard_json
+from app.leaderboards.listing import Leaderboard, Listing, leaderboard_json
 from app.leaderboards.overall import Overall, overall_ranking
 
 router = APIRouter(prefix="/challenges/{slug}", tags=["leaderboards"])
@@ -20,7 +21,7 @@ def get_leaderboard(
     db: Db,
     access: VisibleChallenge,
     phase: VisiblePhase,
-    choice: Chosen,
+    choice: ChosenBoard,
     listing: Annotated[Listing, Query()],
     is_limited: HasLimitedToken,
 ) -> Response:
@@ -30,14 +31,14 @@ def get_leaderboard(
 
 
 @router.get("/phases/{phase}/leaderboard.csv", response_class=Response)
-def download_leaderboard_csv(phase: VisiblePhase, board: SeenBoard) -> Response:
+def download_leaderboard_csv(phase: VisiblePhase, board: VisibleBoard) -> Response:
     """Every entry with every metric and region, safe to open in a spreadsheet."""
     content = as_csv(board.require_layout(), board.final_rows())
     return attachment([content], board.file_name(phase, "csv"), "text/csv")
 
 
 @router.get("/phases/{phase}/leaderboard.json", response_model=Leaderboard)
-def download_leaderboard_json(phase: VisiblePhase, board: SeenBoard) -> Response:
+def download_leaderboard_json(phase: VisiblePhase, board: VisibleBoard) -> Response:
     """Every entry, on one page."""
     board.require_layout()
     content = leaderboard_json(board, Listing(), per_page=max(1, len(board.rows)))
@@ -45,7 +46,7 @@ def download_leaderboard_json(phase: VisiblePhase, board: SeenBoard) -> Response
 
 
 @router.get("/phases/{phase}/leaderboard.tex", response_class=Response)
-def download_leaderboard_latex(phase: VisiblePhase, board: SeenBoard) -> Response:
+def download_leaderboard_latex(phase: VisiblePhase, board: VisibleBoard) -> Response:
     """The ranking as a LaTeX `tabular`."""
     content = as_latex(board.require_layout(), board.final_rows())
     return attachment([content], board.file_name(phase, "tex"), "text/x-tex")

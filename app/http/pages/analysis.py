@@ -6,12 +6,11 @@ from fastapi.responses import HTMLResponse
 from app.challenges.access import VisibleChallenge, VisiblePhase
 from app.core.database import Db
 from app.core.orm import Id
+from app.http.boards import ChosenBoard, Link, VisibleBoard
+from app.http.templating import render
 from app.leaderboards.agreement import agreement_of
 from app.leaderboards.board import findings_of
 from app.leaderboards.head_to_head import head_to_head, ranked_column
-from app.leaderboards.links import Link
-from app.leaderboards.listing import Chosen, SeenBoard
-from app.leaderboards.rendering import page
 
 router = APIRouter(prefix="/challenges/{slug}/phases/{phase}/analysis")
 
@@ -20,8 +19,8 @@ async def _context(
     request: Request,
     access: VisibleChallenge,
     phase: VisiblePhase,
-    board: SeenBoard,
-    choice: Chosen,
+    board: VisibleBoard,
+    choice: ChosenBoard,
 ) -> dict[str, Any]:
     """`viewers` links the entries whose masks this reader may open."""
     shows_masks = board.feedback.masks and phase.version and phase.version.id == board.version_id
@@ -40,22 +39,35 @@ Context = Annotated[dict[str, Any], Depends(_context)]
 
 @router.get("")
 def analysis_page(
-    request: Request, db: Db, board: SeenBoard, context: Context, column: str = ""
+    request: Request, db: Db, board: VisibleBoard, context: Context, column: str = ""
 ) -> HTMLResponse:
     shown = board.layout and ranked_column(board.layout, column)
-    return page(request, "analysis.html", **context, findings=findings_of(db, board), column=shown)
+    return render(
+        request,
+        "leaderboards/analysis.html",
+        **context,
+        findings=findings_of(db, board),
+        column=shown,
+    )
 
 
 @router.get("/head-to-head")
 def head_to_head_page(
-    request: Request, db: Db, board: SeenBoard, context: Context, a: Id, b: Id, column: str = ""
+    request: Request, db: Db, board: VisibleBoard, context: Context, a: Id, b: Id, column: str = ""
 ) -> HTMLResponse:
-    return page(request, "head_to_head.html", **context, pair=head_to_head(db, board, a, b, column))
+    return render(
+        request,
+        "leaderboards/head_to_head.html",
+        **context,
+        pair=head_to_head(db, board, a, b, column),
+    )
 
 
 @router.get("/bland-altman")
 def bland_altman_page(
-    request: Request, db: Db, board: SeenBoard, context: Context, entry: Id
+    request: Request, db: Db, board: VisibleBoard, context: Context, entry: Id
 ) -> HTMLResponse:
     agreement = agreement_of(db, board, entry)
-    return page(request, "bland_altman.html", **context, entry=entry, agreement=agreement)
+    return render(
+        request, "leaderboards/bland_altman.html", **context, entry=entry, agreement=agreement
+    )

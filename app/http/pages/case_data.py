@@ -6,11 +6,10 @@ from sqlalchemy import select
 from app.challenges.access import OrganizerAccess, VisiblePhase
 from app.challenges.models import Phase
 from app.core.database import Db
-from app.http.templating import redirect
+from app.http.boards import receive_case_table, receive_scans
+from app.http.templating import redirect, render
 from app.leaderboards.case_tables import case_table_of, remove_case_table
 from app.leaderboards.models import StoredCaseTable
-from app.leaderboards.rendering import page
-from app.leaderboards.uploads import receive_case_table, receive_scans
 from app.viewer.models import Scan
 from app.viewer.scans import remove_scans
 
@@ -24,9 +23,9 @@ def case_data_page(
     cases = list(phase.version.grids) if phase.version else []
     table = case_table_of(db, phase)
     with_scan = set(db.scalars(select(Scan.case_id).filter_by(phase_id=phase.id)))
-    return page(
+    return render(
         request,
-        "case_data.html",
+        "leaderboards/case_data.html",
         access=access,
         phase=phase,
         cases=cases,

@@ -7,11 +7,11 @@ from markupsafe import Markup
 from app.challenges.access import VisibleChallenge, VisiblePhase
 from app.challenges.models import Part
 from app.core.database import Db
+from app.http.boards import ChosenBoard, Link
+from app.http.templating import environment, render
 from app.leaderboards.board import board_for
-from app.leaderboards.links import Link
-from app.leaderboards.listing import Chosen, Listing, listed_rows
+from app.leaderboards.listing import Listing, listed_rows
 from app.leaderboards.overall import overall_ranking
-from app.leaderboards.rendering import fragment, page
 
 router = APIRouter(prefix="/challenges/{slug}")
 ROWS_PER_PAGE = 50
@@ -23,15 +23,14 @@ def leaderboard_page(
     db: Db,
     access: VisibleChallenge,
     phase: VisiblePhase,
-    choice: Chosen,
+    choice: ChosenBoard,
     listing: Annotated[Listing, Query()],
 ) -> HTMLResponse:
     board = board_for(db, access, phase, choice.part, choice.version)
 
-    def draw() -> Markup:
+    def draw() -> str:
         here = Link(f"{phase.url}/leaderboard", vars(choice))
-        return fragment(
-            "board.html",
+        return environment.get_template("leaderboards/board.html").render(
             phase=phase,
             board=board,
             listing=listing,
@@ -41,7 +40,13 @@ def leaderboard_page(
         )
 
     html = board.views.get(("page", phase.url, choice, listing), draw)
-    return page(request, "leaderboard.html", access=access, phase=phase, board_html=html)
+    return render(
+        request,
+        "leaderboards/leaderboard.html",
+        access=access,
+        phase=phase,
+        board_html=Markup(html),
+    )
 
 
 @router.get("/overall")
@@ -49,4 +54,4 @@ def overall_page(
     request: Request, db: Db, access: VisibleChallenge, part: Part | None = None
 ) -> HTMLResponse:
     overall = overall_ranking(db, access, part)
-    return page(request, "overall.html", access=access, overall=overall)
+    return render(request, "leaderboards/overall.html", access=access, overall=overall)

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from app.leaderboards.findings import Findings, find
-from app.leaderboards.rows import Layout, Row
 from segboard.protocols import Protocol
 from segboard.stats.case_table import CaseTable, read_case_table
+from segboard.stats.findings import Findings, find
+from segboard.stats.rows import Layout, Row
 from segboard.stats.score_tables import Missing, line_up
 from segboard.stats.scores import MEAN, Scores, defined, mean_of_defined
 
@@ -23,7 +23,7 @@ class Compared:
     notes: list[str]
 
     def report(self) -> bytes:
-        from app.leaderboards.report import render_report  # the templates take long to import
+        from segboard.stats.report import render_report  # the templates take long to import
 
         labels = {row.team: row.team for row in self.rows}
         title = "Comparison of segmentation results"

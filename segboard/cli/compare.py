@@ -10,7 +10,7 @@ from segboard.cli.tables import print_notes, print_table
 from segboard.problems import Refused
 
 if TYPE_CHECKING:
-    from app.leaderboards.comparison import Compared
+    from segboard.stats.comparison import Compared
     from segboard.stats.score_tables import Missing
 
 
@@ -44,8 +44,8 @@ def compare(
     metric/region, as `segboard score --csv` writes them, or the regions of one metric where
     higher is better.
     """
-    from app.leaderboards.comparison import compare_files
     from segboard.protocols import load_protocol
+    from segboard.stats.comparison import compare_files
 
     # `--report *.csv`, with the name forgotten, would overwrite the first table.
     if report and report.suffix.lower() not in (".html", ".htm"):
@@ -73,7 +73,7 @@ def _named(paths: tuple[Path, ...]) -> dict[str, Path]:
 
 
 def _print_ranking(compared: "Compared") -> None:
-    from app.drawing import figure
+    from segboard.stats.charts import figure
 
     layout, analysis = compared.layout, compared.findings.analysis
     print_table(
