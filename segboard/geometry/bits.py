@@ -37,6 +37,14 @@ def word_at(words: Words, k: int, j: int, i: int, dx: int) -> np.uint64:
     return (low >> shift) | (high << LOWEST_BIT << (np.uint64(63) - shift))
 
 
+def widened(words: Words) -> Words:
+    """Dilated by one voxel to each side along the last axis."""
+    wider = words | words << LOWEST_BIT | words >> LOWEST_BIT
+    wider[..., 1:] |= words[..., :-1] >> 63
+    wider[..., :-1] |= words[..., 1:] << 63
+    return wider
+
+
 def paint(spans: Spans, shape: Shape, margin: int) -> tuple[BitGrid, NDArray[np.bool_]]:
     """A mask, not empty, in its bounding box plus a margin, and which rows (k, j) it uses."""
     x0, y0, z0, x1, y1, z1 = _bounds(spans, shape[0], shape[1])

@@ -1,5 +1,6 @@
 """Connected components, found on spans and not on voxels."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,6 +13,7 @@ from segboard.geometry.bits import (
     BitGrid,
     Words,
     paint,
+    widened,
     word_at,
 )
 from segboard.geometry.spans import Spans
@@ -19,10 +21,18 @@ from segboard.masks.grid import Shape
 
 Numbers = NDArray[np.int32]
 
+# For each connectivity, the earlier rows (dz, dy) that hold neighbours, and how far these reach
+# along x. The later rows are their opposites.
+NEIGHBOUR_ROWS = {
+    6: np.array([(0, -1, 0), (-1, 0, 0)]),
+    18: np.array([(0, -1, 1), (-1, 0, 1), (-1, -1, 0), (-1, 1, 0)]),
+    26: np.array([(0, -1, 1), (-1, 0, 1), (-1, -1, 1), (-1, 1, 1)]),
+}
+
 
 @dataclass(frozen=True)
 class Parts:
-    """A mask as ordered spans that each stay within a row, and the part that each belongs to."""
+    """A mask as ordered spans, and the part that each belongs to. Parts are numbered from 0."""
 
     spans: Spans
     numbers: Numbers
@@ -31,6 +41,28 @@ class Parts:
     def voxels(self) -> NDArray[np.int64]:
         """The size of each part."""
         return np.bincount(self.numbers, self.spans[:, 1] - self.spans[:, 0]).astype(np.int64)
+
+    @property
+    def count(self) -> int:
+        return len(self.voxels)
+
+    def only(self, kept: NDArray[np.bool_]) -> "Parts":
+        """Without the other parts, and numbered anew in the same order."""
+        chosen = kept[self.numbers]
+        return Parts(self.spans[chosen], self.numbers[chosen]).renumbered(kept.cumsum() - 1)
+
+    def renumbered(self, new_numbers: NDArray[np.integer]) -> "Parts":
+        """Parts that get the same number become one."""
+        return Parts(self.spans, new_numbers.astype(np.int32)[self.numbers])
+
+    def first_voxels(self, shape: Shape) -> NDArray[np.int64]:
+        """Of each part, as C-order indices, by which other tools number components.
+
+        The spans must each stay within a row.
+        """
+        first = np.full(self.count, math.prod(shape))
+        _lower_to_first_voxels(self.spans, self.numbers, shape, first)
+        return first
 
     def spans_of(self, parts: ArrayLike) -> Spans:
         order, bounds = self._by_part
@@ -59,11 +91,16 @@ def _ranges(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[np.i
     return indices
 
 
-def find_components(spans: Spans, shape: Shape, dilations: int = 0) -> Parts:
-    """The 26-connected components of a mask, after dilating it with the 18-neighbour element."""
+def find_components(
+    spans: Spans, shape: Shape, dilations: int = 0, connectivity: int = 26
+) -> Parts:
+    """The components of a mask, after dilating it with the 18-neighbour element.
+
+    Their spans each stay within a row. In a 2-D case 6 neighbours are 4, and 18 or 26 are 8.
+    """
     rows = row_spans(spans, shape, dilations)
     numbers = np.arange(len(rows), dtype=np.int32)
-    _number_components(rows, shape[0], shape[1], numbers)
+    _number_components(rows, shape[0], shape[1], NEIGHBOUR_ROWS[connectivity], numbers)
     return Parts(rows, numbers)
 
 
@@ -74,6 +111,11 @@ def row_spans(spans: Spans, shape: Shape, dilations: int = 0) -> Spans:
     grid, _ = paint(spans, shape, margin=dilations + 1)
     for _ in range(dilations):
         grid = grid._replace(words=_dilated(grid.words))
+    return grid_spans(grid, shape)
+
+
+def grid_spans(grid: BitGrid, shape: Shape) -> Spans:
+    """The ordered spans, each within a row, of a grid whose rows end in background."""
     max_spans = np.bitwise_count(grid.words & ~(grid.words << LOWEST_BIT)).sum()
     rows = np.empty((max_spans, 2), np.int32)
     return rows[: _list_spans(grid, shape, rows)]
@@ -89,9 +131,7 @@ def _dilated(grid: Words) -> Words:
         shifted[:-step] |= line[step:]
         return shifted
 
-    along_x = words | words << LOWEST_BIT | words >> LOWEST_BIT
-    along_x[1:] |= words[:-1] >> 63
-    along_x[:-1] |= words[1:] << 63
+    along_x = widened(words)
     in_slice = along_x | on_both_sides(along_x, width)
     from_next_slice = along_x | on_both_sides(words, width)
     dilated: Words = in_slice | on_both_sides(from_next_slice, width * height)
@@ -118,23 +158,44 @@ def _list_spans(grid: BitGrid, shape: Shape, spans: Spans) -> int:
 
 
 @kernel
-def _number_components(spans: Spans, nx: int, ny: int, parents: Numbers) -> None:
+def _lower_to_first_voxels(
+    spans: Spans, numbers: Numbers, shape: Shape, first: NDArray[np.int64]
+) -> None:
+    nx, ny, nz = shape
+    for n in range(len(spans)):
+        row = spans[n, 0] // nx
+        z = row // ny
+        index = ((spans[n, 0] - row * nx) * ny + row - z * ny) * nz + z
+        first[numbers[n]] = min(first[numbers[n]], index)
+
+
+@kernel
+def _number_components(
+    spans: Spans, nx: int, ny: int, neighbour_rows: NDArray[np.int64], parents: Numbers
+) -> None:
     """Union-find, in which a span's parent never comes after it; `parents` ends as the numbers."""
-    for dz, dy in ((0, -1), (-1, -1), (-1, 0), (-1, 1)):
-        back = (dz * ny + dy) * nx
-        first = 0
-        for n in range(len(spans)):
+    firsts = np.zeros(len(neighbour_rows), np.int64)
+    row_start, y = -nx, 0
+    for n in range(len(spans)):
+        if spans[n, 0] >= row_start + nx:
             row = spans[n, 0] // nx
-            if not 0 <= row % ny + dy < ny:
+            row_start, y = row * nx, row % ny
+        root = n
+        for r in range(len(neighbour_rows)):
+            dz, dy, reach = neighbour_rows[r, 0], neighbour_rows[r, 1], neighbour_rows[r, 2]
+            if not 0 <= y + dy < ny:
                 continue
-            start = max(spans[n, 0] - 1, row * nx) + back
-            stop = min(spans[n, 1] + 1, (row + 1) * nx) + back
-            while spans[first, 1] <= start:
-                first += 1
-            touching = first
+            back = (dz * ny + dy) * nx
+            start = max(spans[n, 0] - reach, row_start) + back
+            stop = min(spans[n, 1] + reach, row_start + nx) + back
+            touching = firsts[r]
+            while spans[touching, 1] <= start:
+                touching += 1
+            firsts[r] = touching
             while spans[touching, 0] < stop:
-                one, other = _root(parents, n), _root(parents, touching)
-                parents[max(one, other)] = min(one, other)
+                other = _root(parents, touching)
+                parents[max(root, other)] = min(root, other)
+                root = min(root, other)
                 touching += 1
     count = 0
     for n in range(len(spans)):

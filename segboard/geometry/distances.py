@@ -1,6 +1,7 @@
 """Statistics of the distances between two surfaces, each found with no more work than it needs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -14,48 +15,84 @@ MAX_SORTED = 1 << 22
 
 
 class Distances:
-    """Between two surfaces of one kind, in both directions."""
+    """Between two surfaces of one kind, in both directions.
+
+    With `directions = "pooled"` a statistic takes the points of both surfaces as one list. With
+    "max" or "mean" it is taken in each direction, and the result is the worse or the average.
+    """
 
     def __init__(self, reference: Surface, prediction: Surface, frame: Frame) -> None:
         self._surfels = len(reference.codes) > 0
         self._sides = Directed(reference, prediction, frame), Directed(prediction, reference, frame)
-        self._total = sum(side.total for side in self._sides)
 
-    def mean(self) -> float:
-        sums = ((distances * weights).sum() for distances, weights in self._up_to(np.inf))
-        return float(sum(sums)) / self._total
+    def mean(self, directions: str = "pooled") -> float:
+        return self._combined(_mean, directions, max)
 
-    def share_within(self, tolerance: float) -> float:
-        sums = (
-            weights[distances <= tolerance].sum() for distances, weights in self._up_to(tolerance)
-        )
-        share = float(sum(sums)) / self._total
-        # The two sums add the same areas in different orders, and a perfect score must still be 1.
-        return 1.0 if share > 1 - ROUNDING else share
+    def share_within(self, tolerance: float, directions: str = "pooled") -> float:
+        return self._combined(partial(_share_within, tolerance=tolerance), directions, min)
 
-    def percentile(self, percent: float) -> float:
-        """Of surface elements, the larger of both directions; of border voxels, both pooled."""
+    def percentile(self, percent: float, directions: str | None = None) -> float:
+        """By default, of surface elements the larger direction's, and of border voxels pooled."""
+        directions = directions or ("max" if self._surfels else "pooled")
         if percent == 100:
-            return _reaching(self._sides, np.inf, np.inf)[1]
-        if self._surfels:
-            return max(_percentile_by_area(side, percent / 100) for side in self._sides)
-        position = (self._total - 1) * percent / 100
-        below, above = _reaching(self._sides, int(position) + 1, int(position) + 2)
-        return below + (above - below) * (position % 1)
+            return self._combined(_largest, "pooled" if directions == "max" else directions, max)
+        statistic = _percentile_by_area if self._surfels else _interpolated_percentile
+        return self._combined(partial(statistic, percent=percent), directions, max)
 
-    def _up_to(self, limit: float) -> Iterator[Batch]:
-        for side in self._sides:
-            yield from side.up_to(limit)
+    def _combined(
+        self,
+        statistic: Callable[[Sequence[Directed]], float],
+        directions: str,
+        worse: Callable[[float, float], float],
+    ) -> float:
+        if directions == "pooled":
+            return statistic(self._sides)
+        forth, back = (statistic([side]) for side in self._sides)
+        return worse(forth, back) if directions == "max" else (forth + back) / 2
 
 
-def _percentile_by_area(side: Directed, share: float) -> float:
+def _total(sides: Sequence[Directed]) -> float:
+    return sum(side.total for side in sides)
+
+
+def _up_to(sides: Sequence[Directed], limit: float) -> Iterator[Batch]:
+    for side in sides:
+        yield from side.up_to(limit)
+
+
+def _mean(sides: Sequence[Directed]) -> float:
+    sums = ((distances * weights).sum() for distances, weights in _up_to(sides, np.inf))
+    return float(sum(sums)) / _total(sides)
+
+
+def _share_within(sides: Sequence[Directed], tolerance: float) -> float:
+    batches = _up_to(sides, tolerance)
+    sums = (weights[distances <= tolerance].sum() for distances, weights in batches)
+    share = float(sum(sums)) / _total(sides)
+    # The two sums add the same areas in different orders, and a perfect score must still be 1.
+    return 1.0 if share > 1 - ROUNDING else share
+
+
+def _largest(sides: Sequence[Directed]) -> float:
+    return _reaching(sides, np.inf, np.inf)[1]
+
+
+def _interpolated_percentile(sides: Sequence[Directed], percent: float) -> float:
+    position = (_total(sides) - 1) * percent / 100
+    below, above = _reaching(sides, int(position) + 1, int(position) + 2)
+    return below + (above - below) * (position % 1)
+
+
+def _percentile_by_area(sides: Sequence[Directed], percent: float) -> float:
     """The distance at which the elements, nearest first, reach a share of the area."""
-    area = share * side.total
-    below, above = _reaching([side], area * (1 - ROUNDING), area * (1 + ROUNDING))
-    if below == above or len(side.source.codes) > MAX_SORTED:
+    share = percent / 100
+    area = share * _total(sides)
+    below, above = _reaching(sides, area * (1 - ROUNDING), area * (1 + ROUNDING))
+    if below == above or sum(len(side.source.codes) for side in sides) > MAX_SORTED:
         return below
     # The share falls between two elements, so rounding decides: add up as surface-distance does.
-    distances, areas = map(np.concatenate, zip(*side.each_point(side.source.words), strict=True))
+    batches = [batch for side in sides for batch in side.each_point(side.source.words)]
+    distances, areas = map(np.concatenate, zip(*batches, strict=True))
     order = np.lexsort((areas, distances))
     index = np.searchsorted(np.cumsum(areas[order]) / np.sum(areas[order]), share)
     return float(distances[order.take(index, mode="clip")])

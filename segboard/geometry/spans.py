@@ -4,10 +4,34 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segboard.compiled import kernel
+from segboard.masks.grid import Shape
 from segboard.masks.runs import Runs
 
 # (n, 2): the starts and stops of foreground, as Fortran-order indices, in any order.
 Spans = NDArray[np.int32]
+
+
+def voxel_count(spans: Spans) -> int:
+    return int((spans[:, 1] - spans[:, 0]).sum())
+
+
+def common_voxels(first: Spans, second: Spans) -> int:
+    """The size of the overlap of two masks, each given as ordered spans."""
+    if not len(second):
+        return 0
+    # The second mask's voxels before each end of each of the first's spans.
+    following = np.searchsorted(second[:, 0], first)
+    whole_spans = np.r_[0, (second[:, 1] - second[:, 0]).cumsum()][following]
+    before = whole_spans - np.maximum(np.r_[0, second[:, 1]][following] - first, 0)
+    return int((before[:, 1] - before[:, 0]).sum())
+
+
+def to_runs(spans: Spans, shape: Shape) -> Runs:
+    """Ordered spans as a mask with the classes 0 and 1."""
+    starts = np.concatenate([np.zeros(1, np.int32), spans.ravel()])
+    classes = np.zeros(len(starts), np.uint16)
+    classes[1::2] = 1
+    return Runs.tidied(shape, starts, classes)
 
 
 class SpansByClass:

@@ -21,6 +21,10 @@ from segboard.geometry.spans import Spans
 from segboard.masks.grid import Shape, Spacing
 from segboard.metrics.case import Arrays
 
+CORNERS, IN_PLANE = 0, 8
+# The kinds of surface, each with the number of neighbours that decide whether a voxel is on it.
+NEIGHBOURS = {"surfel": CORNERS, "voxel": 6, "voxel-18": 18, "voxel-26": 26, "in_plane": IN_PLANE}
+
 
 @dataclass(frozen=True)
 class Frame:
@@ -54,7 +58,7 @@ class Surface(NamedTuple):
 
 
 def find_surface(spans: Spans, frame: Frame, kind: str) -> Surface:
-    """The "voxel" or "surfel" surface of a mask that is not empty."""
+    """The surface, of a kind in `NEIGHBOURS`, of a mask that is not empty."""
     surfels = kind == "surfel"
     mask, used = paint(spans, frame.shape, margin=1)
     # A 2-D mask is its own neighbour along z, so it has no top or bottom.
@@ -64,7 +68,7 @@ def find_surface(spans: Spans, frame: Frame, kind: str) -> Surface:
         used[dz:] |= used[: len(used) - dz]
     room = np.count_nonzero(used) * mask.words.shape[2]
     places, words = np.empty((room, 3), np.int32), np.empty(room, np.uint64)
-    count = _find_points(mask, used, dz, surfels, places, words)
+    count = _find_points(mask, used, frame.shape, NEIGHBOURS[kind], places, words)
     places, words = places[:count].copy(), words[:count].copy()
     points_before = np.zeros(count + 1, np.int64)
     np.cumsum(np.bitwise_count(words), dtype=np.int64, out=points_before[1:])
@@ -117,29 +121,58 @@ def total_weight(surface: Surface, areas: NDArray[np.float64]) -> float:
 def _find_points(
     grid: BitGrid,
     used: NDArray[np.bool_],
-    dz: int,
-    surfels: bool,
+    shape: Shape,
+    neighbours: int,
     places: NDArray[np.int32],
     words: Words,
 ) -> int:
     mask, i0, j0, k0 = grid
-    count = 0
+    count, dz = 0, int(shape[2] > 1)
     for k in range(mask.shape[0]):
         for j in range(mask.shape[1]):
             if not used[k, j]:
                 continue
             for i in range(mask.shape[2]):
-                if surfels:
+                if neighbours == CORNERS:
                     a, b, c, d, e, f, g, h = _around_corners(mask, k, j, i, dz)
                     word = (a | b | c | d | e | f | g | h) & ~(a & b & c & d & e & f & g & h)
+                elif neighbours == IN_PLANE:
+                    word = mask[k, j, i] & ~_inner_in_plane(grid, k, j, i, shape)
                 else:
-                    inner = word_at(mask, k, j, i, -1) & word_at(mask, k, j, i, 1)
-                    inner &= mask[k, j - 1, i] & mask[k, j + 1, i]
-                    word = mask[k, j, i] & ~(inner & mask[k - dz, j, i] & mask[k + dz, j, i])
+                    word = mask[k, j, i] & ~_inner(mask, k, j, i, dz, neighbours)
                 places[count, 0], places[count, 1], places[count, 2] = i + i0, j + j0, k + k0
                 words[count] = word
                 count += word != NO_BITS
     return count
+
+
+@inlined
+def _inner(mask: Words, k: int, j: int, i: int, dz: int, neighbours: int) -> np.uint64:
+    """Which of 64 voxels have all their 6, 18 or 26 neighbours in the mask."""
+    inner = word_at(mask, k, j, i, -1) & word_at(mask, k, j, i, 1)
+    inner &= mask[k, j - 1, i] & mask[k, j + 1, i] & mask[k - dz, j, i] & mask[k + dz, j, i]
+    if neighbours == 6 or not inner:
+        return inner
+    for z in range(k - dz, k + dz + 1):
+        for y in range(j - 1, j + 2):
+            inner &= mask[z, y, i]
+            if neighbours == 26 or z == k or y == j:
+                inner &= word_at(mask, z, y, i, -1) & word_at(mask, z, y, i, 1)
+    return inner
+
+
+@inlined
+def _inner_in_plane(grid: BitGrid, k: int, j: int, i: int, shape: Shape) -> np.uint64:
+    """Which of 64 voxels have no background among the 8 neighbours that lie in the volume."""
+    mask, i0, j0, _ = grid
+    first_x = LOWEST_BIT if i + i0 == 0 else NO_BITS
+    last = shape[0] - 1
+    last_x = LOWEST_BIT << np.uint64(last & 63) if i + i0 == last >> 6 else NO_BITS
+    inner = mask[k, j, i]
+    for y in range(max(j - 1, -j0), min(j + 2, shape[1] - j0)):
+        inner &= mask[k, y, i] & (word_at(mask, k, y, i, -1) | first_x)
+        inner &= word_at(mask, k, y, i, 1) | last_x
+    return inner
 
 
 @kernel
