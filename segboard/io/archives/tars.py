@@ -10,7 +10,7 @@ from typing import NamedTuple, cast
 from segboard.io.archives.member import Member, link, spool, too_large, too_many_members, unreadable
 from segboard.io.limits import Limits
 from segboard.io.names import is_volume, printable
-from segboard.io.streams import SharedFile, Stream
+from segboard.io.streams import PIECE_BYTES, SharedFile, Stream
 from segboard.masks.runs import MAX_VOXELS
 from segboard.problems import Refused
 
@@ -38,7 +38,7 @@ def tar_members(shared: SharedFile, limits: Limits) -> list[Member]:
     return [
         _special(entry, name)
         or Member(name, entry.size, partial(shared.section, entry.offset_data, entry.size))
-        for entry, name in _entries(shared.section(0, shared.size), limits)
+        for entry, name in tar_entries(shared.section(0, shared.size), limits)
     ]
 
 
@@ -48,7 +48,7 @@ def gzipped_tar_members(
     """A gzip stream cannot be read out of order, so its volumes go to one nameless file."""
     copy = SharedFile(cleanup.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
     members = []
-    for entry, name in _entries(stream, limits):
+    for entry, name in tar_entries(stream, limits):
         if entry.offset_data + entry.size > budget.total:
             message = f"unpacks to more than {budget.total:,} bytes. Pack only the predictions."
             raise Refused.because("too_large", message)
@@ -68,6 +68,25 @@ def gzipped_tar_members(
     return members
 
 
+class ForwardReader:
+    """Lets `tar_entries` pass over a stream that cannot seek."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream, self._position = stream, 0
+
+    def read(self, size: int) -> bytes:
+        data = self._stream.read(size)
+        self._position += len(data)
+        return data
+
+    def seek(self, position: int) -> None:
+        while self._position < position and self.read(min(PIECE_BYTES, position - self._position)):
+            pass
+
+    def tell(self) -> int:
+        return self._position
+
+
 class _Headers:
     """The stream as `tarfile` sees it, which would read a name of any length into memory."""
 
@@ -82,17 +101,20 @@ class _Headers:
         return self.last_read
 
 
-def _entries(stream: Stream, limits: Limits) -> Iterator[tuple[tarfile.TarInfo, str]]:
+def tar_entries(
+    stream: Stream, limits: Limits, *, with_folders: bool = False
+) -> Iterator[tuple[tarfile.TarInfo, str]]:
     """Each file with its name, while `stream` stands at the start of its data."""
     headers = _Headers(stream)
     try:
         with tarfile.open(fileobj=cast(Stream, headers), mode="r:") as tar:
-            for count, entry in enumerate(tar):
+            for count, entry in enumerate(iter(tar.next, None)):
+                tar.members.clear()  # or every header would stay in memory
                 if count == limits.archive_members:
                     raise too_many_members(limits)
                 if entry.size < 0:
                     raise tarfile.ReadError("a member's header has an impossible size")
-                if not entry.isdir():
+                if with_folders or not entry.isdir():
                     yield entry, printable(entry.name.removeprefix("./"))
     except Refused:
         raise
