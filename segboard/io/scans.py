@@ -40,6 +40,7 @@ class ScanSet(ExitStack):
                 if not is_marked_as_mask(file.name) and not NOT_A_SCAN.search(file.name)
             ]
             found = _by_modality(scans, modalities) if modalities else _only_modality(scans)
+            self.modalities = list(modalities or ["scan"])
             self.files = _complete(found, modalities or {"scan": ()}, cases)
             self.push(cleanup.pop_all())
 
