@@ -22,7 +22,9 @@ json_option = click.option(
 
 
 def print_json(document: object) -> None:
-    click.echo(json.dumps(document, indent=2, allow_nan=False))
+    from segboard.metrics.values import jsonable
+
+    click.echo(json.dumps(jsonable(document), indent=2, allow_nan=False))
 
 
 def print_refusal(ctx: click.Context, refusal: Refused) -> None:

@@ -32,7 +32,10 @@ class Floor:
     def parse(cls, text: str, protocol: Protocol) -> Floor:
         name, _, number = text.rpartition("=")
         metric, _, region = name.partition("/")
-        metric, region = metric or protocol.ranking.metrics[0], region or "mean"
+        if not metric:
+            metric, _, ranked_region = protocol.ranking.metrics[0].partition("/")
+            region = region or ranked_region.removesuffix("*")
+        region = region or "mean"
         try:
             value = float(number)
         except ValueError:

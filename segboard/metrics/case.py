@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,7 +28,7 @@ class Case(Tally):
     reference: Runs
     prediction: Runs
     grid: Grid  # of the whole reference volume
-    members: NDArray[np.bool_]  # (regions, classes): which classes make up each region
+    members: NDArray[np.bool_]  # the protocol's `scored_members`
     store: dict[str, Arrays]
     cache: dict[Hashable, Any] = field(default_factory=dict)
 
@@ -44,6 +44,14 @@ class Case(Tally):
     @property
     def voxel_ml(self) -> float:
         return math.prod(self.spacing) / 1000
+
+    def perfect(self) -> Self:
+        return replace(super().perfect(), prediction=self.reference, cache={})
+
+    def emptied(self) -> Self:
+        return replace(
+            super().emptied(), prediction=self.reference.empty(self.reference.shape), cache={}
+        )
 
     def once(self, key: Hashable, build: Callable[[], Value]) -> Value:
         """Work that several metrics of this case share."""

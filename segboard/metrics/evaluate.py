@@ -1,70 +1,110 @@
 """Apply a protocol's metrics, and its rules for empty and missing masks, to one case."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
 
 from segboard.metrics.case import Case, Region
 from segboard.metrics.registry import Worst
 from segboard.metrics.tally import Overlap, Tally
-from segboard.protocols.metric_spec import MetricSpec
-from segboard.protocols.model import WHOLE_CASE, Protocol
+from segboard.metrics.values import MEAN, WHOLE_CASE, Measures, Sums, Values, finite, mean
+from segboard.protocols.model import Protocol
+from segboard.protocols.steps import Step
 
-# {metric: {region: value, "mean": value}}, where None is undefined
-Values = dict[str, dict[str, float | None]]
-
-
-def mean(values: Iterable[float | None]) -> float | None:
-    defined = [value for value in values if value is not None]
-    return math.fsum(defined) / len(defined) if defined else None
+Subject = Overlap | Tally
 
 
-def evaluate(protocol: Protocol, case: Tally, *, missing: bool = False) -> Values:
+def evaluate(protocol: Protocol, case: Tally, *, missing: bool = False) -> Measures:
     """Every metric that `case` allows: a bare `Tally` has no masks to measure distances on.
 
     With `missing`, the case's prediction is an empty one that stands in for an absent file.
     """
-    regions: Sequence[Overlap] = case.overlaps(protocol.members)
-    if isinstance(case, Case):
-        regions = [
-            Region(**vars(counts), name=name, index=index, case=case)
-            for index, (name, counts) in enumerate(zip(protocol.regions, regions, strict=True))
-        ]
-    specs = {
-        name: spec
-        for name, spec in protocol.metrics.items()
-        if isinstance(case, Case) or not spec.metric.needs_masks
-    }
-    values: Values = {name: {} for name in specs}
-    subjects: list[tuple[str, Overlap | Tally]] = [*zip(protocol.regions, regions, strict=True)]
-    # Region by region, so that what one region's metrics share is still in the processor's cache.
-    for region, subject in [*subjects, (WHOLE_CASE, case)]:
-        for name, spec in specs.items():
-            if spec.metric.of_whole_case == (subject is case):
-                values[name][region] = _value(spec, region, subject, missing)
-    return {name: row | {"mean": mean(row.values())} for name, row in values.items()}
+    has_masks = isinstance(case, Case)
+    subjects = _subjects(protocol, case)
+    values: Values = {name: {} for name in protocol.metrics}
+    sums: Sums = {}
+    for step in protocol.steps:
+        if step.needs_masks and not has_masks:
+            continue
+        if step.metric.total:
+            sums.setdefault(step.name, {})[step.region] = _sums(step, subjects[step.subject])
+        else:
+            values[step.name][step.region] = _value(step, subjects[step.subject], missing)
+    values = {name: row | {MEAN: mean(row.values())} for name, row in values.items() if row}
+    return Measures(values, sums, _misses(protocol, case, subjects, values))
 
 
-def _value(spec: MetricSpec, region: str, subject: Overlap | Tally, missing: bool) -> float | None:
-    rule = _rule(spec, subject, missing)
-    if rule == "formula" or callable(rule):
-        function = rule if callable(rule) else spec.metric.function
-        value = function(subject, **spec.options_for(region))
-        return float(value) if value is not None and math.isfinite(value) else None
+def find_misses(protocol: Protocol, case: Tally, values: Values) -> Values:
+    """The misses among a case's values. They follow from its reference, whatever its prediction."""
+    return _misses(protocol, case, _subjects(protocol, case), values)
+
+
+def _subjects(protocol: Protocol, case: Tally) -> Sequence[Subject]:
+    """What the steps measure: each region, the merged regions if need be, and the case itself."""
+    regions = case.overlaps(protocol.scored_members)
+    if not isinstance(case, Case):
+        return [*regions, case]
+    named = enumerate(zip((*protocol.regions, WHOLE_CASE), regions, strict=False))
+    with_masks = (Region(**vars(c), name=name, index=row, case=case) for row, (name, c) in named)
+    return [*with_masks, case]
+
+
+def _sums(step: Step, subject: Subject) -> dict[str, float]:
+    sums = step.metric.function(subject, **step.options)
+    return dict(zip(step.metric.sums, map(float, sums), strict=True))
+
+
+def _value(step: Step, subject: Subject, missing: bool = False) -> float | None:
+    rule = step.worst if missing and step.worst != "formula" else _rule(step, subject)
+    if rule == "formula":
+        return finite(step.metric.function(subject, **step.options))
+    if callable(rule):
+        return finite(rule(subject, **step.options))
     if rule == "diagonal":
         assert isinstance(subject, Region)
         return subject.case.diagonal
+    if rule == "infinite":
+        return math.inf
     return None if rule == "undefined" else float(rule)
 
 
-def _rule(spec: MetricSpec, subject: Overlap | Tally, missing: bool) -> Worst:
-    metric = spec.metric
-    one_empty = metric.one_empty if spec.one_empty is None else spec.one_empty
-    if missing and metric.worst != "formula":
-        # An undefined value would drop out of the mean, and reward leaving hard cases out.
-        is_number = not isinstance(one_empty, str)
-        return one_empty if metric.worst == "diagonal" and is_number else metric.worst
-    if isinstance(subject, Tally) or subject.tp or (subject.fp and subject.fn):
+def _rule(step: Step, subject: Subject) -> Worst:
+    if isinstance(subject, Tally):
         return "formula"
-    if subject.fp or subject.fn:
-        return one_empty
-    return metric.both_empty if spec.both_empty is None else spec.both_empty
+    if not (subject.tp or subject.fn):
+        return step.reference_empty if subject.fp else step.both_empty
+    if step.reference_full is not None and not (subject.tn or subject.fp):
+        return step.reference_full
+    return "formula" if subject.tp or subject.fp else step.prediction_empty
+
+
+def _misses(protocol: Protocol, case: Tally, subjects: Sequence[Subject], values: Values) -> Values:
+    """An undefined value would drop out of a ranked mean, and reward skipping the hard cases."""
+    suspects = [
+        step
+        for step in protocol.ranked_steps
+        if step.name in values
+        and finite(values[step.name][step.region]) is None
+        and _has_reference(subjects[step.subject])
+    ]
+    misses: Values = {}
+    if suspects:
+        perfect, empty = _subjects(protocol, case.perfect()), _subjects(protocol, case.emptied())
+        for step in suspects:
+            # What even a perfect prediction leaves undefined is the reference's doing.
+            if finite(_value(step, perfect[step.subject])) is not None:
+                misses.setdefault(step.name, {})[step.region] = _worst(step, empty[step.subject])
+    return misses
+
+
+def _has_reference(subject: Subject) -> bool:
+    return bool(subject.hard[1:].any() if isinstance(subject, Tally) else subject.tp or subject.fn)
+
+
+def _worst(step: Step, empty: Subject) -> float:
+    """That of a missing case, by the protocol's rules or else by the metric's own."""
+    defaults = replace(step, worst=step.metric.worst, prediction_empty=step.metric.one_empty)
+    for rules in (step, defaults):
+        if (value := finite(_value(rules, empty, missing=True))) is not None:
+            return value
+    return math.inf if step.metric.better == "lower" else -math.inf

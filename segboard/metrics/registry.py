@@ -1,26 +1,30 @@
 """The metrics that a protocol can name."""
 
+import hashlib
 import inspect
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, TypeVar
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 from segboard.metrics.case import Case, Region
 from segboard.metrics.tally import Overlap, Tally
 
 Better = Literal["higher", "lower"]
-# "formula" leaves the value to the metric's function; "diagonal" is the volume's, in mm.
-EmptyRule = float | Literal["formula", "undefined", "diagonal"]
+# "formula" leaves the value to the metric's function; "diagonal" is the volume's.
+EmptyRule = float | Literal["formula", "undefined", "infinite", "diagonal"]
 Worst = EmptyRule | Callable[..., float]
-Function = TypeVar("Function", bound=Callable[..., float | None])
+Unit = str | Callable[[Mapping[str, Any]], str]
+Function = TypeVar("Function", bound=Callable[..., float | Sequence[float] | None])
 
 PLUGIN_GROUP = "segboard.metrics"
 
 
 @dataclass(frozen=True)
 class Metric:
-    function: Callable[..., float | None]
+    function: Callable[..., Any]
     of: type[Overlap] | type[Tally]
     better: Better | None
     worst: Worst
@@ -28,6 +32,11 @@ class Metric:
     one_empty: EmptyRule
     shown: tuple[str, ...]
     shared: tuple[str, ...]
+    total: Callable[..., float | None] | None
+    title: str
+    unit: Unit
+    describes_masks: bool
+    version: str  # of a plug-in; `segboard.SCORING_VERSION` covers the others
 
     @property
     def of_whole_case(self) -> bool:
@@ -37,10 +46,20 @@ class Metric:
     def needs_masks(self) -> bool:
         return self.of in (Region, Case)
 
+    @property
+    def definition(self) -> str:
+        """The first paragraph of the function's docstring."""
+        return " ".join((inspect.getdoc(self.function) or "").partition("\n\n")[0].split())
+
     @cached_property
     def options(self) -> dict[str, inspect.Parameter]:
         parameters = inspect.signature(self.function, eval_str=True).parameters
         return {name: p for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+
+    @cached_property
+    def sums(self) -> tuple[str, ...]:
+        """The names of a case's sums, for a metric of the whole test set."""
+        return tuple(inspect.signature(self.total).parameters) if self.total else ()
 
 
 METRICS: dict[str, Metric] = {}
@@ -55,28 +74,69 @@ def metric(
     one_empty: EmptyRule = "formula",
     shown: tuple[str, ...] = (),
     shared: tuple[str, ...] = (),
+    total: Callable[..., float | None] | None = None,
+    title: str = "",
+    unit: Unit = "",
+    describes_masks: bool = False,
+    version: str = "",
 ) -> Callable[[Function], Function]:
     """Register a function as the metric of its name.
 
     The function takes a `Region`, or whatever `of` says: `Overlap` where a region's counts are
     enough, and `Case` or `Tally` for one value a case. It returns a number, or None where that is
-    undefined. Its keyword-only parameters are the options that a protocol may set.
+    undefined. Its keyword-only parameters are the options that a protocol may set, and the first
+    paragraph of its docstring is the definition that readers see.
+
+    With `total`, it is a metric of the whole test set. The function then returns a case's sums,
+    one for each parameter of `total`, which gets their totals over the cases and gives the value.
 
     `better` is None for a metric that cannot be ranked. `both_empty` and `one_empty` are the
     default rules for a region's empty masks. `worst` is the value of a missing case, where
     "formula" means that of an empty prediction and "diagonal" the protocol's one-empty value; it
     may also be a function with the metric's own parameters. Results print the options in `shown`
     beside the metric's name. One in `shared` defaults to its value in a protocol's other metrics.
+
+    `title` and `unit` head the metric's column; `unit` may be a function of the dict of options.
+    `describes_masks` marks a value that gives away a size or a count of the reference. A server
+    never mixes the scores of two `version`s; by default, any change to the source is a new one.
     """
 
     def register(function: Function) -> Function:
         name = function.__name__
         if name in METRICS and METRICS[name].function.__module__ != function.__module__:
             raise ValueError(f"there is already a metric named {name!r}")
-        METRICS[name] = Metric(function, of, better, worst, both_empty, one_empty, shown, shared)
+        is_built_in = str(function.__module__).startswith("segboard.")
+        METRICS[name] = Metric(
+            function=function,
+            of=of,
+            better=better,
+            worst=worst,
+            both_empty=both_empty,
+            one_empty=one_empty,
+            shown=shown,
+            shared=shared,
+            total=total,
+            title=title or name,
+            unit=unit,
+            describes_masks=describes_masks,
+            version="" if is_built_in else str(version) or _source_digest(function),
+        )
         return function
 
     return register
+
+
+def _source_digest(function: Callable[..., Any]) -> str:
+    """Of the function's whole package, since a helper can change a value too."""
+    package = sys.modules.get(str(function.__module__).partition(".")[0])
+    folders = getattr(package, "__path__", ())
+    files = [file for folder in folders for file in sorted(Path(folder).rglob("*.py"))]
+    digest = hashlib.sha256()
+    for file in files or [Path(getattr(package, "__file__", None) or "")]:
+        # A function that was typed at a prompt has no file, and is never on a server.
+        if file.is_file():
+            digest.update(file.read_bytes().replace(b"\r\n", b"\n"))
+    return digest.hexdigest()[:12]
 
 
 def find_metric(name: str) -> Metric | None:

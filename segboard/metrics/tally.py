@@ -1,6 +1,7 @@
 """Voxel counts, from which every overlap metric follows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,17 @@ class Tally:
 
     hard: NDArray[np.int64]
     soft: NDArray[np.float64]  # summed probabilities; for a label mask, the same as `hard`
+
+    def perfect(self) -> Self:
+        """The same case, with its reference as the prediction."""
+        hard = np.diag(self.hard.sum(axis=1))
+        return replace(self, hard=hard, soft=hard.astype(np.float64))
+
+    def emptied(self) -> Self:
+        """The same case, with nothing predicted."""
+        hard = np.zeros_like(self.hard)
+        hard[:, 0] = self.hard.sum(axis=1)
+        return replace(self, hard=hard, soft=hard.astype(np.float64))
 
     def overlaps(self, members: NDArray[np.bool_]) -> list[Overlap]:
         """For each row of `members`, (regions, classes), the counts of that region."""

@@ -1,22 +1,34 @@
 """How far a predicted volume is from the reference's."""
 
+from functools import partial
+
 from segboard.metrics.case import Region
 from segboard.metrics.registry import metric
 
+# An empty prediction's error is the reference's volume.
+volume = partial(metric, better="lower", unit="mL", describes_masks=True)
 
-@metric(better=None)
+
+@volume(title="Volume error", better=None)
 def volume_error(region: Region) -> float:
-    """Prediction minus reference, in mL. Errors of opposite sign cancel, so it is never ranked."""
+    """The predicted volume minus the reference's.
+
+    Errors of opposite sign cancel, so it is never ranked.
+    """
     return (region.fp - region.fn) * region.case.voxel_ml
 
 
-@metric(better="lower")
+@volume(title="Absolute volume error")
 def absolute_volume_error(region: Region) -> float:
+    """The absolute difference between the predicted volume and the reference's."""
     return abs(volume_error(region))
 
 
-@metric(better="lower")
-def relative_volume_error(region: Region) -> float | None:
-    """Undefined for an empty reference whatever the prediction, so entries share their cases."""
-    reference = region.tp + region.fn
-    return abs(region.fp - region.fn) / reference if reference else None
+@volume(title="Relative volume error", unit=lambda options: "%" if options["percent"] else "")
+def relative_volume_error(region: Region, *, percent: bool = False) -> float | None:
+    """The absolute difference between the two volumes, divided by the reference's.
+
+    It is undefined for an empty reference whatever the prediction, so entries share their cases.
+    """
+    reference, scale = region.tp + region.fn, 100 if percent else 1
+    return abs(region.fp - region.fn) / reference * scale if reference else None

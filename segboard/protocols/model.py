@@ -1,7 +1,8 @@
 """The protocol: what is scored, how, and how entries are ranked."""
 
 import string
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
@@ -12,33 +13,29 @@ from pydantic import (
     Field,
     StringConstraints,
     ValidationError,
+    ValidationInfo,
     model_validator,
 )
 
 from segboard.metrics.registry import Better
+from segboard.metrics.values import MEAN, WHOLE_CASE
 from segboard.problems import Problem, Refused
-from segboard.protocols.metric_spec import MetricSpec, suggestion, with_defaults
+from segboard.protocols.metric_spec import About, MetricSpec, suggestion, with_defaults
+from segboard.protocols.ranking_spec import Ranking
+from segboard.protocols.steps import Step, plan_steps
 
 MAX_LABELS = 1000
-WHOLE_CASE = "all"
-RESERVED_NAMES = ("mean", WHOLE_CASE, "background")
+AS_WRITTEN = "as written"
+RESERVED_NAMES = (MEAN, WHOLE_CASE, "background")
 
 # Names become columns (`metric/region`) and parts of comma-separated options.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .()+-]*$", max_length=80)]
 Label = Annotated[int, Field(strict=True, ge=1, le=65535)]
-Scheme = Literal["mean", "mean_then_rank", "rank_then_mean", "significance"]
 Crop = int | Literal["none"] | None
 
 
 class _Table(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-class Ranking(_Table):
-    scheme: Scheme = "mean"
-    metrics: tuple[str, ...] = Field(min_length=1)
-    tie_break: str | None = None  # "metric/region"
-    permutation_test: bool = False
 
 
 class Clinical(_Table):
@@ -68,6 +65,7 @@ class Protocol(_Table):
     )
     metrics: dict[Name, MetricSpec] = Field(min_length=1)
     ranking: Ranking
+    mean_of: Literal["cases", "regions"] = "cases"  # what the summary's "mean" averages
     crop: Annotated[int, Field(strict=True, ge=1, le=4096)] | None = None
     ignore_label: Label | None = None
     # Ids that differ only in one of these endings, and a number after it, are one patient.
@@ -82,10 +80,12 @@ class Protocol(_Table):
         defaults: dict[str, Any] = {}
         if isinstance(labels, dict):
             defaults["regions"] = {name: [value] for name, value in labels.items()}
-        if isinstance(metrics, dict):
-            defaults["ranking"] = {"metrics": list(metrics)[:1]}
+        ranking = document.get("ranking", {})
+        if isinstance(metrics, dict) and isinstance(ranking, dict):
+            document = document | {"ranking": {"metrics": list(metrics)[:1] or [""]} | ranking}
         try:
-            return cls.model_validate(defaults | document)
+            protocol = cls.model_validate(defaults | document, context=AS_WRITTEN)
+            return protocol.with_installed_plugins()
         except ValidationError as error:
             mistakes = [
                 mistake
@@ -99,14 +99,18 @@ class Protocol(_Table):
 
     @model_validator(mode="before")
     @classmethod
-    def _fill_metrics(cls, document: Any) -> Any:
+    def _fill_metrics(cls, document: Any, info: ValidationInfo) -> Any:
         if not isinstance(document, dict) or not isinstance(document.get("metrics"), dict):
             return document
-        return document | {"metrics": with_defaults(document["metrics"])}
+        tables = with_defaults(document["metrics"])
+        if info.context == AS_WRITTEN:  # only the installed plug-in says what it is
+            tables |= {n: t | {"plugin": None} for n, t in tables.items() if isinstance(t, dict)}
+        return document | {"metrics": tables}
 
     @model_validator(mode="after")
-    def _parts_agree(self) -> Self:
-        if mistakes := [*self._label_mistakes(), *self._metric_mistakes()]:
+    def _parts_agree(self, info: ValidationInfo) -> Self:
+        is_stored = info.context != AS_WRITTEN
+        if mistakes := [*self._label_mistakes(), *self._metric_mistakes(is_stored)]:
             raise _MistakesError(mistakes)
         return self
 
@@ -133,35 +137,37 @@ class Protocol(_Table):
         if self.prepare.ct_window[0] >= self.prepare.ct_window[1]:
             yield "prepare.ct_window", "must be the lower bound, then the higher"
 
-    def _metric_mistakes(self) -> Iterator[tuple[str, str]]:
+    def _metric_mistakes(self, is_stored: bool) -> Iterable[tuple[str, str]]:
+        regions = list(self.regions)
         in_tables = [
             (f"metrics.{name}{key}", why)
             for name, spec in self.metrics.items()
-            for key, why in spec.mistakes(self.regions)
+            for key, why in spec.mistakes(regions, is_stored)
         ]
-        yield from in_tables
-        if in_tables:
-            return
-        ranked = [("ranking.metrics", name) for name in self.ranking.metrics]
-        if self.ranking.tie_break is not None:
-            name, _, region = self.ranking.tie_break.partition("/")
-            ranked.append(("ranking.tie_break", name))
-            if name in self.metrics and region not in (*self.regions_of(name), "mean"):
-                yield "ranking.tie_break", f'must be "metric/region", such as "{name}/mean"'
-        for key, name in ranked:
-            if name not in self.metrics:
-                yield key, f"{name!r} is not in [metrics]; {suggestion(name, self.metrics)}"
-            elif self.better(name) is None:
-                yield key, f"no protocol may rank by {self.metrics[name].function}"
-        if len(set(self.ranking.metrics)) < len(self.ranking.metrics):
-            yield "ranking.metrics", "names a metric twice"
-        elif self.ranking.scheme == "mean" and len(self.ranking.metrics) > 1:
-            yield "ranking.scheme", '"mean" ranks by one metric; for several use "mean_then_rank"'
+        return in_tables or self.ranking.mistakes(self.metrics, regions)
+
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Without the cached properties, which `update` would outdate."""
+        copy = super().model_copy(update=update, deep=deep)
+        for cached in vars(copy).keys() - type(self).model_fields.keys():
+            del vars(copy)[cached]
+        return copy
+
+    def with_installed_plugins(self) -> Self:
+        """With a record of each plug-in metric as it is installed now."""
+        metrics = {name: spec.with_installed_plugin() for name, spec in self.metrics.items()}
+        return self.model_copy(update={"metrics": metrics})
+
+    @property
+    def plugin_problems(self) -> list[str]:
+        """Why scores made here would not match the stored ones: a plug-in is gone or changed."""
+        return list(dict.fromkeys(filter(None, (s.unavailable for s in self.metrics.values()))))
 
     def adjusted(self, crop: Crop = None, extra_metrics: Iterable[str] = ()) -> Self:
         """With another crop ("none" for whole volumes), and more metrics at their defaults."""
         extra_metrics = list(extra_metrics)
-        if crop is None and not extra_metrics:
+        has_plugins = any(spec.plugin for spec in self.metrics.values())
+        if crop is None and not extra_metrics and not has_plugins:
             return self
         document = self.model_dump()
         if crop is not None:
@@ -170,7 +176,7 @@ class Protocol(_Table):
             document["metrics"].setdefault(name, {})
         return self.checked(document)
 
-    @property
+    @cached_property
     def class_labels(self) -> tuple[int, ...]:
         """The label of each class, which is also the order of a softmax's channels."""
         return (0, *sorted(self.labels.values()))
@@ -179,7 +185,7 @@ class Protocol(_Table):
     def class_names(self) -> tuple[str, ...]:
         return ("background", *sorted(self.labels, key=self.labels.__getitem__))
 
-    @property
+    @cached_property
     def members(self) -> NDArray[np.bool_]:
         """(regions, classes): which classes make up each region."""
         classes = {label: index for index, label in enumerate(self.class_labels)}
@@ -187,7 +193,24 @@ class Protocol(_Table):
         for row, labels in enumerate(self.regions.values()):
             for label in labels:
                 members[row, classes[label]] = True
+        members.flags.writeable = False
         return members
+
+    @cached_property
+    def scored_members(self) -> NDArray[np.bool_]:
+        """`members`, and a last row of all labels if a metric merges the regions."""
+        if not any(spec.merge_regions for spec in self.metrics.values()):
+            return self.members
+        return np.vstack([self.members, np.array(self.class_labels) > 0])
+
+    @cached_property
+    def steps(self) -> tuple[Step, ...]:
+        return plan_steps(self.metrics, list(self.regions))
+
+    @cached_property
+    def ranked_steps(self) -> tuple[Step, ...]:
+        used = self.ranking.metrics_used
+        return tuple(step for step in self.steps if step.name in used and not step.metric.total)
 
     @property
     def is_binary(self) -> bool:
@@ -201,20 +224,47 @@ class Protocol(_Table):
                 return unnumbered[: -len(ending)]
         return case_id
 
+    @cached_property
+    def about(self) -> dict[str, About]:
+        """Each metric's title, unit, definition and kind, with or without its function."""
+        # A function that appears under another name may appear twice, and titles must differ.
+        titles = {
+            name: spec.title or (spec.about.title if name == spec.function else name)
+            for name, spec in self.metrics.items()
+        }
+        return {
+            name: spec.about.model_copy(update={"title": titles[name]})
+            for name, spec in self.metrics.items()
+        }
+
+    @property
+    def can_rank(self) -> bool:
+        """False only where nothing is known of a ranked plug-in, not even which way is better."""
+        return all(self.better(name) for name in self.ranking.metrics_used)
+
     def better(self, metric: str) -> Better | None:
-        return self.metrics[metric].metric.better
+        return self.about[metric].better
 
     def regions_of(self, metric: str) -> tuple[str, ...]:
-        return (WHOLE_CASE,) if self.metrics[metric].metric.of_whole_case else tuple(self.regions)
+        return self._regions_by_metric[metric]
 
-    def describe(self, metric: str) -> str:
-        """The metric's name with the options that a reader must know, such as "hd95 (voxel)"."""
-        spec = self.metrics[metric]
-        values = [
-            spec.options.get(key, spec.metric.options[key].default) for key in spec.metric.shown
-        ]
-        shown = ["by region" if isinstance(value, dict) else str(value) for value in values]
-        return f"{metric} ({', '.join(shown)})" if shown else metric
+    @cached_property
+    def _regions_by_metric(self) -> dict[str, tuple[str, ...]]:
+        return {name: spec.regions_among(list(self.regions)) for name, spec in self.metrics.items()}
+
+    def describes_masks(self, metric: str) -> bool:
+        """Whether its values are only for those who may see the masks. Ranked ones must show."""
+        return self.about[metric].describes_masks and metric not in self.ranking.metrics_used
+
+    def heading(self, metric: str) -> str:
+        """The metric's title and unit, such as "HD95 (mm)"."""
+        about = self.about[metric]
+        return f"{about.title} ({about.unit})" if about.unit else about.title
+
+    def describe(self, entry: str) -> str:
+        """A metric or `metric/region` with the options that a reader must know: "hd95 (voxel)"."""
+        shown = self.about[entry.partition("/")[0]].shown
+        return f"{entry} ({', '.join(shown)})" if shown else entry
 
 
 _REQUIRED = ("name", "labels", "metrics")

@@ -8,17 +8,18 @@ from numpy.typing import NDArray
 from segboard.io.decoding import Decoded
 from segboard.masks.runs import Runs
 from segboard.metrics.case import Case
-from segboard.metrics.evaluate import Values, evaluate
+from segboard.metrics.evaluate import evaluate, find_misses
+from segboard.metrics.values import Measures, Values
 from segboard.protocols import Protocol
 from segboard.scoring.hints import hints_for
 from segboard.scoring.reference import Reference
-from segboard.scoring.results import CaseScore
+from segboard.scoring.results import CaseScore, summary_of
 
 
 def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> CaseScore:
     case = _case(protocol, reference, decoded.mask, decoded.soft)
     return CaseScore(
-        values=evaluate(protocol, case),
+        **evaluate(protocol, case)._asdict(),
         kind=decoded.kind,
         notes=decoded.notes,
         fingerprint=_fingerprint(decoded.mask),
@@ -28,23 +29,29 @@ def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> Ca
 
 
 def decoded_values(protocol: Protocol, reference: Reference, decoded: Decoded) -> Values:
-    """The values of `score_case`, without the cost of its hints and fingerprint."""
-    return evaluate(protocol, _case(protocol, reference, decoded.mask, decoded.soft))
+    """The values of a test set of this one case, without the cost of hints and a fingerprint."""
+    measures = evaluate(protocol, _case(protocol, reference, decoded.mask, decoded.soft))
+    return summary_of(protocol, [measures]) if measures.sums else measures.values
 
 
 def score_missing(protocol: Protocol, reference: Reference) -> CaseScore:
     case = _case(protocol, reference, Runs.empty(reference.window.shape))
     return CaseScore(
-        values=evaluate(protocol, case, missing=True),
+        **evaluate(protocol, case, missing=True)._asdict(),
         kind="missing",
         notes=["there is no prediction, so the worst values were given"],
         volumes=_volumes(protocol, case),
     )
 
 
-def empty_values(protocol: Protocol, reference: Reference) -> Values:
+def empty_measures(protocol: Protocol, reference: Reference) -> Measures:
     """What a prediction of nothing but background scores."""
     return evaluate(protocol, _case(protocol, reference, Runs.empty(reference.window.shape)))
+
+
+def misses_among(protocol: Protocol, reference: Reference, values: Values) -> Values:
+    """`CaseScore.misses`, for values that were stored without them."""
+    return find_misses(protocol, _case(protocol, reference, reference.mask), values)
 
 
 def prepare_metrics(protocol: Protocol, reference: Reference) -> None:
@@ -65,7 +72,7 @@ def _case(
         reference.mask,
         reference.without_ignored(prediction),
         reference.grid,
-        protocol.members,
+        protocol.scored_members,
         reference.store,
     )
 
@@ -75,7 +82,7 @@ def _volumes(protocol: Protocol, case: Case) -> dict[str, tuple[float, float]]:
         return {}
     return {
         region: ((counts.tp + counts.fn) * case.voxel_ml, (counts.tp + counts.fp) * case.voxel_ml)
-        for region, counts in zip(protocol.regions, case.overlaps(case.members), strict=True)
+        for region, counts in zip(protocol.regions, case.overlaps(protocol.members), strict=True)
     }
 
 

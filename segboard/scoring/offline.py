@@ -17,17 +17,17 @@ from segboard.io.decoding import Decoder
 from segboard.io.streams import attributed_to
 from segboard.io.volume import Volume
 from segboard.masks.grid import triple
-from segboard.metrics.evaluate import Values
+from segboard.metrics.values import Measures, Values
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol, load_protocol
 from segboard.protocols.model import Crop
-from segboard.scoring.case_scoring import decoded_values, empty_values
+from segboard.scoring.case_scoring import decoded_values, empty_measures
 from segboard.scoring.manifest import Manifest
 from segboard.scoring.parallel import Progress, for_each_case
 from segboard.scoring.predictions import Predictions
 from segboard.scoring.reference import read_reference
 from segboard.scoring.reference_set import ReferenceSet
-from segboard.scoring.results import CaseScore, Result, mean_over_cases, summarize
+from segboard.scoring.results import CaseScore, Result, summarize, summary_of
 
 
 def score(
@@ -51,7 +51,7 @@ def score(
     """
     chosen = load_protocol(protocol).adjusted(crop, metrics)
     declarations = Declarations.parse(label_map, channels, layout)
-    baselines: list[Values] = []
+    baselines: list[Measures] = []
     with ReferenceSet(reference, case_ids(cases)) as references:
         grids, problems = for_each_case(lambda c: references.grid(c, chosen), references.files, 1)
         if problems:
@@ -66,7 +66,7 @@ def score(
                 except Refused as refusal:
                     raise _of_reference(refusal.problems) from None
                 if any(spec.function == "accuracy" for spec in chosen.metrics.values()):
-                    baselines.append(empty_values(chosen, truth))
+                    baselines.append(empty_measures(chosen, truth))
                 return given.score(truth)
 
             scores, problems = for_each_case(
@@ -76,7 +76,7 @@ def score(
     if problems := [*given.problems, *problems, *crop_problems]:
         raise Refused(problems)
     result = summarize(chosen, scores, [*references.notes, *given.notes])
-    return replace(result, empty_baseline=mean_over_cases(baselines))
+    return replace(result, empty_baseline=summary_of(chosen, baselines))
 
 
 def _of_reference(problems: Iterable[Problem]) -> Refused:
@@ -132,5 +132,5 @@ def _is_faster_transposed(labels: NDArray[Any], given: NDArray[Any], protocol: P
         labels.ndim == 3
         and labels.flags.c_contiguous
         and labels.shape in (given.shape, given.shape[1:], given.shape[:-1])
-        and not any(spec.metric.needs_masks for spec in protocol.metrics.values())
+        and not any(spec.needs_masks for spec in protocol.metrics.values())
     )

@@ -17,14 +17,14 @@ from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.io.names import listing
 from segboard.masks.grid import Box, Grid, triple
 from segboard.masks.runs import Runs
-from segboard.metrics.evaluate import Values
+from segboard.metrics.values import Measures, Values
 from segboard.problems import Refused
 from segboard.protocols import Protocol
-from segboard.scoring.case_scoring import empty_values, prepare_metrics
+from segboard.scoring.case_scoring import empty_measures, prepare_metrics
 from segboard.scoring.parallel import Progress, for_each_case
 from segboard.scoring.reference import Reference
 from segboard.scoring.reference_set import ReferenceSet
-from segboard.scoring.results import mean_over_cases
+from segboard.scoring.results import summary_of
 
 FORMAT = 1
 
@@ -61,10 +61,10 @@ def prepare_references(
     destination.mkdir(parents=True, exist_ok=True)
     with ReferenceSet(source, cases, limits, name) as references:
 
-        def prepare(case: str) -> tuple[Grid, list[int], Values]:
+        def prepare(case: str) -> tuple[Grid, list[int], Measures]:
             reference = references.read(case, protocol)
             prepare_metrics(protocol, reference)
-            baseline = empty_values(protocol, reference)
+            baseline = empty_measures(protocol, reference)
             save_reference(reference, destination / reference_file_name(case))
             return reference.grid, reference.mask.counts(reference.class_count).tolist(), baseline
 
@@ -88,7 +88,7 @@ def prepare_references(
         notes=notes,
         label_cases=label_cases,
         kept_share=references.kept_share,
-        empty_baseline=mean_over_cases(baselines),
+        empty_baseline=summary_of(protocol, baselines),
     )
 
 

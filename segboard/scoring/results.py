@@ -1,15 +1,17 @@
 """The scores of one case, and of a set of cases."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from segboard.io.names import listing
 from segboard.io.tables import write_csv
-from segboard.metrics.evaluate import Values, mean
+from segboard.metrics.values import Measures, Sums, Values, finite, jsonable, mean, with_mean
 from segboard.protocols import Protocol
 
 ResultKind = Literal["labels", "probabilities", "mixed"]
@@ -19,19 +21,26 @@ class CaseScore(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
     values: Values
+    sums: Sums = {}
+    misses: Values = {}
     kind: Literal["labels", "probabilities", "missing"] = "labels"
     notes: list[str] = []  # from the upload and the grid alone, so safe for its team
     fingerprint: str = ""  # of the decoded mask, whatever its format; none for an empty one
-    # These two describe the hidden mask, and are for organizers only.
+    # These two, like `sums` and `misses`, describe the hidden mask, and are for organizers only.
     hints: list[str] = []
     volumes: dict[str, tuple[float, float]] = {}  # mL of each region: reference, prediction
+
+    @property
+    def measures(self) -> Measures:
+        return Measures(self.values, self.sums, self.misses)
 
 
 @dataclass(frozen=True)
 class Result:
     protocol: Protocol
     summary: Values
-    cases: dict[str, Values]
+    ranked_summary: Values  # the same, with each miss at its worst value
+    measures: dict[str, Measures]
     counts: dict[str, dict[str, int]]  # the number of cases in which each value is defined
     kind: ResultKind
     notes: list[str]
@@ -39,10 +48,16 @@ class Result:
     clinical: dict[str, dict[str, Any]] = field(default_factory=dict)
     empty_baseline: Values = field(default_factory=dict)
 
+    @cached_property
+    def cases(self) -> dict[str, Values]:
+        return {case: measures.values for case, measures in self.measures.items()}
+
     def to_dict(self) -> dict[str, Any]:
         """As `segboard score --json` prints it, for someone who holds the masks."""
         extras = {"clinical": self.clinical, "empty_baseline": self.empty_baseline}
-        return {
+        if self.ranked_summary != self.summary:
+            extras["ranked_summary"] = self.ranked_summary
+        document = {
             "protocol": self.protocol.name,
             "crop": self.protocol.crop,
             "kind": self.kind,
@@ -52,22 +67,64 @@ class Result:
             "cases": self.cases,
             "notes": [*self.notes, *self.hints],
         } | {key: value for key, value in extras.items() if value}
+        return dict(jsonable(document))
 
     def to_csv(self) -> bytes:
         """One row a case and one column a `metric/region`, as `segboard compare` reads it."""
-        columns = [(metric, region) for metric, row in self.summary.items() for region in row]
-        rows = (
-            [case, *(values[metric][region] for metric, region in columns)]
-            for case, values in self.cases.items()
-        )
+        cells = {case: measures.flat() for case, measures in self.measures.items()}
+        columns = list(dict.fromkeys(column for row in cells.values() for column in row))
+        rows = ([case, *map(row.get, columns)] for case, row in cells.items())
         return write_csv([["case", *map("/".join, columns)], *rows])
 
 
-def mean_over_cases(cases: Sequence[Values]) -> Values:
+def summary_of(protocol: Protocol, cases: Sequence[Measures], *, ranked: bool = False) -> Values:
+    """Each metric over these cases. With `ranked`, misses have their worst values."""
+    if not cases:
+        return {}
+    values = [case.ranked_values if ranked else case.values for case in cases]
+    summary = {}
+    for metric in protocol.metrics:
+        if metric in cases[0].sums:
+            summary[metric] = with_mean(_of_totals(protocol, metric, cases))
+        elif metric in values[0]:
+            rows = [case[metric] for case in values]
+            means = {region: mean([row[region] for row in rows]) for region in rows[0]}
+            summary[metric] = with_mean(means) if protocol.mean_of == "regions" else means
+    return summary
+
+
+def _of_totals(
+    protocol: Protocol, metric: str, cases: Sequence[Measures]
+) -> dict[str, float | None]:
+    total = protocol.metrics[metric].metric.total
+    assert total is not None
+    rows, names = [case.sums[metric] for case in cases], protocol.about[metric].sums
     return {
-        metric: {region: mean(case[metric][region] for case in cases) for region in row}
-        for metric, row in (cases[0] if cases else {}).items()
+        region: finite(total(*(math.fsum(row[region][name] for row in rows) for name in names)))
+        for region in rows[0]
     }
+
+
+def _counts(summary: Values, cases: Sequence[Measures]) -> dict[str, dict[str, int]]:
+    return {
+        metric: {
+            region: sum(c.values[metric][region] is not None for c in cases)
+            if metric in cases[0].values
+            else len(cases)
+            for region in row
+        }
+        for metric, row in summary.items()
+    }
+
+
+def miss_notes(counts: Mapping[str, int]) -> list[str]:
+    """From the number of misses of each metric."""
+    return [
+        f"{metric} has no finite value for {count} region{'s' * (count != 1)} that the reference "
+        "has; a ranking uses the metric's worst value there"
+        for metric, count in counts.items()
+        if count
+    ]
 
 
 def merge_notes(by_case: Mapping[str, Iterable[str]]) -> list[str]:
@@ -92,14 +149,10 @@ def _kind_of(scores: Iterable[CaseScore]) -> ResultKind:
 def summarize(
     protocol: Protocol, scores: Mapping[str, CaseScore], notes: Iterable[str] = ()
 ) -> Result:
-    cases = {case: scores[case].values for case in sorted(scores)}
-    summary = mean_over_cases(list(cases.values()))
-    counts = {
-        metric: {
-            region: sum(v[metric][region] is not None for v in cases.values()) for region in row
-        }
-        for metric, row in summary.items()
-    }
+    cases = {case: scores[case].measures for case in sorted(scores)}
+    measures = list(cases.values())
+    summary = summary_of(protocol, measures)
+    misses = Counter(name for case in measures for name, row in case.misses.items() for _ in row)
     clinical = {}
     if protocol.clinical:
         from segboard.metrics.clinical import clinical_indices
@@ -109,10 +162,11 @@ def summarize(
     return Result(
         protocol,
         summary,
+        summary_of(protocol, measures, ranked=True) if misses else summary,
         cases,
-        counts,
+        _counts(summary, measures),
         _kind_of(scores.values()),
         [*notes, *merge_notes({case: score.notes for case, score in scores.items()})],
-        merge_notes({case: score.hints for case, score in scores.items()}),
+        merge_notes({case: score.hints for case, score in scores.items()}) + miss_notes(misses),
         clinical,
     )

@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 
 from segboard.io.tables import Table, read_table
 from segboard.metrics.registry import find_metric
+from segboard.metrics.values import WHOLE_CASE
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 from segboard.protocols.metric_spec import MetricSpec
-from segboard.protocols.model import WHOLE_CASE
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN, Column, Floats, Scores, mean_of_defined
 

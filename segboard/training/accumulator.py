@@ -73,12 +73,12 @@ class Accumulator:
     def result(self) -> Result:
         scores = {
             case: CaseScore(
-                values=evaluate(self.protocol, tally),
+                **evaluate(self.protocol, tally)._asdict(),
                 kind="probabilities" if case in self._soft_cases else "labels",
             )
             for case, tally in self._tallies.items()
         }
-        left_out = [name for name, spec in self.protocol.metrics.items() if spec.metric.needs_masks]
+        left_out = [name for name, spec in self.protocol.metrics.items() if spec.needs_masks]
         notes = [f"needing whole volumes, and left out: {', '.join(left_out)}"] if left_out else []
         return summarize(self.protocol.model_copy(update={"clinical": None}), scores, notes)
 

@@ -20,7 +20,10 @@ from segboard.scoring.prepared_references import (
 )
 from tests.geometry import oracles
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "protocols.md").read_text(encoding="utf-8")
+MANUAL = "".join(
+    (Path(__file__).parents[2] / "docs" / f"{page}.md").read_text(encoding="utf-8")
+    for page in ("protocols", "presets", "metrics")
+)
 
 
 def save(folder, masks, spacing=(1, 1, 1)):
