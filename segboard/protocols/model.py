@@ -31,6 +31,7 @@ RESERVED_NAMES = (MEAN, WHOLE_CASE, "background")
 # Names become columns (`metric/region`) and parts of comma-separated options.
 Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .()+-]*$", max_length=80)]
 Label = Annotated[int, Field(strict=True, ge=1, le=65535)]
+Grey = Annotated[int, Field(strict=True, ge=0, le=65535)]
 Crop = int | Literal["none"] | None
 
 
@@ -68,6 +69,8 @@ class Protocol(_Table):
     mean_of: Literal["cases", "regions"] = "cases"  # what the summary's "mean" averages
     crop: Annotated[int, Field(strict=True, ge=1, le=4096)] | None = None
     ignore_label: Label | None = None
+    pixels: dict[Name, tuple[Grey, Grey]] = {}  # each label's range of greys in pictures, inclusive
+    pad_predictions: bool = False  # whether a prediction may cover another box than the reference
     # Ids that differ only in one of these endings, and a number after it, are one patient.
     frame_endings: tuple[Annotated[str, Field(min_length=1)], ...] = ()
     clinical: Clinical | None = None
@@ -128,6 +131,7 @@ class Protocol(_Table):
                 yield f"regions.{name}", f"{unknown[0]} is not in [labels]"
         if self.ignore_label in names:
             yield "ignore_label", f"{self.ignore_label} is also in [labels]"
+        yield from self._pixel_mistakes()
         if self.clinical:
             for part in ("left_ventricle", "right_ventricle", "myocardium"):
                 if (name := getattr(self.clinical, part)) not in self.regions:
@@ -136,6 +140,19 @@ class Protocol(_Table):
                 yield "frame_endings", "is required with [clinical], to pair a patient's frames"
         if self.prepare.ct_window[0] >= self.prepare.ct_window[1]:
             yield "prepare.ct_window", "must be the lower bound, then the higher"
+
+    def _pixel_mistakes(self) -> Iterator[tuple[str, str]]:
+        highest, last = -1, ""
+        for name, (low, high) in sorted(self.pixels.items(), key=lambda item: item[1]):
+            if name not in self.labels:
+                yield f"pixels.{name}", f"is not in [labels]; {suggestion(name, self.labels)}"
+            elif low > high:
+                yield f"pixels.{name}", "must be the lowest grey, then the highest"
+            elif low <= highest:
+                yield f"pixels.{name}", f"shares the grey {low} with {last}"
+            highest, last = high, name
+        if self.pixels and (lacking := [name for name in self.labels if name not in self.pixels]):
+            yield "pixels", f"needs a range for each label, and has none for {lacking[0]}"
 
     def _metric_mistakes(self, is_stored: bool) -> Iterable[tuple[str, str]]:
         regions = list(self.regions)
