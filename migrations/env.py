@@ -2,7 +2,8 @@ from typing import Literal
 
 from alembic import context
 
-from app.core.orm import UtcDateTime, load_models
+from app.core.orm import UtcDateTime
+from migrations.schema import metadata
 
 
 def render_item(kind: str, item: object, _context: object) -> str | Literal[False]:
@@ -12,7 +13,7 @@ def render_item(kind: str, item: object, _context: object) -> str | Literal[Fals
 
 context.configure(
     connection=context.config.attributes["connection"],
-    target_metadata=load_models(),
+    target_metadata=metadata,
     render_item=render_item,
 )
 with context.begin_transaction():

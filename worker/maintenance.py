@@ -14,8 +14,8 @@ from app.submissions.models import Submission
 
 PERIOD_SECONDS = 3600
 CHORES = [
-    "app.uploads.expiry:delete_abandoned_uploads",
-    "app.accounts.expiry:delete_expired",
+    "app.uploads.lifecycle:delete_abandoned_uploads",
+    "app.accounts.sessions:delete_expired",
     "app.workflows.deletion:delete_refused_files",
     "app.workflows.retention:delete_old_archives",
     "worker.maintenance:delete_stray_files",

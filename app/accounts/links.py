@@ -19,7 +19,6 @@ LIFETIME_HOURS = 24
 
 
 def make_link(db: Session, user: User, purpose: Purpose) -> str:
-    """Add a link, without committing."""
     code = new_secret()
     db.add(
         OneTimeLink(
@@ -33,7 +32,7 @@ def make_link(db: Session, user: User, purpose: Purpose) -> str:
 
 
 def redeem_link(db: Session, code: str, purpose: Purpose) -> User:
-    """Whose link it is. It is spent once the caller commits."""
+    """Spend the link, and return whose it was."""
     user_id = db.scalar(
         delete(OneTimeLink)
         .filter_by(secret_hash=hash_secret(code), purpose=purpose)

@@ -1,16 +1,12 @@
 """Users and their credentials. Of every secret, only a hash is stored."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING
 
 from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from app.accounts.names import name_key
 from app.core.orm import Base, now
-
-if TYPE_CHECKING:
-    from app.challenges.models import Challenge
 
 
 class User(Base):
@@ -61,7 +57,6 @@ class ApiToken(Base):
     last_used_at: Mapped[datetime | None]
 
     user: Mapped[User] = relationship(lazy="joined")
-    challenge: Mapped["Challenge | None"] = relationship()
 
 
 class OneTimeLink(Base):

@@ -22,8 +22,8 @@ from app.accounts.settings import account_settings
 from app.accounts.sign_up import require_open_sign_up
 from app.accounts.users import checked_email, create_user, find_by_login, find_user
 from app.core.errors import Conflict, Forbidden, Invalid, NotFound, Unavailable
+from app.core.orm import flush_or_conflict
 from app.core.settings import cached, settings
-from app.core.uniqueness import flush_or_conflict
 
 log = logging.getLogger(__name__)
 

@@ -10,6 +10,7 @@ from app.accounts.names import name_key
 from app.accounts.secrets import hash_password, password_matches
 from app.accounts.sessions import end_sessions
 from app.accounts.users import checked_email, find_by_login
+from app.core.database import release_connection
 from app.core.errors import Conflict, Forbidden, Unauthorized
 from app.core.mail import send_mail, sends_mail
 
@@ -24,7 +25,7 @@ RESET_MAILS = "3/hour"
 def authenticate(db: Session, login: str, password: str, client: str) -> User:
     """The user with this name or address and this password; `client` is the caller's address."""
     user = find_by_login(db, login)
-    db.commit()  # Hold no connection while waiting for a turn to hash.
+    release_connection(db)  # There may be a wait for a turn to hash.
     account = user.id if user else name_key(login.strip())
     rate_limits.check(FAILURES, "sign-in from", client)
     rate_limits.check(FAILURES, "sign-in as", account)
@@ -64,9 +65,14 @@ def request_reset(db: Session, address: str, client: str) -> None:
     rate_limits.spend(RESET_MAILS, "reset of", address)
     if user := find_by_login(db, address):
         link = make_link(db, user, "reset-password")
-        db.commit()
         send_mail(
-            address, "Choose a new password", "reset", user=user, link=link, hours=LIFETIME_HOURS
+            db,
+            address,
+            "Choose a new password",
+            "reset",
+            user=user,
+            link=link,
+            hours=LIFETIME_HOURS,
         )
 
 
@@ -88,4 +94,3 @@ def _set_password(db: Session, user: User, password: str) -> None:
         # A change of address that is still open may not have been the owner's idea.
         user.unverified_email = None
         cancel_links(db, user, "verify-email")
-    db.commit()

@@ -9,7 +9,7 @@ from argon2.exceptions import VerificationError
 
 from app.core.errors import Invalid
 
-SHORTEST_PASSWORD = 8
+MIN_PASSWORD_LENGTH = 8
 
 # OWASP's Argon2id parameters. The library's own take 64 MiB for each simultaneous sign-in.
 _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
@@ -27,9 +27,9 @@ def hash_secret(secret: str) -> str:
 
 
 def hash_password(password: str) -> str:
-    if len(password) < SHORTEST_PASSWORD:
+    if len(password) < MIN_PASSWORD_LENGTH:
         raise Invalid(
-            f"A password needs at least {SHORTEST_PASSWORD} characters.", code="short_password"
+            f"A password needs at least {MIN_PASSWORD_LENGTH} characters.", code="short_password"
         )
     with _hashing:
         return _hasher.hash(password)

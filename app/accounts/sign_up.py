@@ -10,7 +10,7 @@ from app.accounts.settings import account_settings
 from app.accounts.users import checked_email, create_user
 from app.core.errors import Forbidden
 from app.core.mail import send_mail, sends_mail
-from app.core.uniqueness import flush_or_conflict
+from app.core.orm import flush_or_conflict
 
 # Roomy enough for a class or a workshop behind one address.
 SIGN_UPS = "100/hour"
@@ -50,9 +50,14 @@ def _ask_to_verify(db: Session, user: User, address: str) -> None:
     # A link proves only the address that it went to.
     cancel_links(db, user, "verify-email")
     link = make_link(db, user, "verify-email")
-    db.commit()
     send_mail(
-        address, "Verify your email address", "verify", user=user, link=link, hours=LIFETIME_HOURS
+        db,
+        address,
+        "Verify your email address",
+        "verify",
+        user=user,
+        link=link,
+        hours=LIFETIME_HOURS,
     )
 
 
@@ -67,5 +72,4 @@ def verify_email(db: Session, code: str) -> User:
     )
     cancel_links(db, user, "verify-email")
     cancel_links(db, user, "reset-password")
-    db.commit()
     return user

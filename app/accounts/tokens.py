@@ -8,7 +8,6 @@ from sqlalchemy.orm import Session
 from app.accounts.models import ApiToken, User
 from app.accounts.names import checked_name
 from app.accounts.secrets import hash_secret, new_secret
-from app.challenges.models import Challenge
 from app.core.errors import NotFound, Unauthorized
 from app.core.orm import now
 
@@ -18,15 +17,15 @@ PREFIX = "sgb_"
 LAST_USE_PRECISION = timedelta(hours=1)
 
 
-def create_token(db: Session, user: User, name: str, challenge: Challenge | None = None) -> str:
-    """Add a token, without committing, and return its secret, which cannot be had again."""
+def create_token(db: Session, user: User, name: str, challenge_id: int | None = None) -> str:
+    """Add a token, and return its secret, which cannot be had again."""
     secret = PREFIX + new_secret()
     db.add(
         ApiToken(
             secret_hash=hash_secret(secret),
             user_id=user.id,
             name=checked_name(name),
-            challenge_id=challenge.id if challenge else None,
+            challenge_id=challenge_id,
         )
     )
     db.flush()
@@ -42,7 +41,6 @@ def revoke_token(db: Session, user: User, token_id: int) -> None:
     if token is None:
         raise NotFound("You have no such token.")
     db.delete(token)
-    db.commit()
 
 
 def use_token(db: Session, secret: str) -> ApiToken:

@@ -8,7 +8,7 @@ from app.accounts.models import User
 from app.accounts.names import checked_user_name, name_key
 from app.accounts.secrets import hash_password
 from app.core.errors import Invalid, NotFound
-from app.core.uniqueness import flush_or_conflict
+from app.core.orm import flush_or_conflict
 
 
 def create_user(
@@ -20,7 +20,7 @@ def create_user(
     may_create_challenges: bool = False,
     is_operator: bool = False,
 ) -> User:
-    """Add a user, without committing. An `email` given here counts as verified."""
+    """An `email` given here counts as verified."""
     user = User(
         name=checked_user_name(name),
         password_hash=None if password is None else hash_password(password),

@@ -1,23 +1,14 @@
 """Making a phase's versions: a reference set with its protocol, checked and prepared once."""
 
-from dataclasses import asdict
-
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app.audit import log as audit
-from app.challenges.access import Access
-from app.challenges.models import Phase, Version, lock_phase
-from app.challenges.preparation import prepare_version
+from app.challenges import audit
+from app.challenges.access import Actor
+from app.challenges.models import Phase, Version, VersionStatus, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
 from app.core.errors import Conflict, Invalid, NotFound
-from app.http.request_body import ReceivedFile, new_key
-from app.jobs.background import enqueue
-from app.jobs.scoring import cancel_scores
-from app.submissions.models import PENDING, Score, Submission
-from app.workflows.rescoring import score_counts, switch_to, versions_in
-from segboard.io.names import listing
-from segboard.problems import Problem
+from app.core.files import new_key
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text
 
 
@@ -97,8 +88,8 @@ def draft_version(base: Version | None, changes: NewVersion) -> Version:
     return version
 
 
-def add_version(db: Session, access: Access, phase: Phase, version: Version) -> None:
-    """Make a drafted version the phase's newest, in the caller's transaction."""
+def add_version(db: Session, access: Actor, phase: Phase, version: Version) -> None:
+    """Make a drafted version the phase's newest."""
     lock_phase(db, phase.id)
     for unfinished in versions_in(db, phase, "preparing", "rescoring"):
         raise Conflict(
@@ -113,88 +104,21 @@ def add_version(db: Session, access: Access, phase: Phase, version: Version) -> 
     db.add(version)
     db.flush()
     db.expire(phase, ["versions"])
-    _audit(db, access, version, "created", reason=version.reason, sha256=version.source_sha256)
+    audit_version(
+        db, access, version, "created", reason=version.reason, sha256=version.source_sha256
+    )
 
 
-def queue_version(
-    db: Session,
-    access: Access,
-    phase: Phase,
-    changes: NewVersion,
-    source: ReceivedFile | None = None,
-    base: Version | None = None,
-) -> Version:
-    """Add a version in the caller's transaction; a worker checks and prepares its masks."""
-    require_confirmations(db, phase, changes)
-    version = draft_version(base or base_version(phase), changes)
-    if source:
-        version.take_source(source.key, source.name, source.sha256)
-    add_version(db, access, phase, version)
-    if version.source_key:
-        enqueue(db, prepare_version, version_id=version.id)
-    return version
-
-
-def create_version(
-    db: Session, access: Access, phase: Phase, changes: NewVersion, source: ReceivedFile | None
-) -> Version:
-    version = queue_version(db, access, phase, changes, source)
-    db.commit()
-    return version
-
-
-def count_deleted_archives(db: Session, phase: Phase) -> int:
-    """How many of the live version's scores no later version can have."""
-    if phase.version is None:
-        return 0
-    deleted = select(func.count()).select_from(Score).join(Score.submission)
-    deleted = deleted.where(Score.version_id == phase.version.id, Score.status == "scored")
-    return db.scalar(deleted.where(Submission.archive_key.is_(None))) or 0
-
-
-def require_confirmations(db: Session, phase: Phase, changes: NewVersion) -> None:
-    """Refuse a loss that cannot be undone, unless it was asked for by name."""
-    if phase.version and not (changes.publish_private or phase.revealed_at):
-        # An old definition or a stale form is enough to send a list that is too short.
-        staying = changed_scoring(phase.version, changes).private_cases
-        if leaving := sorted(set(phase.version.private_cases) - set(staying)):
-            raise Conflict(
-                f"This takes {listing(leaving, 5)} off the private cases of {phase.title}, and "
-                "teams would see scores on them. If you mean that, confirm it in the phase's "
-                "Reference form, or send publish_private with the new version.",
-                "private_cases_dropped",
-            )
-    if not changes.drop_deleted and (count := count_deleted_archives(db, phase)):
-        raise Conflict(
-            f"The archives of {count} scored submissions were deleted, so a new version's "
-            "leaderboard would lack them. To go on regardless, set drop_deleted.",
-            "archives_deleted",
-        )
-
-
-def discard_version(db: Session, access: Access, version: Version) -> None:
-    lock_phase(db, version.phase_id)
-    if version not in versions_in(db, version.phase, "preparing", "rescoring"):
-        raise Conflict("Only a version that is being prepared or rescored can be discarded.")
-    version.status = "refused"
-    version.problems = [asdict(Problem("", "discarded", "An organizer discarded this version."))]
-    cancel_scores(db, version)
-    _audit(db, access, version, "discarded")
-    db.commit()
-
-
-def force_switch(db: Session, access: Access, version: Version) -> None:
-    """Switch although the new version rejected, or failed on, some entries."""
-    lock_phase(db, version.phase_id)
-    counts = score_counts(db, version)
-    rescoring = version in versions_in(db, version.phase, "rescoring")
-    if not rescoring or any(counts[status] for status in PENDING):
-        raise Conflict("Only a version whose rescoring has ended can be switched to.")
-    _audit(db, access, version, "forced", rejected=counts["rejected"], failed=counts["failed"])
-    switch_to(db, version)
-    db.commit()
-
-
-def _audit(db: Session, access: Access, version: Version, what: str, **details: object) -> None:
+def audit_version(
+    db: Session, access: Actor, version: Version, what: str, **details: object
+) -> None:
     details = {"phase": version.phase.slug, "version": version.number} | details
     audit.record(db, access.challenge, access.user, f"version.{what}", **details)
+
+
+def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:
+    """Read afresh, since another process may have moved them on."""
+    found = select(Version).where(Version.phase_id == phase.id, Version.status.in_(statuses))
+    return list(
+        db.scalars(found.order_by(Version.number).execution_options(populate_existing=True))
+    )

@@ -43,9 +43,9 @@ def challenge() -> None:
 def create(slug: str, reference: Path, owner: str | None, title: str, **scoring: Any) -> None:
     """Create an open, public challenge with one phase, `main`."""
     from app.accounts.users import user_named
-    from app.challenges.local_masks import create_from_masks
     from app.challenges.schemas import NewChallenge, NewPhase
     from app.core.fields import parse
+    from app.workflows.local_masks import create_from_masks
 
     new, changes = parse(NewChallenge, {"slug": slug, "title": title}), _changes(**scoring)
     phase = NewPhase(slug="main", title="Main phase")
@@ -53,6 +53,7 @@ def create(slug: str, reference: Path, owner: str | None, title: str, **scoring:
         user = user_named(db, owner) if owner else None
         with progress_bar("Checking the masks") as progress:
             version = create_from_masks(db, user, new, phase, changes, reference, progress)
+        db.commit()
         _describe(version)
     click.echo("Teams can submit there while `segboard serve` runs.")
 
@@ -64,9 +65,9 @@ def apply(file: Path, owner: str | None) -> None:
     """Create or change a challenge from its TOML definition."""
     from app.accounts.users import user_named
     from app.challenges.access import command_line_access
-    from app.challenges.definitions import apply_definition, create_challenge, parse_definition
     from app.challenges.editing import add_organizer
     from app.core.errors import NotFound
+    from app.workflows.definitions import apply_definition, create_challenge, parse_definition
 
     definition = parse_definition(file.read_bytes(), file.name)
     with _database() as db:
@@ -74,12 +75,14 @@ def apply(file: Path, owner: str | None) -> None:
         try:
             access = command_line_access(db, definition.slug)
         except NotFound:
-            click.echo(f"Created {create_challenge(db, user, definition).url}")
-            return
-        apply_definition(db, access, definition)
-        if owner:
-            add_organizer(db, access, owner)
-        click.echo(f"Updated {access.challenge.url}")
+            done = f"Created {create_challenge(db, user, definition).url}"
+        else:
+            apply_definition(db, access, definition)
+            if owner:
+                add_organizer(db, access, owner)
+            done = f"Updated {access.challenge.url}"
+        db.commit()
+    click.echo(done)
 
 
 @challenge.command()
@@ -96,7 +99,7 @@ def apply(file: Path, owner: str | None) -> None:
 def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
     """Load or correct a phase's masks. Options that are left out keep their values."""
     from app.challenges.access import command_line_access, find_phase
-    from app.challenges.local_masks import load_masks
+    from app.workflows.local_masks import load_masks
 
     changes = _changes(**scoring)
     with _database() as db:
@@ -104,6 +107,7 @@ def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
         found = find_phase(access.challenge, phase)
         with progress_bar("Checking the masks") as progress:
             version = load_masks(db, access, found, changes, reference, progress)
+        db.commit()
         _describe(version)
 
 
@@ -117,6 +121,7 @@ def add_organizer(slug: str, name: str) -> None:
 
     with _database() as db:
         editing.add_organizer(db, command_line_access(db, slug), name)
+        db.commit()
     click.echo(f"{name} organizes {slug}.")
 
 

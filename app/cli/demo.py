@@ -38,6 +38,7 @@ def demo(port: int | None) -> None:
         warm_up()  # here and once, or each of the worker's processes would compile the same
         with migrated_session() as db:
             made = create_demo(db, Path(folder))
+            db.commit()
         port = port or _free_port()
         threading.Thread(target=_announce, args=(made, port), daemon=True).start()
         run_server(HOST, port)

@@ -11,8 +11,9 @@ def serve(host: str, port: int, processes: int) -> None:
     """Bring the database up to date, then serve the site and the API."""
     from app.core.database import migrated_session
     from app.http.serving import run_server
-    from app.workflows.upgrades import rescore_after_upgrade
+    from app.workflows.corrections import rescore_after_upgrade
 
     with migrated_session() as db:
         rescore_after_upgrade(db)
+        db.commit()
     run_server(host, port, processes)

@@ -5,16 +5,13 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import Depends
 from pydantic import PositiveInt
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
 from sqlalchemy.orm import Session, SessionTransaction
 
-from app.core.environment import EnvironmentSettings
-from app.core.orm import load_models
-from app.core.settings import cached, settings
+from app.core.settings import EnvironmentSettings, cached, settings
 from segboard.problems import Refused
 
 MIGRATION_LOCK = 0x5E6B0A2D
@@ -30,7 +27,6 @@ class DatabaseSettings(EnvironmentSettings):
 
 @cached
 def engine() -> Engine:
-    load_models()
     settings().data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not re.match(r"(sqlite|postgres(ql)?)(\+\w+)?://", settings().database_url):
         message = "It must start with sqlite:// or postgresql://."
@@ -121,14 +117,6 @@ def _run_actions(db: Session, transaction: SessionTransaction) -> None:
 def release_connection(db: Session) -> None:
     """End a transaction that has only read, before a long wait. Its rows stay loaded."""
     db.commit()
-
-
-def _request_session() -> Iterator[Session]:
-    with session() as db:
-        yield db
-
-
-Db = Annotated[Session, Depends(_request_session)]
 
 
 @contextmanager

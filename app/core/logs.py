@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from types import MappingProxyType
 from typing import Literal
 
-from app.core.environment import EnvironmentSettings
+from app.core.settings import EnvironmentSettings
 
 _labels: ContextVar[Mapping[str, object]] = ContextVar("labels", default=MappingProxyType({}))
 _NOT_LABELS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}

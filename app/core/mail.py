@@ -6,11 +6,15 @@ import ssl
 from concurrent.futures import ThreadPoolExecutor
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
+from typing import Literal, Self
 from urllib.parse import urlsplit
 
-from app.accounts.settings import account_settings
-from app.core.settings import settings
-from app.http.templating import environment
+from pydantic import SecretStr, model_validator
+from sqlalchemy.orm import Session
+
+from app.core.database import after_commit
+from app.core.settings import EnvironmentSettings, cached, settings
+from app.core.templates import environment
 
 log = logging.getLogger(__name__)
 
@@ -22,28 +26,53 @@ _outbox = ThreadPoolExecutor(max_workers=2, thread_name_prefix="mail")
 _plain_text = environment.overlay(autoescape=False)
 
 
+class MailSettings(EnvironmentSettings):
+    smtp_host: str = ""
+    smtp_port: int = 587
+    smtp_security: Literal["starttls", "tls", "none"] = "starttls"
+    smtp_user: str = ""
+    smtp_password: SecretStr = SecretStr("")
+    mail_from: str = ""
+
+    @model_validator(mode="after")
+    def _require_what_belongs_together(self) -> Self:
+        # A request's Host header is the caller's to choose, so no link is ever built from it.
+        if self.smtp_host and not settings().public_url:
+            raise ValueError("Mail needs SEGBOARD_PUBLIC_URL for its links.")
+        if self.smtp_host and not self.mail_from:
+            raise ValueError("SEGBOARD_SMTP_HOST needs SEGBOARD_MAIL_FROM, the sender's address.")
+        return self
+
+
+@cached
+def mail_settings() -> MailSettings:
+    return MailSettings()
+
+
 def sends_mail() -> bool:
-    return bool(account_settings().smtp_host)
+    return bool(mail_settings().smtp_host)
 
 
-def send_mail(address: str | None, subject: str, template: str, **context: object) -> None:
-    """Send templates/mail/TEMPLATE.txt, if there is an address and this server sends mail."""
+def send_mail(
+    db: Session, address: str | None, subject: str, template: str, **context: object
+) -> None:
+    """Send templates/mail/TEMPLATE.txt after the commit, if this server sends mail."""
     if not (address and sends_mail()):
         return
     site = settings().public_url
     message = EmailMessage()
-    message["From"] = account_settings().mail_from
+    message["From"] = mail_settings().mail_from
     message["To"] = address
     message["Subject"] = " ".join(subject.split())
     message["Date"] = formatdate()
     message["Message-ID"] = make_msgid(domain=urlsplit(site).hostname)
     text = _plain_text.get_template(f"mail/{template}.txt").render(site=site, **context)
     message.set_content(text, cte="quoted-printable")
-    _outbox.submit(_deliver, message)
+    after_commit(db, lambda: _outbox.submit(_deliver, message))
 
 
 def _deliver(message: EmailMessage) -> None:
-    chosen = account_settings()
+    chosen = mail_settings()
     address = chosen.smtp_host, chosen.smtp_port
     try:
         # Without a context, smtplib would not check the server's certificate.

@@ -1,14 +1,15 @@
 """The base of every table, with column types that behave alike on SQLite and PostgreSQL."""
 
-import importlib
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 from sqlalchemy import JSON, DateTime, Dialect, MetaData, TypeDecorator
-from sqlalchemy.orm import DeclarativeBase
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.orm import DeclarativeBase, Session
+
+from app.core.errors import Conflict
 
 Id = Annotated[int, Field(ge=0, le=2**31 - 1)]
 """A row's id as a caller gives it: anything larger would be an error in the database."""
@@ -64,8 +65,10 @@ class Base(DeclarativeBase):
     }
 
 
-def load_models() -> MetaData:
-    """Import every subject's `models`, so that all tables and relationships are known."""
-    for path in sorted(Path(__file__).parent.parent.glob("*/models.py")):
-        importlib.import_module(f"app.{path.parent.name}.models")
-    return Base.metadata
+def flush_or_conflict(db: Session, message: str, code: str) -> None:
+    """Unique constraints decide who gets a name or a place: a look beforehand could lose a race."""
+    try:
+        db.flush()
+    except IntegrityError:
+        db.rollback()
+        raise Conflict(message, code=code) from None

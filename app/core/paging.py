@@ -3,9 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
-from fastapi import Depends, Query
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
@@ -17,16 +16,6 @@ U = TypeVar("U")
 class PageRequest:
     page: int = 1
     per_page: int = 50
-
-
-async def _page_request(
-    page: Annotated[int, Query(ge=1, le=10**6)] = 1,
-    per_page: Annotated[int, Query(ge=1, le=1000)] = 50,
-) -> PageRequest:
-    return PageRequest(page, per_page)
-
-
-Paging = Annotated[PageRequest, Depends(_page_request)]
 
 
 @dataclass(frozen=True)

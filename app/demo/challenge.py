@@ -8,16 +8,16 @@ from pathlib import Path
 from sqlalchemy.orm import Session
 
 from app.accounts.users import create_user
-from app.challenges.access import Access, access_to
-from app.challenges.local_masks import create_from_masks
 from app.challenges.models import Phase
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
+from app.core.files import ReceivedFile, new_key
 from app.core.orm import now
 from app.core.storage import storage
 from app.demo.hearts import PATIENTS, predicted_masks, reference_masks, write_archive
-from app.http.request_body import ReceivedFile, new_key
 from app.leaderboards.case_tables import set_case_table
 from app.submissions.accept import SubmissionDetails, accept_submission
+from app.teams.access import Access, access_to
+from app.workflows.local_masks import create_from_masks
 from segboard.io.tables import write_csv
 
 CHALLENGE = NewChallenge(
@@ -70,7 +70,6 @@ def create_demo(db: Session, folder: Path) -> Demo:
     )
     create_user(db, "participant", password=passwords["participant"])
     teams = {name: create_user(db, name) for name in sorted({team for team, *_ in ENTRIES if team})}
-    db.commit()
 
     reference = reference_masks()
     phase = create_from_masks(
@@ -112,4 +111,3 @@ def _submit(
     submission = accept_submission(db, access, phase, details, received, now())
     # A history gives the chart of progress something to draw.
     submission.created_at -= timedelta(days=days_ago)
-    db.commit()

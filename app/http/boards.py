@@ -9,14 +9,15 @@ from fastapi import Depends, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
 
-from app.challenges.access import Access, VisibleChallenge, VisiblePhase
 from app.challenges.models import Part, Phase
-from app.core.database import Db
 from app.core.orm import Id
 from app.core.storage import storage
+from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.request_body import receive_body
+from app.http.routing import Db
 from app.leaderboards.board import Board, board_for
 from app.leaderboards.case_tables import set_case_table
+from app.teams.access import Access
 from app.viewer.scans import LoadedScans, add_scans
 from segboard.stats.case_table import CaseTable
 

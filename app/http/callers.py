@@ -1,33 +1,39 @@
 """Who is calling. `guard_request` runs before every route, and the rest read its answer."""
 
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from sqlalchemy.orm import Session
 
-from app.accounts.models import User
-from app.accounts.sessions import SESSION_COOKIE, session_user
+from app.accounts.models import ApiToken, User
+from app.accounts.sessions import session_user
 from app.accounts.settings import account_settings
 from app.accounts.tokens import use_token
-from app.core.database import Db
+from app.challenges.models import Challenge
 from app.core.errors import Forbidden, Unauthorized
+from app.http.cookies import SESSION_COOKIE
 from app.http.csrf import refuse_cross_site
-from app.http.scopes import enforce_scope
+from app.http.routing import Db
+from app.submissions.models import Submission
 
-# What answers strangers on a site that requires sign-in, in pages and under /api/v1.
-OPEN_ROUTES = {
-    "/healthz",
-    "/readyz",
-    "/metrics",
-    "/sign-in",
-    "/sign-in/oidc",
-    "/sign-in/oidc/callback",
-    "/sign-up",
-    "/forgot-password",
-    "/reset-password",
-    "/verify-email",
-}
+Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
+
+_open_routes: set[object] = set()
+_submitting_routes: set[object] = set()
+
+
+def open_to_strangers(endpoint: Endpoint) -> Endpoint:
+    """Mark a route that answers without a sign-in, even on a site that requires one."""
+    _open_routes.add(endpoint)
+    return endpoint
+
+
+def allows_limited_token(endpoint: Endpoint) -> Endpoint:
+    """Mark a route that a token limited to one challenge needs, to submit and follow up."""
+    _submitting_routes.add(endpoint)
+    return endpoint
 
 
 _Bearer = Annotated[
@@ -37,12 +43,10 @@ _Bearer = Annotated[
 
 def guard_request(request: Request, db: Db, bearer: _Bearer) -> User | None:
     user = request.state.user = _identify(db, request, bearer)
-    # Hand the connection back: the route may now spend hours on an upload.
+    # A token's use is recorded whatever the route does, and its row is not held meanwhile.
     db.commit()
     refuse_cross_site(request)
-    is_closed = (
-        account_settings().require_sign_in and request.scope["route"].path not in OPEN_ROUTES
-    )
+    is_closed = account_settings().require_sign_in and request.scope["endpoint"] not in _open_routes
     if is_closed and user is None:
         raise _sign_in_first()
     return user
@@ -51,12 +55,37 @@ def guard_request(request: Request, db: Db, bearer: _Bearer) -> User | None:
 def _identify(db: Session, request: Request, bearer: _Bearer) -> User | None:
     if bearer:
         token = use_token(db, bearer.credentials)
-        enforce_scope(db, token, request)
-        request.state.has_limited_token = token.challenge is not None
+        _enforce_scope(db, token, request)
+        request.state.has_limited_token = token.challenge_id is not None
         return token.user
     if SESSION_COOKIE in request.cookies:
         return session_user(db, request.cookies[SESSION_COOKIE])
     return None
+
+
+def _enforce_scope(db: Session, token: ApiToken, request: Request) -> None:
+    if token.challenge_id is None:
+        return
+    slug = db.get_one(Challenge, token.challenge_id).slug
+    if request.scope["endpoint"] not in _submitting_routes:
+        allowed = False
+    elif "slug" in request.path_params:
+        allowed = request.path_params["slug"] == slug
+    else:
+        allowed = _is_own_submission(db, token, request.path_params["submission_id"])
+    if not allowed:
+        raise Forbidden(f"This token can only submit to the challenge {slug}.", code="token_scope")
+
+
+def _is_own_submission(db: Session, token: ApiToken, submission_id: str) -> bool:
+    # The route has not validated its path yet.
+    is_id = submission_id.isdecimal() and len(submission_id) < 10
+    submission = db.get(Submission, int(submission_id)) if is_id else None
+    return (
+        submission is not None
+        and submission.user_id == token.user_id
+        and submission.phase.challenge_id == token.challenge_id
+    )
 
 
 def _sign_in_first() -> Unauthorized:

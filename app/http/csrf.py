@@ -6,9 +6,9 @@ no field in any form, so none can be forgotten, and it reads nothing of an uploa
 
 from fastapi import Request
 
-from app.accounts.sessions import SESSION_COOKIE
 from app.core.errors import Forbidden
 from app.core.settings import settings
+from app.http.cookies import SESSION_COOKIE
 
 SAFE_METHODS = {"GET", "HEAD", "OPTIONS"}
 

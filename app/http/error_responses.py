@@ -18,7 +18,7 @@ from app.core.database import DATABASE_OUTAGES
 from app.core.errors import AppError, Invalid, Unavailable, status_of
 from app.core.fields import invalid_fields
 from app.core.storage import StorageFull, StorageUnavailable
-from app.http.templating import redirect, render
+from app.http.responses import redirect, render
 from segboard.problems import Problem, Refused
 
 log = logging.getLogger(__name__)

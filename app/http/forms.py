@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from app.core.errors import status_of
 from app.core.fields import M, parse
-from app.http.templating import render
+from app.http.responses import render
 from segboard.problems import Refused
 
 

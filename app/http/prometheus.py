@@ -31,7 +31,7 @@ REQUESTS = Histogram(
 log = logging.getLogger("app.requests")
 
 
-class Observed:
+class MetricsMiddleware:
     """Names a request by its route and never its path, which may hold a one-time secret."""
 
     def __init__(self, app: ASGIApp) -> None:

@@ -4,11 +4,9 @@ FastAPI's `UploadFile` takes in the whole body before anyone is authenticated. A
 calls `receive_body` has checked its caller first.
 """
 
-import secrets
 from collections.abc import AsyncIterator, Collection
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import dataclass, field
-from pathlib import PureWindowsPath
 
 from anyio import CancelScope, to_thread
 from fastapi import Request
@@ -18,6 +16,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from app.core.errors import Invalid, TooLarge
+from app.core.files import ReceivedFile, new_key, plain_name
 from app.core.settings import settings
 from app.core.storage import storage
 from app.http.middleware import DEFAULT_BODY_BYTES, allow_body
@@ -26,14 +25,6 @@ from segboard.problems import Refused
 
 FILE = {"type": "string", "format": "binary"}
 RAW_FILE: dict[str, object] = {"application/octet-stream": {"schema": FILE}}
-
-
-@dataclass(frozen=True)
-class ReceivedFile:
-    key: str
-    name: str
-    size: int
-    sha256: str
 
 
 @dataclass
@@ -67,16 +58,6 @@ def form_schema(fields: type[BaseModel], raw: bool = False) -> dict[str, object]
     parts = {"type": "object", "properties": {"file": FILE, **texts}}
     content = (RAW_FILE if raw else {}) | {"multipart/form-data": {"schema": parts}}
     return {"requestBody": {"content": content}}
-
-
-def new_key(folder: str) -> str:
-    return f"{folder}/{secrets.token_hex(16)}"
-
-
-def plain_name(name: str) -> str:
-    """A file's name without folders or control characters. It fits any file system."""
-    last = PureWindowsPath("".join(filter(str.isprintable, name))).name
-    return last.encode()[-200:].decode(errors="ignore").strip(". ") or "upload"
 
 
 def is_multipart(request: Request) -> bool:

@@ -12,9 +12,9 @@ import uvicorn
 from anyio import to_thread
 from fastapi import APIRouter, FastAPI
 
-from app.core.environment import EnvironmentSettings
 from app.core.logs import configure_logs
 from app.core.parent_watch import die_with_parent
+from app.core.settings import EnvironmentSettings
 from app.core.storage import scratch_folder
 from app.core.storage.scratch import sweep_scratch
 from app.jobs.embedded import embedded_worker

@@ -2,8 +2,7 @@ import os
 
 from pydantic import ByteSize, Field, PositiveFloat, PositiveInt
 
-from app.core.environment import EnvironmentSettings
-from app.core.settings import cached
+from app.core.settings import EnvironmentSettings, cached
 
 
 def _default_processes() -> int:

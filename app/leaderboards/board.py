@@ -13,7 +13,6 @@ from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.challenges.access import Access
 from app.challenges.models import Part, Phase, Version
 from app.core.errors import Conflict, Forbidden, NotFound
 from app.core.settings import cached
@@ -30,6 +29,7 @@ from app.leaderboards.memo import Memo
 from app.leaderboards.models import StoredAnalysis, StoredRanking
 from app.leaderboards.standings import is_ranked_by_worker, standings_of
 from app.submissions.feedback import Feedback, feedback_for
+from app.teams.access import Access
 from segboard.stats.findings import Findings
 from segboard.stats.ranking import Rules
 from segboard.stats.rows import Layout, Row, sort_rows

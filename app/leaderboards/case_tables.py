@@ -2,11 +2,11 @@
 
 from sqlalchemy.orm import Session
 
-from app.audit.log import record
-from app.challenges.access import Access
+from app.challenges.audit import record
 from app.challenges.models import Phase, lock_phase
 from app.challenges.versions import live_version
 from app.leaderboards.models import StoredCaseTable
+from app.teams.access import Access
 from segboard.stats.case_table import CaseTable, read_case_table
 
 

@@ -6,9 +6,9 @@ import numpy as np
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
-from app.challenges.access import Access
 from app.challenges.models import Part, Phase
 from app.leaderboards.board import Board, board_for
+from app.teams.access import Access
 from segboard.stats.ranking import places
 
 

@@ -8,13 +8,13 @@ from sqlalchemy.orm import Session, joinedload
 from app.challenges.models import lock_phase
 from app.core.errors import Conflict, NotFound
 from app.core.orm import now
-from app.core.paging import Page, Paging, paginate
+from app.core.paging import Page, PageRequest, paginate
 from app.jobs.doorbell import ring_after_commit
 from app.jobs.models import Job, WorkerRecord
 from app.jobs.scoring import cancel_score, enqueue_score
 from app.submissions.models import Score, Submission
 from app.submissions.recording import record_requeued
-from app.workflows.upgrades import versions_taking_scores
+from app.submissions.rescoring import versions_taking_scores
 
 
 def is_due() -> ColumnElement[bool]:
@@ -27,7 +27,7 @@ def live_workers(db: Session) -> Sequence[WorkerRecord]:
     return db.scalars(alive.order_by(WorkerRecord.name)).all()
 
 
-def list_jobs(db: Session, paging: Paging) -> Page[Job]:
+def list_jobs(db: Session, paging: PageRequest) -> Page[Job]:
     """Failed jobs, then running ones, then the queue in its order."""
     by_status = case({"failed": 0, "running": 1}, value=Job.status, else_=2)
     jobs = select(Job).where(is_due()).order_by(by_status, Job.priority, Job.turn, Job.id)
@@ -48,7 +48,6 @@ def retry_job(db: Session, job_id: int) -> None:
         cancel_score(db, job.score.id)
         _score_again(db, job.score.submission)
     ring_after_commit(db)
-    db.commit()
 
 
 def _score_again(db: Session, submission: Submission) -> None:

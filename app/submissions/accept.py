@@ -8,21 +8,20 @@ from pydantic import BeforeValidator, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.audit import log as audit
-from app.challenges.access import Access
+from app.challenges import audit
 from app.challenges.models import Phase, lock_phase
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.fields import InputModel, Line, Text
+from app.core.files import ReceivedFile, delete_after_commit, plain_name
 from app.core.orm import now
-from app.core.storage import storage
-from app.http.request_body import ReceivedFile, plain_name
-from app.http.templating import utc_text
+from app.core.templates import utc_text
 from app.jobs.scoring import enqueue_score
 from app.submissions.models import Score, Submission
 from app.submissions.quota import require_quota
+from app.submissions.rescoring import versions_taking_scores
+from app.teams.access import Access
 from app.teams.models import Team
 from app.teams.registration import team_for_submission
-from app.workflows.upgrades import versions_taking_scores
 from segboard.declarations import Declarations
 from segboard.problems import Problem, Refused
 
@@ -72,8 +71,6 @@ def check_sender(
 ) -> None:
     if not _earlier_attempt(db, access, phase, details):
         _admit(db, access, phase, details, began_at)
-    # The upload may take hours, and must hold no lock or connection meanwhile.
-    db.commit()
 
 
 def check_details(phase: Phase, details: SubmissionDetails) -> None:
@@ -103,24 +100,18 @@ def accept_submission(
     archive: ReceivedFile,
     began_at: datetime,
 ) -> Submission:
-    """Record a stored archive and queue its scoring. An archive that is not taken is deleted."""
-    try:
-        lock_phase(db, phase.id)
-        # The phase, the team or the user may have changed while the archive was on its way.
-        db.expire_all()
-        submission = _earlier_attempt(db, access, phase, details)
-        if submission is None:
-            submission = _record(db, access, phase, details, archive, began_at)
-        elif submission.sha256 != archive.sha256:
-            message = "This idempotency key was used for another archive. Choose a new one."
-            raise Conflict(message, "idempotency_key_reused")
-    except Refused:
-        db.rollback()
-        storage().delete(archive.key)
-        raise
-    db.commit()
+    """Record a stored archive and queue its scoring. A repeated request gives the first result."""
+    lock_phase(db, phase.id)
+    # The phase, the team or the user may have changed while the archive was on its way.
+    db.expire_all()
+    submission = _earlier_attempt(db, access, phase, details)
+    if submission is None:
+        submission = _record(db, access, phase, details, archive, began_at)
+    elif submission.sha256 != archive.sha256:
+        message = "This idempotency key was used for another archive. Choose a new one."
+        raise Conflict(message, "idempotency_key_reused")
     if submission.archive_key != archive.key:
-        storage().delete(archive.key)
+        delete_after_commit(db, archive.key)
     return submission
 
 

@@ -4,15 +4,15 @@ from pydantic import Field
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from app.audit import log as audit
-from app.challenges.access import Access
+from app.challenges import audit
 from app.challenges.models import lock_phase
 from app.core.errors import Conflict, Invalid
 from app.core.fields import InputModel, Reason
+from app.core.files import ReceivedFile, delete_after_commit
 from app.core.orm import now
 from app.core.storage import storage
-from app.http.request_body import ReceivedFile
 from app.submissions.models import Submission
+from app.teams.access import Access
 
 MAX_PAPER_BYTES = 50 * 2**20
 
@@ -34,12 +34,11 @@ def _lock_entry(db: Session, access: Access, submission: Submission) -> None:
         raise Conflict("The results are revealed, so entries can no longer change.", "revealed")
 
 
-def _commit(
+def _audit(
     db: Session, access: Access, submission: Submission, what: str, **details: object
 ) -> None:
     action = f"submission.{what}"
     audit.record(db, access.challenge, access.user, action, submission=submission.id, **details)
-    db.commit()
 
 
 def choose_final(db: Session, access: Access, submission: Submission) -> None:
@@ -57,24 +56,24 @@ def choose_final(db: Session, access: Access, submission: Submission) -> None:
         if not by_method or rival.method.casefold() == submission.method.casefold():
             rival.is_final = False
     submission.is_final = True
-    _commit(db, access, submission, "chosen")
+    _audit(db, access, submission, "chosen")
 
 
 def withdraw(db: Session, access: Access, submission: Submission) -> None:
     _lock_entry(db, access, submission)
     submission.withdrawn_at = submission.withdrawn_at or now()
     submission.is_final = False
-    _commit(db, access, submission, "withdrawn")
+    _audit(db, access, submission, "withdrawn")
 
 
 def disqualify(db: Session, access: Access, submission: Submission, why: Disqualification) -> None:
     _set_disqualified(db, access, submission, why.whole_team, why.reason)
-    _commit(db, access, submission, "disqualified", **why.model_dump())
+    _audit(db, access, submission, "disqualified", **why.model_dump())
 
 
 def restore(db: Session, access: Access, submission: Submission, which: DisqualifyScope) -> None:
     _set_disqualified(db, access, submission, which.whole_team, None)
-    _commit(db, access, submission, "restored", **which.model_dump())
+    _audit(db, access, submission, "restored", **which.model_dump())
 
 
 def _set_disqualified(
@@ -100,6 +99,5 @@ def attach_paper(db: Session, access: Access, submission: Submission, paper: Rec
             raise Invalid(f"{paper.name} is not a PDF.", "not_a_pdf")
     _lock_entry(db, access, submission)
     replaced, submission.paper_key = submission.paper_key, paper.key
-    _commit(db, access, submission, "paper_added", sha256=paper.sha256)
-    if replaced:
-        storage().delete(replaced)
+    _audit(db, access, submission, "paper_added", sha256=paper.sha256)
+    delete_after_commit(db, replaced)

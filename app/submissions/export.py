@@ -5,16 +5,14 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from fastapi import Response
 from sqlalchemy import select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
-from app.audit import log as audit
-from app.challenges.access import Access
+from app.challenges import audit
 from app.challenges.models import Challenge
 from app.core.database import session
-from app.http.attachments import attachment
 from app.submissions.models import Score, Submission
+from app.teams.access import Access
 from segboard.io.tables import write_csv
 
 Format = Literal["csv", "json"]
@@ -29,16 +27,11 @@ SUBMISSION_COLUMNS = (
 SCORE_COLUMNS = ("version", "version_status", "scoring_version", "status", "kind")
 
 
-def export_results(db: Session, access: Access, form: Format, cases: bool) -> Response:
+def export_results(db: Session, access: Access, form: Format, cases: bool) -> Iterator[bytes]:
     challenge = access.challenge
     audit.record(db, challenge, access.user, "results.exported", format=form)
     records = _records(challenge.id, cases, _batch_size(challenge))
-    if form == "json":
-        chunks, media_type = _json(records), "application/json"
-    else:
-        chunks, media_type = _csv(records, *_columns(db, challenge)), "text/csv"
-    db.commit()
-    return attachment(chunks, f"{challenge.slug}-results.{form}", media_type)
+    return _json(records) if form == "json" else _csv(records, *_columns(db, challenge))
 
 
 def _batch_size(challenge: Challenge) -> int:

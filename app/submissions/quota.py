@@ -10,7 +10,7 @@ from app.challenges.models import Phase
 from app.core.errors import TooMany
 from app.core.orm import now
 from app.core.settings import settings
-from app.http.templating import utc_text
+from app.core.templates import utc_text
 from app.submissions.models import Submission
 from app.teams.models import Team
 

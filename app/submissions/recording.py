@@ -11,7 +11,7 @@ from app.core.orm import now
 from app.jobs.scoring import cancel_score
 from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.models import PENDING, Score, Status, Submission
-from app.workflows.rescoring import switch_if_rescored
+from app.submissions.rescoring import switch_if_rescored
 from segboard.problems import Problem
 from segboard.scoring.results import CaseScore, summarize
 

@@ -5,15 +5,15 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
+from sqlalchemy import false, select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
-from app.challenges.access import Access
 from app.challenges.models import Part, Phase, Version
 from app.core.paging import Page, PageRequest, paginate
 from app.jobs.scoring import Progress, progress_of
-from app.submissions.access import readable_submissions
 from app.submissions.feedback import feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
+from app.teams.access import Access
 from app.teams.models import Team
 from segboard.problems import Problem
 
@@ -142,7 +142,9 @@ def list_submissions(
 ) -> Page[SubmissionRow]:
     """A team's own submissions, or for organizers everyone's, newest first."""
     access.require_user()
-    query = readable_submissions(access, phase).order_by(Submission.id.desc())
+    query = select(Submission).filter_by(phase_id=phase.id).order_by(Submission.id.desc())
+    if not access.is_organizer:
+        query = query.where(Submission.team_id == access.team.id if access.team else false())
     if team:
         query = query.where(Submission.team.has(Team.name == team))
     scores = selectinload(Submission.scores).selectinload(Score.version)

@@ -6,12 +6,11 @@ from sqlalchemy.orm import Session
 from app.accounts import rate_limits
 from app.accounts.models import User
 from app.accounts.users import user_named
-from app.audit.log import record
-from app.challenges.access import Access
+from app.challenges.audit import record
 from app.challenges.models import Challenge
 from app.core.errors import Conflict, Forbidden, NotFound
 from app.core.mail import send_mail
-from app.teams.fields import Registration
+from app.teams.access import Access
 from app.teams.members import lock_team
 from app.teams.models import Invitation, Team
 from app.teams.registration import (
@@ -23,6 +22,7 @@ from app.teams.registration import (
     register,
     team_of,
 )
+from app.teams.schemas import Registration
 
 # Each invitation sends a mail in the site's name.
 INVITATIONS_BY_TEAMS = "30/hour"
@@ -45,9 +45,10 @@ def invite(db: Session, access: Access, name: str, team: Team | None) -> Invitat
     invitation = Invitation(challenge=challenge, user=user, team=team, is_approved=is_approved)
     db.add(invitation)
     record(db, challenge, sender, "invitation.sent", to=user.name, team=team and team.name)
-    db.commit()
+    db.flush()
     if not challenge.is_draft:
         send_mail(
+            db,
             user.email,
             f"You are invited to {challenge.title}",
             "invitation",
@@ -91,7 +92,6 @@ def accept_invitation(db: Session, access: Access, invitation_id: int, accepts_t
     _require_room(challenge, team)
     record(db, challenge, user, "team.joined", team=team.name)
     record_terms(db, challenge, add_member(db, team, user))
-    db.commit()
     return team
 
 
@@ -106,7 +106,6 @@ def cancel_invitation(db: Session, access: Access, invitation_id: int) -> Invita
         raise _no_such_invitation()
     record(db, challenge, user, "invitation.cancelled", to=found.user.name)
     db.delete(found)
-    db.commit()
     return found
 
 

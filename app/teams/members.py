@@ -1,18 +1,17 @@
 """Changes to a team: by its members, and by the challenge's organizers."""
 
-from sqlalchemy import Select, delete, exists, select, update
+from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session, selectinload
 
 from app.accounts.models import User
-from app.audit.log import record
-from app.challenges.access import Access, listed_challenges
+from app.challenges.audit import record
 from app.challenges.models import Challenge, Phase, lock_phase
-from app.core.errors import Conflict, Forbidden, NotFound
+from app.core.errors import Forbidden, NotFound
 from app.core.mail import send_mail
-from app.submissions.models import Submission
-from app.teams.fields import Decision, TeamDetails
+from app.teams.access import Access, listed_challenges
 from app.teams.models import Invitation, Membership, Team, TeamStatus
 from app.teams.registration import membership_of, name_team, record_terms
+from app.teams.schemas import Decision, TeamDetails
 
 
 def teams_in(challenge: Challenge, status: TeamStatus | None = None) -> Select[Team]:
@@ -67,16 +66,11 @@ def lock_team(db: Session, team: Team) -> None:
         raise NotFound("That team no longer exists.")
 
 
-def has_submitted(db: Session, team: Team) -> bool:
-    return bool(db.scalar(select(exists().where(Submission.team_id == team.id))))
-
-
 def edit_team(db: Session, access: Access, team: Team, given: TeamDetails) -> Team:
     was = team.name
     rename_team(db, team, given.name)
     team.affiliation = given.affiliation
     record(db, access.challenge, access.user, "team.edited", team=team.name, was=was)
-    db.commit()
     return team
 
 
@@ -95,46 +89,7 @@ def accept_terms(db: Session, access: Access) -> Team:
     """For terms that were added or changed after the caller registered."""
     membership = own_membership(db, access)
     record_terms(db, access.challenge, membership)
-    db.commit()
     return membership.team
-
-
-def leave_team(db: Session, access: Access) -> None:
-    """Quotas are a team's, so changing teams must not be a way to a fresh one."""
-    team = active_team(db, access)
-    lock_team(db, team)
-    if has_submitted(db, team):
-        raise Conflict(
-            "Your team has submitted, so only an organizer can take you out of it. "
-            "To work with others, invite them to this team.",
-            code="team_has_submitted",
-        )
-    record(db, access.challenge, access.user, "team.left", team=team.name)
-    drop_member(db, own_membership(db, access))
-    db.commit()
-
-
-def remove_member(db: Session, access: Access, team: Team, user_id: int) -> None:
-    membership = db.scalar(select(Membership).filter_by(team_id=team.id, user_id=user_id))
-    if membership is None:
-        raise NotFound("That user is not in this team.")
-    member = membership.user.name
-    record(db, access.challenge, access.user, "team.member_removed", team=team.name, member=member)
-    drop_member(db, membership)
-    db.commit()
-
-
-def drop_member(db: Session, membership: Membership) -> None:
-    """A team that is left empty goes too, unless it has results to its name."""
-    team = membership.team
-    lock_team(db, team)
-    team.memberships.remove(membership)
-    if team.memberships:
-        return
-    if has_submitted(db, team):
-        db.execute(delete(Invitation).filter_by(team_id=team.id))
-    else:
-        db.delete(team)
 
 
 def decide(db: Session, access: Access, team: Team, decision: Decision) -> Team:
@@ -146,9 +101,9 @@ def decide(db: Session, access: Access, team: Team, decision: Decision) -> Team:
     for invitation in team.invitations:
         invitation.is_approved = status == "approved"
     record(db, access.challenge, access.user, f"team.{status}", team=team.name, reason=reason)
-    db.commit()
     for user in told:
         send_mail(
+            db,
             user.email,
             f"{access.challenge.title}: your team is {status}",
             "decision",

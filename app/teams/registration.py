@@ -9,14 +9,13 @@ from sqlalchemy.orm import Session
 from app.accounts.models import User
 from app.accounts.names import MAX_NAME_LENGTH, checked_name, name_key
 from app.accounts.secrets import hash_secret
-from app.audit.log import record
+from app.challenges.audit import record
 from app.challenges.models import Challenge
 from app.core.errors import Conflict, Forbidden, Invalid
-from app.core.orm import now
+from app.core.orm import flush_or_conflict, now
 from app.core.settings import settings
-from app.core.uniqueness import flush_or_conflict
-from app.teams.fields import Registration
 from app.teams.models import FormerEntrant, Invitation, Membership, Team, TeamStatus
+from app.teams.schemas import Registration
 
 
 def membership_of(db: Session, user: User, challenge_id: int) -> Membership | None:
@@ -58,7 +57,7 @@ def create_team(
     members: Iterable[User] = (),
     status: TeamStatus = "approved",
 ) -> Team:
-    """Add a team, without committing and without asking the challenge's rules."""
+    """Add a team, without asking the challenge's rules."""
     team = Team(challenge_id=challenge.id, status=status)
     db.add(team)
     name_team(db, team, name)
@@ -86,12 +85,6 @@ def add_member(db: Session, team: Team, user: User) -> Membership:
 
 def register(db: Session, user: User, challenge: Challenge, given: Registration) -> Team:
     """Start a team with this user in it; without a name, under the user's own."""
-    team = _start_team(db, user, challenge, given)
-    db.commit()
-    return team
-
-
-def _start_team(db: Session, user: User, challenge: Challenge, given: Registration) -> Team:
     check_may_enter(db, user, challenge, given.accept_terms)
     invited = is_invited_by_organizers(db, user, challenge.id)
     if challenge.registration == "invitation" and not invited:
@@ -158,14 +151,14 @@ def obstacle_to_submitting(db: Session, user: User, challenge: Challenge) -> For
 
 
 def team_for_submission(db: Session, user: User, challenge: Challenge) -> Team:
-    """The user's approved team or, where anyone may take part, a new team of one, uncommitted."""
+    """The user's approved team or, where anyone may take part, a new team of one."""
     if obstacle := obstacle_to_submitting(db, user, challenge):
         raise obstacle
     if team := team_of(db, user, challenge.id):
         return team
     # Of a user's simultaneous first submissions, one makes the team and the others wait for it.
     db.execute(update(User).filter_by(id=user.id).values(name=User.name))
-    return team_of(db, user, challenge.id) or _start_team(db, user, challenge, Registration())
+    return team_of(db, user, challenge.id) or register(db, user, challenge, Registration())
 
 
 def free_name(db: Session, challenge_id: int, wanted: str) -> str:

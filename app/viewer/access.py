@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.challenges.access import Access
 from app.challenges.models import Part, Version
 from app.core.errors import Forbidden, NotFound
 from app.submissions.feedback import feedback_for
 from app.submissions.models import Score, Submission
+from app.teams.access import Access
 from segboard.stats.ranking import Rules
 
 

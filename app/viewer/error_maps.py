@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.core.errors import Conflict
 from app.core.storage import storage
 from app.jobs.background import background, enqueue, is_pending
 from app.submissions.models import Score
@@ -34,13 +33,9 @@ def request_error_map(db: Session, score_id: int, case_id: str, region: str) -> 
     found = db.scalar(select(ErrorMap).filter_by(**wanted))
     if found is None and not is_pending(db, map_errors, **wanted):
         enqueue(db, map_errors, **wanted)
-        db.commit()
     if found and found.failure:
         # Said once, so that a reload tries again.
-        refusal = Conflict(f"This case could not be prepared. {found.failure}", "not_drawn")
         db.execute(delete(ErrorMap).filter_by(**wanted))
-        db.commit()
-        raise refusal
     return found
 
 

@@ -1,7 +1,6 @@
 """The images that the viewer shows under the masks. A case may have several, such as T1 and T2."""
 
 import math
-from collections.abc import Iterable
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,12 +8,13 @@ from pydantic import BaseModel
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.audit.log import record
-from app.challenges.access import Access
+from app.challenges.audit import record
 from app.challenges.models import Phase, lock_phase
 from app.challenges.versions import live_version
+from app.core.database import release_connection
+from app.core.files import ReceivedFile, delete_after_commit, new_key
 from app.core.storage import storage
-from app.http.request_body import ReceivedFile, new_key
+from app.teams.access import Access
 from app.viewer.models import Scan
 from app.viewer.nifti import gzipped_nifti
 from segboard.io import names
@@ -46,7 +46,7 @@ def scans_of(db: Session, phase: Phase, case: str) -> dict[str, str]:
 def add_scans(db: Session, access: Access, phase: Phase, upload: ReceivedFile) -> LoadedScans:
     """All of an archive's scans or none. One replaces the case's scan of the same name."""
     manifest = live_version(phase).manifest
-    db.commit()
+    release_connection(db)
     try:
         scans, left_out = _convert_all(upload, manifest)
     finally:
@@ -57,16 +57,14 @@ def add_scans(db: Session, access: Access, phase: Phase, upload: ReceivedFile) -
     for (case, name), key in scans.items():
         db.merge(Scan(phase_id=phase.id, case_id=case, name=name, key=key))
     record(db, access.challenge, access.user, "scans.added", phase=phase.slug, count=len(scans))
-    db.commit()
-    _delete_files(replaced)
+    delete_after_commit(db, *replaced)
     return LoadedScans(loaded=len(scans), left_out=left_out)
 
 
 def remove_scans(db: Session, access: Access, phase: Phase) -> None:
     keys = db.scalars(delete(Scan).filter_by(phase_id=phase.id).returning(Scan.key)).all()
     record(db, access.challenge, access.user, "scans.removed", phase=phase.slug, count=len(keys))
-    db.commit()
-    _delete_files(keys)
+    delete_after_commit(db, *keys)
 
 
 def _convert_all(
@@ -116,8 +114,3 @@ def _convert(file: VolumeFile, key: str, case: str, manifest: Manifest, max_byte
         is_small = volume.is_whole_numbers and np.can_cast(volume.dtype, np.int16)
         chunks = map(volume.scaled, volume.chunks(CHUNK_VOXELS))
         storage().save(key, gzipped_nifti(grid, np.dtype("i2" if is_small else "f4"), chunks))
-
-
-def _delete_files(keys: Iterable[str]) -> None:
-    for key in keys:
-        storage().delete(key)

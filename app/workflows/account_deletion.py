@@ -1,18 +1,18 @@
 """Deleting an account. Results stay, because other teams' ranks rest on them."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import Select, delete, select, update
 from sqlalchemy.orm import Session
 
 from app.accounts.models import ApiToken, BrowserSession, OneTimeLink, User
 from app.accounts.passwords import confirm_password
-from app.audit.log import record
-from app.challenges.models import Challenge, Organizer
+from app.challenges.audit import record
+from app.challenges.models import AuditEvent, Challenge, Organizer
 from app.core.errors import Conflict
 from app.core.orm import now
-from app.teams.members import drop_member, has_submitted, rename_team
-from app.teams.models import FormerEntrant, Invitation, Membership, is_named_after
+from app.teams.members import rename_team
+from app.teams.models import FormerEntrant, Invitation, Membership, Team, is_named_after
 from app.teams.registration import free_name, identity_hashes
-from app.workflows.erasure import erase_from_audit_log
+from app.workflows.leaving_teams import drop_member, has_submitted
 
 
 def delete_account(db: Session, user: User, password: str) -> None:
@@ -34,12 +34,11 @@ def delete_account(db: Session, user: User, password: str) -> None:
         drop_member(db, membership)
     for table in (ApiToken, BrowserSession, OneTimeLink, Invitation, Organizer):
         db.execute(delete(table).filter_by(user_id=user.id))
-    erase_from_audit_log(db, user, anonymous)
+    _erase_from_audit_log(db, user, anonymous)
     user.name = anonymous
     user.email = user.unverified_email = user.password_hash = user.oidc_subject = None
     user.may_create_challenges = user.is_operator = False
     user.deleted_at = now()
-    db.commit()
 
 
 def _refuse_to_orphan_a_challenge(db: Session, user: User) -> None:
@@ -50,3 +49,39 @@ def _refuse_to_orphan_a_challenge(db: Session, user: User) -> None:
             f"You are the only organizer of {', '.join(alone)}. Add another organizer first.",
             code="only_organizer",
         )
+
+
+USER_DETAILS = ("to", "member", "name")
+TEAM_DETAILS = ("team", "was")
+
+
+def _erase_from_audit_log(db: Session, user: User, anonymous: str) -> None:
+    """The one change that the log allows. Call it once the user's own teams are renamed.
+
+    Each event stays, and still tells which account and which team it was about.
+    """
+    for detail in USER_DETAILS:
+        _replace(db, select(AuditEvent), detail, user.name, anonymous)
+    for (challenge_id, name), first_event in _teams_named_after(db, user).items():
+        # Before the user, and after them, other teams may have had the name.
+        if not db.scalar(select(Team.id).filter_by(challenge_id=challenge_id, name=name)):
+            events = select(AuditEvent).filter_by(challenge_id=challenge_id)
+            for detail in TEAM_DETAILS:
+                _replace(db, events.where(AuditEvent.id >= first_event), detail, name, anonymous)
+
+
+def _teams_named_after(db: Session, user: User) -> dict[tuple[int, str], int]:
+    """For each challenge and name, the event in which the user first took that name."""
+    naming = AuditEvent.action.in_(("team.registered", "team.edited", "team.joined", "team.left"))
+    own = select(AuditEvent).filter_by(user_id=user.id).where(naming)
+    return {
+        (event.challenge_id, event.details["team"]): event.id
+        for event in db.scalars(own.order_by(AuditEvent.id.desc()))
+        if is_named_after(event.details["team"], user)
+    }
+
+
+def _replace(db: Session, events: Select[AuditEvent], detail: str, old: str, new: str) -> None:
+    for event in db.scalars(events.where(AuditEvent.details[detail].as_string() == old)).all():
+        details = event.details | {detail: new}
+        db.execute(update(AuditEvent).filter_by(id=event.id).values(details=details))

@@ -3,33 +3,34 @@
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.audit import log as audit
-from app.challenges.access import Access
+from app.challenges import audit
+from app.challenges.access import Actor
 from app.challenges.models import Challenge, Phase, Version, lock_phase
 from app.challenges.versions import base_version
 from app.core.errors import Conflict
+from app.core.files import delete_after_commit
 from app.core.storage import storage
 from app.submissions.models import Submission
 from app.teams.models import Team
 from app.viewer.models import Scan
 
 
-def delete_phase(db: Session, access: Access, phase: Phase) -> None:
-    files = _release(db, phase)
+def delete_phase(db: Session, access: Actor, phase: Phase) -> None:
+    files = _lock_and_list_files(db, phase)
     audit.record(db, access.challenge, access.user, "phase.deleted", phase=phase.slug)
     db.execute(delete(Phase).filter_by(id=phase.id))
-    _commit(db, files)
+    delete_after_commit(db, *files)
 
 
-def delete_challenge(db: Session, access: Access) -> None:
+def delete_challenge(db: Session, access: Actor) -> None:
     challenge = access.challenge
-    files = [key for phase in challenge.phases for key in _release(db, phase)]
+    files = [key for phase in challenge.phases for key in _lock_and_list_files(db, phase)]
     if db.scalar(select(Team.id).filter_by(challenge_id=challenge.id).limit(1)):
         raise Conflict(
             "Teams have registered, so this challenge stays. To hide it, make it a draft."
         )
     db.execute(delete(Challenge).filter_by(id=challenge.id))
-    _commit(db, files)
+    delete_after_commit(db, *files)
 
 
 def delete_refused_files(db: Session) -> None:
@@ -37,8 +38,8 @@ def delete_refused_files(db: Session) -> None:
     for version in db.scalars(select(Version).filter_by(status="refused")).all():
         storage().delete_folder(version.folder)
         if version.source_key and not _source_is_needed(version):
-            key, version.source_key = version.source_key, None
-            _commit(db, [key])
+            delete_after_commit(db, version.source_key)
+            version.source_key = None
 
 
 def _source_is_needed(refused: Version) -> bool:
@@ -51,7 +52,7 @@ def _source_is_needed(refused: Version) -> bool:
     )
 
 
-def _release(db: Session, phase: Phase) -> list[str]:
+def _lock_and_list_files(db: Session, phase: Phase) -> list[str]:
     """Lock a phase that may be deleted, and list its files."""
     lock_phase(db, phase.id)
     if db.scalar(select(Submission.id).filter_by(phase_id=phase.id).limit(1)):
@@ -63,9 +64,3 @@ def _release(db: Session, phase: Phase) -> list[str]:
         *db.scalars(select(Scan.key).filter_by(phase_id=phase.id)),
     ]
     return list(filter(None, keys))
-
-
-def _commit(db: Session, files: list[str]) -> None:
-    db.commit()
-    for key in files:
-        storage().delete(key)

@@ -6,16 +6,16 @@ from datetime import timedelta
 from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
-from app.audit import log as audit
-from app.challenges.access import Access
+from app.challenges import audit
+from app.challenges.access import Actor
 from app.challenges.models import Challenge, Phase, lock_phase
 from app.challenges.schemas import Limit
+from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.fields import InputModel
+from app.core.files import delete_after_commit
 from app.core.orm import now
-from app.core.storage import storage
 from app.submissions.models import Submission
-from app.workflows.rescoring import versions_in
 
 
 class Retention(InputModel):
@@ -58,7 +58,7 @@ def preview_retention(db: Session, challenge: Challenge, days: int) -> list[Loss
     return losses
 
 
-def set_retention(db: Session, access: Access, retention: Retention) -> None:
+def set_retention(db: Session, access: Actor, retention: Retention) -> None:
     if retention.days and not retention.confirm:
         losses = preview_retention(db, access.challenge, retention.days)
         raise Conflict(
@@ -69,11 +69,10 @@ def set_retention(db: Session, access: Access, retention: Retention) -> None:
         )
     access.challenge.retention_days = retention.days
     audit.record(db, access.challenge, access.user, "retention.set", days=retention.days)
-    db.commit()
 
 
 def delete_old_archives(db: Session) -> None:
-    kept_for = select(Phase, Challenge.retention_days).join(Phase.challenge)
+    kept_for = select(Phase, Challenge.retention_days).join(Phase.challenge).order_by(Phase.id)
     for phase, days in db.execute(kept_for).all():
         if days and db.scalar(_expired(phase, days).limit(1)):
             _delete_from(db, phase, days)
@@ -87,6 +86,4 @@ def _delete_from(db: Session, phase: Phase, days: int) -> None:
             keys[submission.id], submission.archive_key = submission.archive_key, None
         details = {"phase": phase.slug, "submissions": list(keys)}
         audit.record(db, phase.challenge, None, "retention.deleted", **details)
-    db.commit()
-    for key in filter(None, keys.values()):
-        storage().delete(key)
+    delete_after_commit(db, *keys.values())

@@ -17,8 +17,8 @@ from click.testing import CliRunner
 from pydantic import BaseModel, SecretStr, TypeAdapter
 
 from app.core.database import engine
-from app.core.orm import load_models
 from app.core.settings import forget_cached
+from migrations.schema import metadata
 from segboard.cli import main
 from tests.processes import Installation
 from tests.production.contest import Contest
@@ -62,7 +62,7 @@ def test_the_manual_lists_every_setting_with_its_default():
 def test_the_migrations_equal_the_models(tmp_path, database_url):
     with Installation(tmp_path, database_url=database_url), engine().connect() as connection:
         context = MigrationContext.configure(connection, opts={"compare_server_default": True})
-        assert compare_metadata(context, load_models()) == []
+        assert compare_metadata(context, metadata) == []
 
 
 @pytest.fixture

@@ -10,10 +10,10 @@ import uvicorn
 from playwright.sync_api import sync_playwright
 
 from app.core.database import engine, session
-from app.core.orm import load_models
 from app.core.settings import forget_cached
 from app.http.application import create_app
 from migrations.audit_triggers import create_audit_triggers
+from migrations.schema import metadata
 from tests.server.site import Site
 from tests.services import wait_until
 
@@ -53,7 +53,7 @@ def app(application, configure, database_url, tmp_path, monkeypatch):
     configure(data_dir=tmp_path / "data", database_url=database_url)
     first = engine()
     with first.begin() as connection:
-        load_models().create_all(connection)
+        metadata.create_all(connection)
         create_audit_triggers(connection)
     yield application
     first.dispose()

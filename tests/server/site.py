@@ -10,11 +10,12 @@ import numpy as np
 from fastapi.testclient import TestClient
 
 from app.accounts.models import User
-from app.accounts.sessions import SESSION_COOKIE, start_session
+from app.accounts.sessions import start_session
 from app.accounts.tokens import create_token
 from app.accounts.users import create_user
-from app.challenges.local_masks import create_from_masks
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion, PhaseSettings, Scoring
+from app.http.cookies import SESSION_COOKIE
+from app.workflows.local_masks import create_from_masks
 from tests.inline import run_queued_jobs
 
 CASES = [f"case_{number:02}" for number in range(1, 7)]
@@ -88,14 +89,16 @@ class Site:
             {name: settings.pop(name) for name in fields.model_fields if name in settings}
             for fields in (Scoring, PhaseSettings)
         )
-        return create_from_masks(
+        version = create_from_masks(
             self.db,
             owner.user if owner else None,
             NewChallenge(slug=slug, **settings),
             NewPhase(slug="main", **phase),
             NewVersion(**scoring),
             write_folder(self.folder / "masks" / slug, reference or masks()),
-        ).phase
+        )
+        self.db.commit()
+        return version.phase
 
     def upload(self, person, phase, by_case=None, **details):
         """The answer to a REST upload."""

@@ -11,14 +11,14 @@ import httpx2
 import pytest
 from sqlalchemy import func, select
 
-from app.challenges.access import access_to
 from app.core.errors import Forbidden
+from app.core.files import ReceivedFile
 from app.core.orm import now
 from app.core.storage import storage
-from app.http.request_body import ReceivedFile
 from app.submissions.accept import SubmissionDetails, accept_submission
 from app.submissions.models import Score, Submission
 from app.submissions.recording import record_failed
+from app.teams.access import access_to
 from segboard import score
 from tests.server.site import CASES, archive, masks, nifti, write_folder
 

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import delete, select, update
 from sqlalchemy.exc import DBAPIError
 
-from app.audit.models import AuditEvent
+from app.challenges.models import AuditEvent
 from app.core.database import engine, migrate
 from app.core.orm import Base, now
 from app.core.storage import storage

@@ -3,8 +3,8 @@ import pytest
 import segboard
 from app.core.storage import storage
 from app.submissions.models import Submission
+from app.workflows.corrections import rescore_after_upgrade
 from app.workflows.deletion import delete_refused_files
-from app.workflows.upgrades import rescore_after_upgrade
 from tests.server.site import CASES, archive, masks
 from worker.execution import execute
 from worker.leases import claim_next
@@ -149,6 +149,7 @@ def test_a_release_that_scores_differently_never_mixes_its_numbers_in(site, owne
     monkeypatch.setattr(segboard, "SCORING_VERSION", 999)
     for _ in range(2):
         rescore_after_upgrade(db)
+        db.commit()
     site.upload(site.person("team-c"), phase)
     site.work()
     assert [team for team, _ in ranking(site, phase, version=1)] == ["team-a"]
@@ -166,6 +167,7 @@ def test_an_upgrade_leaves_a_finished_phase_as_it_is(site, owner, db, monkeypatc
     monkeypatch.setattr(segboard, "SCORING_VERSION", 999)
     db.expire_all()
     rescore_after_upgrade(db)
+    db.commit()
     assert owner.api.get(f"{phase.url}/versions").json()["total"] == 1
     assert "new version" in site.upload(owner, phase, team="team-a").text
 
@@ -226,6 +228,7 @@ def test_files_of_refused_versions_are_swept_unless_another_version_needs_them(s
     def stored():
         db.expire_all()
         delete_refused_files(db)
+        db.commit()
         return [len(list(storage().files(folder))) for folder in ("sources", "references")]
 
     phase = site.phase(owner=owner)

@@ -1,7 +1,6 @@
 """Where archives, references and other files live: a folder or an S3 bucket."""
 
-from app.core.environment import EnvironmentSettings
-from app.core.settings import cached, settings
+from app.core.settings import EnvironmentSettings, cached, settings
 from app.core.storage.base import Storage, StorageFull, StorageUnavailable, Stored, StoredFile
 from app.core.storage.folder import FolderStorage
 from app.core.storage.scratch import scratch_folder

@@ -1,1 +1,25 @@
-"""REST routes. Each module's `router` is served under /api/v1."""
+"""The REST API."""
+
+from app.http.api import (
+    accounts,
+    analysis,
+    challenges,
+    leaderboards,
+    phases,
+    submissions,
+    teams,
+    uploads,
+    viewer,
+)
+
+ROUTERS = [
+    accounts.router,
+    analysis.router,
+    challenges.router,
+    leaderboards.router,
+    phases.router,
+    submissions.router,
+    teams.router,
+    uploads.router,
+    viewer.router,
+]

@@ -3,21 +3,22 @@
 from datetime import datetime
 from typing import Annotated, Self
 
-from fastapi import APIRouter
 from pydantic import BaseModel, Field, StringConstraints
+from sqlalchemy.orm import Session
 
 from app.accounts import passwords, sign_up
-from app.accounts.issuing import issue_token
 from app.accounts.models import ApiToken
 from app.accounts.tokens import revoke_token, tokens_of
-from app.core.database import Db
+from app.challenges.models import Challenge
 from app.core.fields import InputModel, Line, Slug
 from app.core.orm import Id
-from app.core.paging import Page, Paging, paginate
-from app.http.callers import Caller, ClientAddress
+from app.core.paging import Page, paginate
+from app.http.callers import Caller, ClientAddress, open_to_strangers
+from app.http.routing import Db, Paging, Router
+from app.teams.access import issue_token
 from app.workflows.account_deletion import delete_account
 
-router = APIRouter(tags=["accounts"])
+router = Router(tags=["accounts"])
 
 Password = Annotated[str, StringConstraints(strip_whitespace=False)]
 
@@ -83,17 +84,20 @@ class Token(BaseModel):
     last_used_at: datetime | None = Field(description="To the hour.")
 
     @classmethod
-    def of(cls, token: ApiToken) -> Self:
+    def of(cls, db: Session, token: ApiToken) -> Self:
         return cls(
             id=token.id,
             name=token.name,
-            challenge=token.challenge.slug if token.challenge else None,
+            challenge=db.get_one(Challenge, token.challenge_id).slug
+            if token.challenge_id
+            else None,
             created_at=token.created_at,
             last_used_at=token.last_used_at,
         )
 
 
 @router.post("/sign-up", status_code=201)
+@open_to_strangers
 def create_account(given: NewAccount, db: Db, client: ClientAddress) -> Account:
     """Where the server sends mail, the address must be verified before taking part."""
     user = sign_up.sign_up(db, given.name, given.email, given.password, client)
@@ -101,6 +105,7 @@ def create_account(given: NewAccount, db: Db, client: ClientAddress) -> Account:
 
 
 @router.post("/sign-in", status_code=201)
+@open_to_strangers
 def sign_in(given: SignIn, db: Db, client: ClientAddress) -> Secret:
     """Trade a name and password for a new token."""
     user = passwords.authenticate(db, given.name, given.password, client)
@@ -108,17 +113,20 @@ def sign_in(given: SignIn, db: Db, client: ClientAddress) -> Secret:
 
 
 @router.post("/verify-email", status_code=204)
+@open_to_strangers
 def verify_email(given: LinkCode, db: Db) -> None:
     sign_up.verify_email(db, given.code)
 
 
 @router.post("/forgot-password", status_code=204)
+@open_to_strangers
 def ask_for_a_reset_link(given: Address, db: Db, client: ClientAddress) -> None:
     """The answer is the same whether or not the address has an account."""
     passwords.request_reset(db, given.email, client)
 
 
 @router.post("/reset-password", status_code=204)
+@open_to_strangers
 def reset_password(given: Reset, db: Db) -> None:
     """Replacing a password this way also ends all sessions and revokes all tokens."""
     passwords.reset_password(db, given.code, given.password)
@@ -150,7 +158,7 @@ def delete_my_account(given: Confirmation, db: Db, user: Caller) -> None:
 
 @router.get("/account/tokens")
 def list_tokens(db: Db, user: Caller, paging: Paging) -> Page[Token]:
-    return paginate(db, tokens_of(user), paging).map(Token.of)
+    return paginate(db, tokens_of(user), paging).map(lambda token: Token.of(db, token))
 
 
 @router.post("/account/tokens", status_code=201)

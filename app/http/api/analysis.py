@@ -1,13 +1,13 @@
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from pydantic import BaseModel, Field
 
-from app.challenges.access import OrganizerAccess, VisiblePhase
-from app.core.database import Db
 from app.core.fields import InputModel
 from app.core.orm import Id
-from app.http.attachments import attachment
+from app.http.access import OrganizerAccess, VisiblePhase
 from app.http.boards import VisibleBoard, receive_case_table, receive_scans
 from app.http.request_body import form_schema
+from app.http.responses import attachment
+from app.http.routing import Db, Router
 from app.leaderboards.agreement import Agreement, agreement_of
 from app.leaderboards.board import AnalysisState, findings_of
 from app.leaderboards.case_tables import remove_case_table
@@ -17,7 +17,7 @@ from app.viewer.scans import LoadedScans, remove_scans
 from segboard.stats.case_table import CaseTable
 from segboard.stats.findings import Findings
 
-router = APIRouter(prefix="/challenges/{slug}/phases/{phase}", tags=["leaderboards"])
+router = Router(prefix="/challenges/{slug}/phases/{phase}", tags=["leaderboards"])
 ONE_FILE = form_schema(InputModel, raw=True)
 
 

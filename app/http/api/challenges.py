@@ -3,18 +3,11 @@
 from datetime import datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel
 
-from app.audit.log import list_events
-from app.challenges import definitions, editing
-from app.challenges.access import (
-    Creator,
-    Invited,
-    OrganizerAccess,
-    VisibleChallenge,
-    listed_challenges,
-)
+from app.challenges import editing
+from app.challenges.audit import list_events
 from app.challenges.schemas import (
     ChallengeDefinition,
     ChallengeSettings,
@@ -22,14 +15,17 @@ from app.challenges.schemas import (
     PageContent,
     PageDefinition,
 )
-from app.core.database import Db
 from app.core.fields import Count, Slug
-from app.core.paging import Page, Paging, page_of, paginate
+from app.core.paging import Page, page_of, paginate
+from app.http.access import Creator, Invited, OrganizerAccess, VisibleChallenge
 from app.http.callers import OptionalCaller
+from app.http.responses import attachment
+from app.http.routing import Db, Paging, Router
 from app.submissions.export import Format, export_results
-from app.workflows import deletion, retention
+from app.teams.access import listed_challenges
+from app.workflows import definitions, deletion, retention
 
-router = APIRouter(tags=["challenges"])
+router = Router(tags=["challenges"])
 
 TOML = "application/toml"
 TOML_BODY = {"requestBody": {"content": {"text/plain": {"schema": {"type": "string"}}}}}
@@ -162,7 +158,9 @@ def export(
     cases: bool = True,
 ) -> Response:
     """Every result at full precision. With `cases=false`, only the summaries."""
-    return export_results(db, access, form, cases)
+    chunks = export_results(db, access, form, cases)
+    media_type = "application/json" if form == "json" else "text/csv"
+    return attachment(chunks, f"{access.challenge.slug}-results.{form}", media_type)
 
 
 @router.get("/challenges/{slug}/retention")

@@ -1,22 +1,23 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Response
+from fastapi import Query, Response
 
-from app.challenges.access import VisibleChallenge, VisiblePhase
 from app.challenges.models import Part
-from app.core.database import Db
-from app.http.attachments import attachment
+from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.boards import ChosenBoard, VisibleBoard
-from app.http.callers import HasLimitedToken
+from app.http.callers import HasLimitedToken, allows_limited_token
+from app.http.responses import attachment
+from app.http.routing import Db, Router
 from app.leaderboards.board import board_for
 from app.leaderboards.downloads import as_csv, as_latex
 from app.leaderboards.listing import Leaderboard, Listing, leaderboard_json
 from app.leaderboards.overall import Overall, overall_ranking
 
-router = APIRouter(prefix="/challenges/{slug}", tags=["leaderboards"])
+router = Router(prefix="/challenges/{slug}", tags=["leaderboards"])
 
 
 @router.get("/phases/{phase}/leaderboard", response_model=Leaderboard)
+@allows_limited_token
 def get_leaderboard(
     db: Db,
     access: VisibleChallenge,

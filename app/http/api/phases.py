@@ -3,28 +3,29 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict
 
 from app.challenges import downloads, editing, versions
-from app.challenges.access import OrganizerAccess, VisibleChallenge, VisiblePhase
 from app.challenges.models import Version, VersionStatus
-from app.challenges.receiving import receive_download, receive_version
 from app.challenges.schemas import NewPhase, NewVersion, PhaseSettings, Scoring
-from app.core.database import Db
 from app.core.fields import parse
 from app.core.orm import Id
-from app.core.paging import Page, Paging, page_of
+from app.core.paging import Page, page_of
 from app.core.storage import storage
-from app.http.attachments import attachment
+from app.http.access import OrganizerAccess, VisibleChallenge, VisiblePhase
+from app.http.callers import allows_limited_token
+from app.http.receiving import receive_download, receive_version
 from app.http.request_body import form_schema
-from app.workflows import deletion
-from app.workflows.rescoring import score_counts
+from app.http.responses import attachment, redirect
+from app.http.routing import Db, Paging, Router
+from app.submissions.rescoring import score_counts
+from app.workflows import corrections, deletion, phases
 from segboard.problems import Problem
 from segboard.scoring.manifest import Manifest
 
-router = APIRouter(prefix="/challenges/{slug}/phases", tags=["phases"])
+router = Router(prefix="/challenges/{slug}/phases", tags=["phases"])
 
 
 class PhaseView(NewPhase):
@@ -97,7 +98,7 @@ def change_phase(
     db: Db, access: OrganizerAccess, phase: VisiblePhase, changes: PhaseSettings
 ) -> PhaseView:
     """Change the settings that you send."""
-    editing.update_phase(db, access, phase, changes)
+    phases.update_phase(db, access, phase, changes)
     return PhaseView.of(phase)
 
 
@@ -110,18 +111,19 @@ def delete_phase(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> None:
 @router.post("/{phase}/close")
 def close_phase(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> PhaseView:
     """Move the deadline to now."""
-    editing.close_phase(db, access, phase)
+    phases.close_phase(db, access, phase)
     return PhaseView.of(phase)
 
 
 @router.post("/{phase}/reveal")
 def reveal_phase(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> PhaseView:
     """Show everyone a closed phase's final results. It cannot be undone."""
-    editing.reveal(db, access, phase)
+    phases.reveal(db, access, phase)
     return PhaseView.of(phase)
 
 
 @router.get("/{phase}/manifest")
+@allows_limited_token
 def get_manifest(phase: VisiblePhase) -> Manifest:
     """What `segboard check` needs: the protocol, and each case's id, shape and affine."""
     return versions.live_version(phase).manifest
@@ -165,20 +167,20 @@ def get_version(
 @router.post("/{phase}/versions/{number}/discard", status_code=204)
 def discard_version(db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int) -> None:
     """Give up a version that is not yet live."""
-    versions.discard_version(db, access, versions.find_version(phase, number))
+    corrections.discard_version(db, access, versions.find_version(phase, number))
 
 
 @router.post("/{phase}/versions/{number}/switch", status_code=204)
 def switch_to_version(db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int) -> None:
     """Make a version live although it rejected, or failed on, some entries."""
-    versions.force_switch(db, access, versions.find_version(phase, number))
+    corrections.force_switch(db, access, versions.find_version(phase, number))
 
 
 @router.get("/{phase}/downloads")
 def list_downloads(
     access: VisibleChallenge, phase: VisiblePhase, paging: Paging
 ) -> Page[DownloadView]:
-    downloads.require_member(access)
+    access.require_member()
     return page_of(phase.downloads, paging).map(DownloadView.model_validate)
 
 
@@ -197,7 +199,13 @@ def fetch_download(
     db: Db, access: VisibleChallenge, phase: VisiblePhase, download_id: Id
 ) -> Response:
     """The file, or a redirect to the link. The audit log records who fetched it."""
-    return downloads.send_download(db, access, phase, download_id)
+    access.require_member()
+    team = access.team.name if access.team else None
+    download = downloads.fetch_download(db, access, phase, download_id, team)
+    if download.file_key is None:
+        return redirect(str(download.link))
+    chunks = storage().chunks(download.file_key)
+    return attachment(chunks, str(download.file_name), size=download.size)
 
 
 @router.delete("/{phase}/downloads/{download_id}", status_code=204)

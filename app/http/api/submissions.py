@@ -2,24 +2,30 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import Header, Query, Request, Response
 from pydantic import Field
 
-from app.challenges.access import OrganizerAccess, VisibleChallenge, VisiblePhase
-from app.core.database import Db
 from app.core.errors import NotFound
 from app.core.fields import Line
-from app.core.paging import Page, Paging, page_of
+from app.core.paging import Page, page_of
 from app.core.storage import storage
-from app.http.attachments import attachment
-from app.http.callers import Caller, HasLimitedToken
+from app.http.access import (
+    OrganizerAccess,
+    SubmissionAccess,
+    SubmissionOrganizerAccess,
+    VisibleChallenge,
+    VisiblePhase,
+    VisibleSubmission,
+)
+from app.http.callers import Caller, HasLimitedToken, allows_limited_token
+from app.http.receiving import receive_paper, receive_submission
 from app.http.request_body import RAW_FILE, form_schema
+from app.http.responses import attachment
+from app.http.routing import Db, Paging, Router
 from app.submissions import entries
 from app.submissions.accept import SubmissionDetails
-from app.submissions.access import ManagedSubmission, SeenSubmission, SubmissionAccess
 from app.submissions.duplicate_detection import identical_groups
 from app.submissions.quota import Quota, quota_of
-from app.submissions.receiving import receive_paper, receive_submission
 from app.submissions.views import (
     Receipt,
     SubmissionRow,
@@ -29,7 +35,7 @@ from app.submissions.views import (
     view_of,
 )
 
-router = APIRouter(tags=["submissions"])
+router = Router(tags=["submissions"])
 
 PHASE = "/challenges/{slug}/phases/{phase}"
 SUBMISSION = "/submissions/{submission_id}"
@@ -42,6 +48,7 @@ class SubmissionQuery(SubmissionDetails):
 @router.post(
     f"{PHASE}/submissions", status_code=202, openapi_extra=form_schema(SubmissionDetails, raw=True)
 )
+@allows_limited_token
 async def submit(
     request: Request,
     response: Response,
@@ -71,6 +78,7 @@ def get_submissions(
 
 
 @router.get(f"{PHASE}/quota")
+@allows_limited_token
 def get_quota(db: Db, access: VisibleChallenge, phase: VisiblePhase, _user: Caller) -> Quota:
     """How many submissions your team has left. Null means no limit."""
     return quota_of(db, phase, access.team)
@@ -86,28 +94,32 @@ def get_identical_submissions(
 
 
 @router.get(SUBMISSION)
+@allows_limited_token
 def get_submission(
-    db: Db, access: SubmissionAccess, submission: SeenSubmission, is_limited: HasLimitedToken
+    db: Db, access: SubmissionAccess, submission: VisibleSubmission, is_limited: HasLimitedToken
 ) -> SubmissionView:
     """Its status, its problems, and the scores that the phase's feedback policy shows you."""
     return view_of(db, access.through(is_limited), submission)
 
 
 @router.post(f"{SUBMISSION}/final", status_code=204)
-def choose_final(db: Db, access: SubmissionAccess, submission: SeenSubmission) -> None:
+def choose_final(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -> None:
     """Make this the entry that counts for its team."""
     entries.choose_final(db, access, submission)
 
 
 @router.post(f"{SUBMISSION}/withdraw", status_code=204)
-def withdraw(db: Db, access: SubmissionAccess, submission: SeenSubmission) -> None:
+def withdraw(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -> None:
     """Take it off the leaderboard for good. The quota is not refunded."""
     entries.withdraw(db, access, submission)
 
 
 @router.post(f"{SUBMISSION}/disqualify", status_code=204)
 def disqualify(
-    db: Db, access: ManagedSubmission, submission: SeenSubmission, why: entries.Disqualification
+    db: Db,
+    access: SubmissionOrganizerAccess,
+    submission: VisibleSubmission,
+    why: entries.Disqualification,
 ) -> None:
     """Take it out of the ranking. Its team sees the reason."""
     entries.disqualify(db, access, submission, why)
@@ -116,8 +128,8 @@ def disqualify(
 @router.post(f"{SUBMISSION}/restore", status_code=204)
 def restore(
     db: Db,
-    access: ManagedSubmission,
-    submission: SeenSubmission,
+    access: SubmissionOrganizerAccess,
+    submission: VisibleSubmission,
     which: entries.DisqualifyScope | None = None,
 ) -> None:
     """Undo a disqualification."""
@@ -127,15 +139,16 @@ def restore(
 @router.put(
     f"{SUBMISSION}/paper", status_code=204, openapi_extra={"requestBody": {"content": RAW_FILE}}
 )
+@allows_limited_token
 async def put_paper(
-    request: Request, db: Db, access: SubmissionAccess, submission: SeenSubmission
+    request: Request, db: Db, access: SubmissionAccess, submission: VisibleSubmission
 ) -> None:
     """Add or replace the PDF, where the phase asks for one."""
     await receive_paper(request, db, access, submission)
 
 
 @router.get(f"{SUBMISSION}/paper", response_class=Response)
-def get_paper(submission: SeenSubmission) -> Response:
+def get_paper(submission: VisibleSubmission) -> Response:
     if submission.paper_key is None:
         raise NotFound("This submission has no PDF.")
     chunks = storage().chunks(submission.paper_key)
@@ -143,7 +156,7 @@ def get_paper(submission: SeenSubmission) -> Response:
 
 
 @router.get(f"{SUBMISSION}/archive", response_class=Response)
-def get_archive(submission: SeenSubmission) -> Response:
+def get_archive(submission: VisibleSubmission) -> Response:
     """The archive as it was uploaded."""
     if submission.archive_key is None:
         raise NotFound("This archive was deleted after the challenge's retention period.")

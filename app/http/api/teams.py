@@ -3,19 +3,19 @@
 from datetime import datetime
 from typing import Self
 
-from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from app.challenges.access import Invited, OrganizerAccess
-from app.core.database import Db
 from app.core.orm import Id
-from app.core.paging import Page, Paging, paginate
+from app.core.paging import Page, paginate
+from app.http.access import Invited, OrganizerAccess
 from app.http.callers import Caller
+from app.http.routing import Db, Paging, Router
 from app.teams import invitations, members, models
-from app.teams.fields import Consent, Decision, Invitee, Registration, TeamDetails
 from app.teams.registration import register
+from app.teams.schemas import Consent, Decision, Invitee, Registration, TeamDetails
+from app.workflows import leaving_teams
 
-router = APIRouter(tags=["teams"])
+router = Router(tags=["teams"])
 
 
 class Invitation(BaseModel):
@@ -102,7 +102,7 @@ def accept_the_terms(db: Db, access: Invited) -> Team:
 @router.post("/challenges/{slug}/team/leave", status_code=204)
 def leave_my_team(db: Db, access: Invited) -> None:
     """Possible until the team's first submission."""
-    members.leave_team(db, access)
+    leaving_teams.leave_team(db, access)
 
 
 @router.post("/challenges/{slug}/team/invitations", status_code=201)
@@ -171,4 +171,6 @@ def approve_or_decline_a_team(
 @router.delete("/challenges/{slug}/teams/{team_id}/members/{user_id}", status_code=204)
 def remove_a_member(team_id: Id, user_id: Id, db: Db, access: OrganizerAccess) -> None:
     """For organizers. The user may then join or register another team."""
-    members.remove_member(db, access, members.find_team(db, access.challenge, team_id), user_id)
+    leaving_teams.remove_member(
+        db, access, members.find_team(db, access.challenge, team_id), user_id
+    )

@@ -5,20 +5,19 @@ from collections.abc import AsyncIterator
 from email.utils import format_datetime
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Header, Path, Request, Response
+from fastapi import Depends, Header, Path, Request, Response
 
-from app.challenges.access import VisibleChallenge, VisiblePhase
-from app.core.database import Db
 from app.core.errors import AppError, Invalid
 from app.core.fields import Line, parse
 from app.core.settings import settings
-from app.http.callers import Caller
+from app.http.access import VisibleChallenge, VisiblePhase
+from app.http.callers import Caller, allows_limited_token
 from app.http.request_body import FILE
+from app.http.routing import Db, Router
+from app.http.tus import receive_part
 from app.submissions.accept import SubmissionDetails
-from app.uploads.expiry import discard
+from app.uploads.lifecycle import UploadMetadata, discard, find_upload, start_upload
 from app.uploads.models import Upload
-from app.uploads.parts import receive_part
-from app.uploads.starting import FileFacts, find_upload, start_upload
 
 TUS_VERSION = "1.0.0"
 PART_TYPE = "application/offset+octet-stream"
@@ -50,7 +49,7 @@ async def _speak_tus(request: Request, response: Response) -> AsyncIterator[None
         raise
 
 
-router = APIRouter(
+router = Router(
     prefix="/challenges/{slug}/phases/{phase}/uploads",
     tags=["resumable uploads"],
     dependencies=[Depends(_speak_tus)],
@@ -83,12 +82,14 @@ def _describe(upload: Upload, response: Response) -> None:
 
 
 @router.options("", status_code=204)
+@allows_limited_token
 def describe_the_protocol(response: Response, _phase: VisiblePhase) -> None:
     response.headers["Tus-Extension"] = "creation,expiration,termination"
     response.headers["Tus-Max-Size"] = str(int(settings().max_upload_bytes))
 
 
 @router.post("", status_code=201, response_class=Response)
+@allows_limited_token
 def start_an_upload(
     response: Response,
     db: Db,
@@ -112,12 +113,13 @@ def start_an_upload(
         {name: given[name] for name in SubmissionDetails.model_fields & given.keys()},
     )
     details.idempotency_key = key or details.idempotency_key
-    upload = start_upload(db, access, phase, length, parse(FileFacts, given), details)
+    upload = start_upload(db, access, phase, length, parse(UploadMetadata, given), details)
     response.headers["Location"] = f"/api/v1{phase.url}/uploads/{upload.id}"
     _describe(upload, response)
 
 
 @router.head("/{upload_id}", response_class=Response)
+@allows_limited_token
 def ask_for_the_offset(response: Response, upload: OwnUpload) -> None:
     """`Upload-Offset` says where to go on. 423 means that the parts are being put together."""
     _describe(upload, response)
@@ -128,6 +130,7 @@ def ask_for_the_offset(response: Response, upload: OwnUpload) -> None:
     status_code=204,
     openapi_extra={"requestBody": {"content": {PART_TYPE: {"schema": FILE}}}},
 )
+@allows_limited_token
 async def send_a_part(
     request: Request,
     response: Response,
@@ -145,6 +148,7 @@ async def send_a_part(
 
 
 @router.delete("/{upload_id}", status_code=204)
+@allows_limited_token
 def cancel_an_upload(db: Db, upload: OwnUpload) -> None:
     """A submission that it has already become stays."""
     discard(db, upload)

@@ -1,30 +1,40 @@
 import json
 
-from fastapi import APIRouter, Response
+from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 
-from app.core.database import Db
 from app.core.errors import NotFound
 from app.core.storage import storage
-from app.http.attachments import attachment
-from app.submissions.access import SeenSubmission, SubmissionAccess
+from app.http.access import SubmissionAccess, VisibleSubmission
+from app.http.error_responses import error_response
+from app.http.responses import attachment
+from app.http.routing import Db, Router
 from app.viewer.access import viewed_case
 from app.viewer.error_maps import request_error_map
 from app.viewer.scans import scans_of
+from segboard.problems import Problem
 
-router = APIRouter(prefix="/submissions/{submission_id}/viewer", tags=["leaderboards"])
+router = Router(prefix="/submissions/{submission_id}/viewer", tags=["leaderboards"])
 NOT_READY = {"description": "A worker is preparing it. Ask again."}
 
 
 @router.get("/errors.nii.gz", response_class=Response, responses={202: NOT_READY})
 def get_errors(
-    db: Db, access: SubmissionAccess, submission: SeenSubmission, case: str, region: str = ""
+    request: Request,
+    db: Db,
+    access: SubmissionAccess,
+    submission: VisibleSubmission,
+    case: str,
+    region: str = "",
 ) -> Response:
     """One region of a case: 1 is agreement, 2 a false positive and 3 a miss."""
     viewed = viewed_case(db, access, submission, case, region)
     errors = request_error_map(db, viewed.score_id, viewed.case, viewed.region)
     if errors is None:
         return Response(status_code=202, headers={"Retry-After": "1"})
+    if errors.failure:
+        problem = Problem("", "not_drawn", f"This case could not be prepared. {errors.failure}")
+        return error_response(request, 409, [problem])
     response = attachment([errors.nifti], "errors.nii.gz", "application/gzip")
     response.headers["Voxel-Counts"] = json.dumps(errors.counts)
     response.headers["Worst-Point"] = json.dumps(errors.worst_point)
@@ -33,7 +43,7 @@ def get_errors(
 
 @router.get("/scan.nii.gz", response_class=Response)
 def get_scan(
-    db: Db, access: SubmissionAccess, submission: SeenSubmission, case: str, scan: str = ""
+    db: Db, access: SubmissionAccess, submission: VisibleSubmission, case: str, scan: str = ""
 ) -> StreamingResponse:
     """The case's scan of that name, or its first."""
     scans = scans_of(db, submission.phase, viewed_case(db, access, submission, case).case)

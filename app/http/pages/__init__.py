@@ -1,1 +1,35 @@
-"""Pages. Each module's `router` is served from the root."""
+"""The pages."""
+
+from app.http.pages import (
+    account,
+    analysis,
+    api_docs,
+    case_data,
+    challenges,
+    leaderboards,
+    manage_challenge,
+    manage_phase,
+    operations,
+    sign_in,
+    submissions,
+    teams,
+    upload,
+    viewer,
+)
+
+ROUTERS = [
+    account.router,
+    analysis.router,
+    api_docs.router,
+    case_data.router,
+    challenges.router,
+    leaderboards.router,
+    manage_challenge.router,
+    manage_phase.router,
+    operations.router,
+    sign_in.router,
+    submissions.router,
+    teams.router,
+    upload.router,
+    viewer.router,
+]

@@ -2,34 +2,36 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from sqlalchemy.orm import Session
 
-from app.accounts.issuing import issue_token
 from app.accounts.models import User
 from app.accounts.passwords import change_password
-from app.accounts.sessions import sign_browser_in, sign_browser_out
 from app.accounts.sign_up import change_email
 from app.accounts.tokens import revoke_token, tokens_of
-from app.challenges.access import listed_challenges
-from app.core.database import Db
+from app.challenges.models import Challenge
 from app.core.orm import Id
 from app.http.callers import Caller
+from app.http.cookies import sign_browser_in, sign_browser_out
 from app.http.forms import FormValues, refill
-from app.http.templating import redirect, render
+from app.http.responses import redirect, render
+from app.http.routing import Db, Router
+from app.teams.access import issue_token, listed_challenges
 from app.teams.invitations import received_by
 from app.teams.members import teams_of
 from app.workflows.account_deletion import delete_account
 from segboard.problems import Refused
 
-router = APIRouter()
+router = Router()
 
 PAGE = "accounts/account.html"
 
 
 def _context(db: Session, user: User) -> dict[str, Any]:
     return {
-        "tokens": db.scalars(tokens_of(user)).all(),
+        "tokens": db.execute(
+            tokens_of(user).outerjoin(Challenge).add_columns(Challenge.slug)
+        ).all(),
         "teams": db.scalars(teams_of(user)).all(),
         "invitations": db.scalars(received_by(user)).all(),
         "challenges": db.scalars(listed_challenges(user)).all(),

@@ -1,18 +1,18 @@
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, Request
+from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 
-from app.challenges.access import VisibleChallenge, VisiblePhase
-from app.core.database import Db
 from app.core.orm import Id
+from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.boards import ChosenBoard, Link, VisibleBoard
-from app.http.templating import render
+from app.http.responses import render
+from app.http.routing import Db, Router
 from app.leaderboards.agreement import agreement_of
 from app.leaderboards.board import findings_of
 from app.leaderboards.head_to_head import head_to_head, ranked_column
 
-router = APIRouter(prefix="/challenges/{slug}/phases/{phase}/analysis")
+router = Router(prefix="/challenges/{slug}/phases/{phase}/analysis")
 
 
 async def _context(

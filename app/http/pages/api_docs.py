@@ -1,11 +1,11 @@
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 
 from app.http.api_reference import operations_by_tag, type_of
-from app.http.site_address import site_address
-from app.http.templating import render
+from app.http.responses import render, site_address
+from app.http.routing import Router
 
-router = APIRouter()
+router = Router()
 
 
 @router.get("/api/openapi.json")

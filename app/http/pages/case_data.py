@@ -1,19 +1,19 @@
 """The page where an organizer loads a phase's case table and scans."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from sqlalchemy import select
 
-from app.challenges.access import OrganizerAccess, VisiblePhase
 from app.challenges.models import Phase
-from app.core.database import Db
+from app.http.access import OrganizerAccess, VisiblePhase
 from app.http.boards import receive_case_table, receive_scans
-from app.http.templating import redirect, render
+from app.http.responses import redirect, render
+from app.http.routing import Db, Router
 from app.leaderboards.case_tables import case_table_of, remove_case_table
 from app.leaderboards.models import StoredCaseTable
 from app.viewer.models import Scan
 from app.viewer.scans import remove_scans
 
-router = APIRouter(prefix="/challenges/{slug}/phases/{phase}/analysis/data")
+router = Router(prefix="/challenges/{slug}/phases/{phase}/analysis/data")
 
 
 @router.get("")

@@ -1,18 +1,19 @@
 """The pages that anyone reads: the list of challenges, a challenge and a phase."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from sqlalchemy.orm import selectinload
 
-from app.challenges.access import Invited, VisibleChallenge, VisiblePhase, listed_challenges
 from app.challenges.editing import find_page
 from app.challenges.models import Challenge, Phase
-from app.core.database import Db
-from app.core.paging import Paging, paginate
+from app.core.paging import paginate
+from app.http.access import Invited, VisibleChallenge, VisiblePhase
 from app.http.callers import OptionalCaller
-from app.http.templating import render
+from app.http.responses import render
+from app.http.routing import Db, Paging, Router
 from app.submissions.quota import quota_of
+from app.teams.access import listed_challenges
 
-router = APIRouter()
+router = Router()
 
 
 @router.get("/")

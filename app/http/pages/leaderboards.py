@@ -1,19 +1,20 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import Query, Request
 from fastapi.responses import HTMLResponse
 from markupsafe import Markup
 
-from app.challenges.access import VisibleChallenge, VisiblePhase
 from app.challenges.models import Part
-from app.core.database import Db
+from app.core.templates import environment
+from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.boards import ChosenBoard, Link
-from app.http.templating import environment, render
+from app.http.responses import render
+from app.http.routing import Db, Router
 from app.leaderboards.board import board_for
 from app.leaderboards.listing import Listing, listed_rows
 from app.leaderboards.overall import overall_ranking
 
-router = APIRouter(prefix="/challenges/{slug}")
+router = Router(prefix="/challenges/{slug}")
 ROWS_PER_PAGE = 50
 
 

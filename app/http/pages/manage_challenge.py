@@ -1,21 +1,20 @@
 """An organizer's pages for a challenge as a whole."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
-from app.audit.log import list_events
-from app.challenges import definitions, editing
-from app.challenges.access import Creator, OrganizerAccess
+from app.challenges import editing
+from app.challenges.audit import list_events
 from app.challenges.schemas import ChallengeDefinition, ChallengeSettings, PageDefinition
-from app.core.database import Db
 from app.core.fields import parse
-from app.core.paging import Paging
+from app.http.access import Creator, OrganizerAccess
 from app.http.forms import FormValues, form_values, parse_form, refill
-from app.http.templating import redirect, render
-from app.workflows import deletion
+from app.http.responses import redirect, render
+from app.http.routing import Db, Paging, Router
+from app.workflows import definitions, deletion
 from app.workflows.retention import Retention, preview_retention, set_retention
 from segboard.problems import Refused
 
-router = APIRouter()
+router = Router()
 
 MANAGE = "/challenges/{slug}/manage"
 

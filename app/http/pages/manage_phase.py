@@ -2,22 +2,22 @@
 
 import functools
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
 from app.challenges import downloads, editing, versions
-from app.challenges.access import OrganizerAccess, VisiblePhase
-from app.challenges.receiving import receive_download, receive_version
 from app.challenges.schemas import NewPhase, PhaseSettings, Scoring
-from app.core.database import Db
 from app.core.orm import Id
+from app.http.access import OrganizerAccess, VisiblePhase
 from app.http.forms import FormValues, form_values, parse_form, refill
-from app.http.templating import redirect, render
-from app.workflows import deletion
-from app.workflows.rescoring import entries_held_back, score_counts
+from app.http.receiving import receive_download, receive_version
+from app.http.responses import redirect, render
+from app.http.routing import Db, Router
+from app.submissions.rescoring import entries_held_back, score_counts
+from app.workflows import corrections, deletion, phases
 from segboard.problems import Refused
 from segboard.protocols import load_protocol, preset_names
 
-router = APIRouter(prefix="/challenges/{slug}")
+router = Router(prefix="/challenges/{slug}")
 
 PHASE = "/phases/{phase}"
 
@@ -48,7 +48,7 @@ def save_settings(
     request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase, form: FormValues
 ) -> Response:
     try:
-        editing.update_phase(db, access, phase, parse_form(PhaseSettings, form))
+        phases.update_phase(db, access, phase, parse_form(PhaseSettings, form))
     except Refused as refusal:
         return refill(request, db, refusal, form, "manage/phase.html", access=access, phase=phase)
     return redirect(phase.url)
@@ -62,13 +62,13 @@ def delete_phase(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> Respon
 
 @router.post(f"{PHASE}/close")
 def close_phase(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> Response:
-    editing.close_phase(db, access, phase)
+    phases.close_phase(db, access, phase)
     return redirect(phase.url)
 
 
 @router.post(f"{PHASE}/reveal")
 def reveal_phase(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> Response:
-    editing.reveal(db, access, phase)
+    phases.reveal(db, access, phase)
     return redirect(phase.url)
 
 
@@ -95,7 +95,7 @@ def versions_page(
         values=values,
         has_masks=bool(base and shown and base.source_key and base.source_key == shown.source_key),
         presets=_preset_titles(),
-        deleted=versions.count_deleted_archives(db, phase),
+        deleted=corrections.count_deleted_archives(db, phase),
     )
 
 
@@ -126,7 +126,7 @@ def version_page(
 
 @router.post(f"{PHASE}/versions/{{number}}/discard")
 def discard_version(db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int) -> Response:
-    versions.discard_version(db, access, versions.find_version(phase, number))
+    corrections.discard_version(db, access, versions.find_version(phase, number))
     return redirect(f"{phase.url}/versions")
 
 
@@ -134,7 +134,7 @@ def discard_version(db: Db, access: OrganizerAccess, phase: VisiblePhase, number
 def switch_to_version(
     db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int
 ) -> Response:
-    versions.force_switch(db, access, versions.find_version(phase, number))
+    corrections.force_switch(db, access, versions.find_version(phase, number))
     return redirect(f"{phase.url}/versions/{number}")
 
 

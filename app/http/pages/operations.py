@@ -1,31 +1,28 @@
 """Probes for load balancers and Prometheus, and the operator's page."""
 
-from fastapi import APIRouter, FastAPI, Request, Response
+from fastapi import Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
-from app.core.database import Db
 from app.core.orm import Id
-from app.core.paging import Paging
-from app.http.callers import Operator
-from app.http.prometheus import Observed, exposition
-from app.http.templating import redirect, render
+from app.http.callers import Operator, open_to_strangers
+from app.http.prometheus import exposition
+from app.http.responses import redirect, render
+from app.http.routing import Db, Paging, Router
 from app.operations.health import ESSENTIAL, run_checks
 from app.operations.queue import list_jobs, live_workers, retry_job
 
-router = APIRouter()
-
-
-def install(app: FastAPI) -> None:
-    app.add_middleware(Observed)
+router = Router()
 
 
 @router.get("/healthz")
+@open_to_strangers
 def liveness() -> Response:
     return JSONResponse({"status": "ok"})
 
 
 @router.get("/readyz")
+@open_to_strangers
 def readiness() -> Response:
     checks = run_checks()
     return JSONResponse(checks, 200 if all(checks[name] for name in ESSENTIAL) else 503)

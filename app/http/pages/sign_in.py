@@ -4,20 +4,22 @@ import re
 from datetime import timedelta
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi import Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from app.accounts import oidc, passwords, sign_up
-from app.accounts.secrets import SHORTEST_PASSWORD
-from app.accounts.sessions import set_cookie, sign_browser_in, sign_browser_out
+from app.accounts.secrets import MIN_PASSWORD_LENGTH
 from app.accounts.settings import account_settings
-from app.core.database import Db
-from app.http.callers import Caller, ClientAddress, OptionalCaller
+from app.core.mail import sends_mail
+from app.core.templates import environment
+from app.http.callers import Caller, ClientAddress, OptionalCaller, open_to_strangers
+from app.http.cookies import set_cookie, sign_browser_in, sign_browser_out
 from app.http.forms import FormValues, refill
-from app.http.templating import environment, redirect, render
+from app.http.responses import redirect, render
+from app.http.routing import Db, Router
 from segboard.problems import Refused
 
-router = APIRouter()
+router = Router()
 
 OIDC_COOKIE = "segboard_oidc"
 OIDC_LIFETIME = timedelta(minutes=15)
@@ -25,11 +27,11 @@ OIDC_LIFETIME = timedelta(minutes=15)
 LOCAL_PATH = re.compile(r"/(?![/\\])[!-~]*")
 
 
-def install(_app: FastAPI) -> None:
-    account_settings()  # A wrong setting stops the start, not the first sign-up.
-    environment.globals.update(
-        account_settings=account_settings, shortest_password=SHORTEST_PASSWORD
-    )
+environment.globals.update(
+    account_settings=account_settings,
+    sends_mail=sends_mail,
+    shortest_password=MIN_PASSWORD_LENGTH,
+)
 
 
 def _next_path(wanted: Annotated[str, Query(alias="next")] = "/") -> str:
@@ -40,11 +42,13 @@ NextPath = Annotated[str, Depends(_next_path)]
 
 
 @router.get("/sign-in")
+@open_to_strangers
 def sign_in_page(request: Request, next_path: NextPath) -> Response:
     return render(request, "accounts/sign_in.html", next_path=next_path)
 
 
 @router.post("/sign-in")
+@open_to_strangers
 def sign_in(
     request: Request, db: Db, form: FormValues, client: ClientAddress, next_path: NextPath
 ) -> Response:
@@ -61,12 +65,14 @@ def sign_out(request: Request, db: Db) -> Response:
 
 
 @router.get("/sign-up")
+@open_to_strangers
 def sign_up_page(request: Request, next_path: NextPath) -> Response:
     sign_up.require_open_sign_up()
     return render(request, "accounts/sign_up.html", next_path=next_path)
 
 
 @router.post("/sign-up")
+@open_to_strangers
 def create_account(
     request: Request, db: Db, form: FormValues, client: ClientAddress, next_path: NextPath
 ) -> Response:
@@ -80,23 +86,27 @@ def create_account(
 
 
 @router.get("/verify-email")
+@open_to_strangers
 def verify_email_page(request: Request, code: str = "") -> Response:
     """Only the button spends the link, because mail scanners open every link they see."""
     return render(request, "accounts/verify_email.html", code=code)
 
 
 @router.post("/verify-email")
+@open_to_strangers
 def verify_email(request: Request, db: Db, form: FormValues) -> Response:
     verified = sign_up.verify_email(db, form.get("code", ""))
     return render(request, "accounts/verify_email.html", verified=verified)
 
 
 @router.get("/forgot-password")
+@open_to_strangers
 def forgot_password_page(request: Request) -> Response:
     return render(request, "accounts/forgot_password.html")
 
 
 @router.post("/forgot-password")
+@open_to_strangers
 def ask_for_reset(request: Request, db: Db, form: FormValues, client: ClientAddress) -> Response:
     try:
         passwords.request_reset(db, form.get("email", ""), client)
@@ -106,11 +116,13 @@ def ask_for_reset(request: Request, db: Db, form: FormValues, client: ClientAddr
 
 
 @router.get("/reset-password")
+@open_to_strangers
 def reset_password_page(request: Request, code: str = "") -> Response:
     return render(request, "accounts/reset_password.html", code=code)
 
 
 @router.post("/reset-password")
+@open_to_strangers
 def reset_password(request: Request, db: Db, form: FormValues) -> Response:
     code = form.get("code", "")
     try:
@@ -121,6 +133,7 @@ def reset_password(request: Request, db: Db, form: FormValues) -> Response:
 
 
 @router.get("/sign-in/oidc")
+@open_to_strangers
 async def go_to_provider(request: Request, next_path: NextPath) -> Response:
     url, flow = await oidc.begin(next_path)
     response = redirect(url)
@@ -139,6 +152,7 @@ async def connect_provider(request: Request, user: Caller) -> Response:
 
 
 @router.get(oidc.CALLBACK_PATH)
+@open_to_strangers
 async def back_from_provider(
     request: Request, db: Db, caller: OptionalCaller, state: str = "", code: str = ""
 ) -> Response:

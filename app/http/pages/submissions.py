@@ -1,21 +1,25 @@
 """The list of a phase's submissions, and one submission's page."""
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 
-from app.challenges.access import VisibleChallenge, VisiblePhase
-from app.core.database import Db
 from app.core.fields import Line
-from app.core.paging import Paging
+from app.http.access import (
+    SubmissionAccess,
+    SubmissionOrganizerAccess,
+    VisibleChallenge,
+    VisiblePhase,
+    VisibleSubmission,
+)
 from app.http.forms import FormValues, parse_form
-from app.http.templating import redirect, render
+from app.http.receiving import receive_paper
+from app.http.responses import redirect, render
+from app.http.routing import Db, Paging, Router
 from app.submissions import entries
-from app.submissions.access import ManagedSubmission, SeenSubmission, SubmissionAccess
 from app.submissions.duplicate_detection import identical_groups
 from app.submissions.quota import quota_of
-from app.submissions.receiving import receive_paper
 from app.submissions.views import list_submissions, view_of, viewable_cases
 
-router = APIRouter()
+router = Router()
 
 SUBMISSION = "/submissions/{submission_id}"
 
@@ -43,7 +47,7 @@ def submissions_page(
 
 @router.get(SUBMISSION)
 def submission_page(
-    request: Request, db: Db, access: SubmissionAccess, submission: SeenSubmission
+    request: Request, db: Db, access: SubmissionAccess, submission: VisibleSubmission
 ) -> Response:
     score = submission.score
     return render(
@@ -59,20 +63,20 @@ def submission_page(
 
 
 @router.post(f"{SUBMISSION}/final")
-def choose_final(db: Db, access: SubmissionAccess, submission: SeenSubmission) -> Response:
+def choose_final(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -> Response:
     entries.choose_final(db, access, submission)
     return redirect(submission.url)
 
 
 @router.post(f"{SUBMISSION}/withdraw")
-def withdraw(db: Db, access: SubmissionAccess, submission: SeenSubmission) -> Response:
+def withdraw(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -> Response:
     entries.withdraw(db, access, submission)
     return redirect(submission.url)
 
 
 @router.post(f"{SUBMISSION}/disqualify")
 def disqualify(
-    db: Db, access: ManagedSubmission, submission: SeenSubmission, form: FormValues
+    db: Db, access: SubmissionOrganizerAccess, submission: VisibleSubmission, form: FormValues
 ) -> Response:
     entries.disqualify(db, access, submission, parse_form(entries.Disqualification, form))
     return redirect(submission.url)
@@ -80,7 +84,7 @@ def disqualify(
 
 @router.post(f"{SUBMISSION}/restore")
 def restore(
-    db: Db, access: ManagedSubmission, submission: SeenSubmission, form: FormValues
+    db: Db, access: SubmissionOrganizerAccess, submission: VisibleSubmission, form: FormValues
 ) -> Response:
     entries.restore(db, access, submission, parse_form(entries.DisqualifyScope, form))
     return redirect(submission.url)
@@ -88,7 +92,7 @@ def restore(
 
 @router.post(f"{SUBMISSION}/paper")
 async def add_paper(
-    request: Request, db: Db, access: SubmissionAccess, submission: SeenSubmission
+    request: Request, db: Db, access: SubmissionAccess, submission: VisibleSubmission
 ) -> Response:
     await receive_paper(request, db, access, submission)
     return redirect(submission.url)

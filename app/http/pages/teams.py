@@ -3,21 +3,23 @@
 from collections.abc import Callable
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from sqlalchemy.orm import Session
 
-from app.challenges.access import Access, Invited, OrganizerAccess
-from app.core.database import Db
 from app.core.orm import Id
-from app.core.paging import PageRequest, Paging, paginate
+from app.core.paging import PageRequest, paginate
+from app.http.access import Invited, OrganizerAccess
 from app.http.forms import FormValues, parse_form, refill
-from app.http.templating import redirect, render
+from app.http.responses import redirect, render
+from app.http.routing import Db, Paging, Router
 from app.teams import invitations, members
-from app.teams.fields import Consent, Decision, Invitee, Registration, TeamDetails
+from app.teams.access import Access
 from app.teams.registration import invitations_of, membership_of, register
+from app.teams.schemas import Consent, Decision, Invitee, Registration, TeamDetails
+from app.workflows import leaving_teams
 from segboard.problems import Refused
 
-router = APIRouter(prefix="/challenges/{slug}")
+router = Router(prefix="/challenges/{slug}")
 
 
 def _own_page(db: Session, access: Access) -> dict[str, Any]:
@@ -26,7 +28,8 @@ def _own_page(db: Session, access: Access) -> dict[str, Any]:
     return {
         "access": access,
         "membership": membership,
-        "has_submitted": membership is not None and members.has_submitted(db, membership.team),
+        "has_submitted": membership is not None
+        and leaving_teams.has_submitted(db, membership.team),
         "invitations": invitations_of(db, user, challenge.id),
     }
 
@@ -97,7 +100,7 @@ def accept_terms(db: Db, access: Invited) -> Response:
 
 @router.post("/team/leave")
 def leave_team(db: Db, access: Invited) -> Response:
-    members.leave_team(db, access)
+    leaving_teams.leave_team(db, access)
     return _back_unless_shut_out(access)
 
 
@@ -155,5 +158,7 @@ def edit_team(team_id: Id, db: Db, access: OrganizerAccess, form: FormValues) ->
 
 @router.post("/teams/{team_id}/members/{user_id}/remove")
 def remove_member(team_id: Id, user_id: Id, db: Db, access: OrganizerAccess) -> Response:
-    members.remove_member(db, access, members.find_team(db, access.challenge, team_id), user_id)
+    leaving_teams.remove_member(
+        db, access, members.find_team(db, access.challenge, team_id), user_id
+    )
     return redirect(f"{access.challenge.url}/teams")

@@ -2,27 +2,27 @@
 
 from typing import Any
 
-from fastapi import APIRouter, Request, Response
+from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
 
-from app.challenges.access import Access, VisibleChallenge, VisiblePhase
 from app.challenges.models import Phase
-from app.core.database import Db
+from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.callers import Caller
 from app.http.forms import refill
-from app.http.site_address import site_address
-from app.http.templating import redirect, render
+from app.http.receiving import receive_submission
+from app.http.responses import redirect, render, site_address
+from app.http.routing import Db, Router
 from app.submissions.accept import SubmissionDetails
 from app.submissions.entries import MAX_PAPER_BYTES
 from app.submissions.quota import quota_of
-from app.submissions.receiving import receive_submission
+from app.teams.access import Access
 from app.teams.members import teams_in
 from app.teams.registration import invitations_of, obstacle_to_submitting
-from app.uploads.starting import has_unfinished_upload
+from app.uploads.lifecycle import has_unfinished_upload
 from segboard.problems import Refused
 
-router = APIRouter(prefix="/challenges/{slug}/phases/{phase}")
+router = Router(prefix="/challenges/{slug}/phases/{phase}")
 
 PAGE = "uploads/upload.html"
 

@@ -1,13 +1,13 @@
-from fastapi import APIRouter, Request
+from fastapi import Request
 from fastapi.responses import HTMLResponse
 
-from app.core.database import Db
-from app.http.templating import render
-from app.submissions.access import SeenSubmission, SubmissionAccess
+from app.http.access import SubmissionAccess, VisibleSubmission
+from app.http.responses import render
+from app.http.routing import Db, Router
 from app.viewer.access import viewed_case
 from app.viewer.scans import scans_of
 
-router = APIRouter()
+router = Router()
 
 
 @router.get("/submissions/{submission_id}/viewer")
@@ -15,7 +15,7 @@ def viewer_page(
     request: Request,
     db: Db,
     access: SubmissionAccess,
-    submission: SeenSubmission,
+    submission: VisibleSubmission,
     case: str,
     region: str = "",
     scan: str = "",

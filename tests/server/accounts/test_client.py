@@ -86,7 +86,7 @@ def test_a_paper_that_would_be_refused_costs_no_submission(
     site, db, submit, folder, tmp_path, monkeypatch, is_asked, words
 ):
     site.phase(asks_paper=is_asked)
-    monkeypatch.setattr("app.uploads.starting.MAX_PAPER_BYTES", 8)
+    monkeypatch.setattr("app.uploads.lifecycle.MAX_PAPER_BYTES", 8)
     (tmp_path / "paper.pdf").write_bytes(b"%PDF-1.7\n")
     ran = submit(folder, "--paper", tmp_path / "paper.pdf")
     assert (ran.exit_code, words in ran.stderr, count_submissions(db)) == (1, True, 0)

@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from app.accounts.settings import account_settings
+from app.core.mail import mail_settings
 from app.core.orm import now
 from tests.server.accounts.helpers import PASSWORD, bearer, refusal, sign_in, sign_up
 from tests.services import HOST, wait_until
@@ -138,4 +138,4 @@ def test_mail_goes_only_to_a_server_with_a_trusted_certificate(
 def test_mail_without_a_public_address_stops_the_start(app, configure):
     configure(smtp_host=HOST, mail_from="segboard@example.org")
     with pytest.raises(ValueError, match="SEGBOARD_PUBLIC_URL"):
-        account_settings()
+        mail_settings()

@@ -13,11 +13,12 @@ import pytest
 from sqlalchemy import update
 from tusclient.client import TusClient
 
+from app.core.files import new_key
 from app.core.orm import now
 from app.core.storage import StorageUnavailable, storage
-from app.http.request_body import new_key
-from app.uploads import parts, starting
-from app.uploads.expiry import delete_abandoned_uploads
+from app.http import tus
+from app.uploads import lifecycle
+from app.uploads.lifecycle import delete_abandoned_uploads
 from app.uploads.models import Upload
 from tests.server.accounts.helpers import bearer, count_submissions, refusal
 from tests.server.site import archive, masks
@@ -99,7 +100,7 @@ def test_a_stock_tus_client_submits(site, person, live):
 def test_what_arrived_before_a_cut_is_kept(site, person, live, monkeypatch, ending):
     site.phase()
     if ending == "silence":
-        monkeypatch.setattr(parts, "SILENCE_SECONDS", 0.5)
+        monkeypatch.setattr(tus, "SILENCE_SECONDS", 0.5)
     url = started(person)
     headers = bearer(person.token) | {"Content-Length": SIZE, "Upload-Offset": 0}
     with closing(HTTPConnection(urlsplit(live).netloc)) as connection:
@@ -203,14 +204,14 @@ def test_an_upload_begun_in_time_has_the_grace(site, db, person, minutes_late, s
 
 def test_a_fault_just_after_the_submission_makes_no_second_one(site, db, person, monkeypatch):
     site.phase(daily_quota=1)
-    url, accept = started(person), parts.accept_submission
+    url, accept = started(person), tus.accept_submission
 
     def accept_and_fail(*arguments):
         accept(*arguments)
         raise StorageUnavailable("The storage is away.")
 
     with monkeypatch.context() as broken:
-        broken.setattr(parts, "accept_submission", accept_and_fail)
+        broken.setattr(tus, "accept_submission", accept_and_fail)
         assert send(person, url).status_code == 503
     assert send(person, url, offset_of(person, url)).status_code == 204
     assert (count_submissions(db), stored("archives")) == (1, [SIZE])
@@ -220,12 +221,12 @@ def test_a_slow_join_keeps_its_lease(site, person, monkeypatch):
     site.phase()
     url, read, clock, statuses = started(person), storage().chunks, [now()], []
     send(person, url, 0, 100)
-    for module in (parts, starting):
+    for module in (tus, lifecycle):
         monkeypatch.setattr(module, "now", lambda: clock[0])
 
     def slow_chunks(key):
         for chunk in read(key):
-            clock[0] += parts.JOINING_LEASE * 0.9
+            clock[0] += tus.JOINING_LEASE * 0.9
             statuses.append(person.api.head(url).status_code)
             yield chunk
 
@@ -293,7 +294,7 @@ def test_scans_that_a_dead_process_left_go_once_they_are_old(site, db):
 
 def test_unfinished_uploads_are_bounded(site, db, person, monkeypatch):
     site.phase()
-    monkeypatch.setattr(starting, "MAX_UNFINISHED", 2)
+    monkeypatch.setattr(lifecycle, "MAX_UNFINISHED", 2)
     first, second = started(person), started(person)
     assert refusal(start(person)) == (429, "too_many_uploads")
     age(db, second, timedelta(minutes=11))

@@ -7,12 +7,12 @@ from fastapi.testclient import TestClient
 from sqlalchemy import func, select, update
 
 from app.accounts import passwords, rate_limits
-from app.accounts.expiry import delete_expired
 from app.accounts.models import BrowserSession, OneTimeLink
-from app.accounts.sessions import SESSION_COOKIE
+from app.accounts.sessions import delete_expired
 from app.core.errors import TooMany
 from app.core.orm import Base, now
 from app.core.settings import forget_cached
+from app.http.cookies import SESSION_COOKIE
 from segboard.cli import main
 from tests.server.accounts.helpers import PASSWORD, bearer, refusal, sign_in, sign_up
 from tests.services import HOST, free_ports

@@ -2,7 +2,6 @@ import re
 
 from fastapi.routing import iter_route_contexts
 
-from app.http.scopes import SUBMITTING_ROUTES
 from tests.server.accounts.helpers import bearer, refusal
 from tests.server.site import archive, masks
 
@@ -52,7 +51,15 @@ def test_a_limited_token_opens_no_other_route_even_for_an_organizer(site):
             answer = site.browser.request(method, re.sub(r"{.*?}", "1", path), headers=token)
             if answer.status_code != 403:
                 opened.add((method, route.path))
-    assert opened == {(method, f"/api/v1{path}") for method, path in SUBMITTING_ROUTES}
+    phase, entry = "/api/v1/challenges/{slug}/phases/{phase}", "/api/v1/submissions/{submission_id}"
+    assert opened == {
+        *(("GET", f"{phase}/{name}") for name in ("manifest", "quota", "leaderboard")),
+        ("POST", f"{phase}/submissions"),
+        *((method, f"{phase}/uploads") for method in ("OPTIONS", "POST")),
+        *((method, f"{phase}/uploads/{{upload_id}}") for method in ("HEAD", "PATCH", "DELETE")),
+        ("GET", entry),
+        ("PUT", f"{entry}/paper"),
+    }
 
 
 def test_a_token_tells_nothing_of_a_hidden_challenge(site):

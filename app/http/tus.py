@@ -11,21 +11,20 @@ from sqlalchemy import Update, delete, select, update
 from sqlalchemy.orm import Session
 from starlette.requests import ClientDisconnect
 
-from app.challenges.access import Access
 from app.challenges.models import Phase
 from app.core.errors import Conflict, Invalid, TooLarge
+from app.core.files import ReceivedFile, new_key
 from app.core.orm import now
 from app.core.storage import FolderStorage, Stored, storage
 from app.http.middleware import allow_body
-from app.http.request_body import ReceivedFile, new_key
 from app.submissions.accept import SubmissionDetails, accept_submission
-from app.uploads.expiry import discard
+from app.teams.access import Access
+from app.uploads.lifecycle import discard, no_such_upload
 from app.uploads.models import Upload, UploadPart
-from app.uploads.starting import no_such_upload
 
 MAX_PARTS = 100_000
 SILENCE_SECONDS = 120
-# While it holds, a sender that lost patience is told to wait, instead of starting a second join.
+# While it holds, a sender that gave up waiting is told to wait, instead of starting a second join.
 JOINING_LEASE = timedelta(seconds=30)
 
 
@@ -116,10 +115,12 @@ def _join(db: Session, upload: Upload, last_key: str, last: Stored) -> ReceivedF
             stored = files.save(key, _chunks(db, upload, keys))
     except FileNotFoundError:  # After a restore, a part may be missing.
         discard(db, upload)
+        db.commit()
         raise no_such_upload() from None
     if stored.size != upload.length or upload.expected_sha256 not in ("", stored.sha256):
         files.delete(key)
         discard(db, upload)
+        db.commit()
         message = "What arrived is not the file that was announced. Did it change? Send it again."
         raise Invalid(message, "checksum_mismatch")
     return ReceivedFile(key, upload.file_name, stored.size, stored.sha256)
@@ -139,9 +140,11 @@ def _submit(
     db: Session, access: Access, phase: Phase, upload: Upload, archive: ReceivedFile
 ) -> None:
     details = SubmissionDetails(**upload.details)
-    # With a key, a crash right after the submission's commit cannot lead to a second one.
-    details.idempotency_key = details.idempotency_key or f"upload {upload.id}"
-    submission = accept_submission(db, access, phase, details, archive, upload.created_at)
+    try:
+        submission = accept_submission(db, access, phase, details, archive, upload.created_at)
+    except Exception:
+        storage().delete(archive.key)
+        raise
     db.execute(delete(UploadPart).filter_by(upload_id=upload.id))
     _change(db, upload.id, submission_id=submission.id, received=upload.length, joining_until=None)
 

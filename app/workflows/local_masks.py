@@ -11,13 +11,14 @@ from sqlalchemy.orm import Session
 
 from app.accounts.models import User
 from app.challenges import editing
-from app.challenges.access import Access
+from app.challenges.access import Actor
 from app.challenges.models import Phase, Version
-from app.challenges.preparation import prepare_masks, record_prepared
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
-from app.challenges.versions import add_version, base_version, draft_version, require_confirmations
+from app.challenges.versions import add_version, base_version, draft_version
+from app.core.files import new_key
 from app.core.storage import scratch_folder, storage
-from app.http.request_body import new_key
+from app.workflows.corrections import require_confirmations
+from app.workflows.preparation import prepare_masks, record_prepared
 from segboard.scoring.parallel import Progress
 from segboard.scoring.prepared_references import ReferenceReport
 from segboard.scoring.reference_set import mask_files
@@ -41,13 +42,13 @@ def create_from_masks(
     """A challenge with one phase, or, if the masks are refused, nothing at all."""
     editing.require_free_slug(db, challenge.slug)
     prepared = _prepare(None, scoring, masks, progress)
-    access = editing.put_new_challenge(db, owner, challenge)
-    return _install(db, access, editing.put_new_phase(db, access, phase), prepared)
+    access = editing.create_challenge(db, owner, challenge)
+    return _install(db, access, editing.create_phase(db, access, phase), prepared)
 
 
 def load_masks(
     db: Session,
-    access: Access,
+    access: Actor,
     phase: Phase,
     changes: NewVersion,
     masks: Path,
@@ -80,8 +81,7 @@ def _pack(masks: Path, version: Version, destination: Path) -> Path:
     return destination
 
 
-def _install(db: Session, access: Access, phase: Phase, prepared: Prepared) -> Version:
+def _install(db: Session, access: Actor, phase: Phase, prepared: Prepared) -> Version:
     add_version(db, access, phase, prepared.version)
     record_prepared(db, prepared.version, prepared.report)
-    db.commit()
     return prepared.version

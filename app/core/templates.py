@@ -1,11 +1,8 @@
-"""Rendering pages."""
+"""The templates of pages and mail, and their filters."""
 
 from datetime import UTC, datetime
-from typing import Any
 
 import nh3
-from fastapi import Request
-from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import PackageLoader
 from markdown_it import MarkdownIt
 from markupsafe import Markup
@@ -34,14 +31,3 @@ def when(moment: datetime, countdown: bool = False) -> Markup:
 
 environment = template_environment(PackageLoader("templates", ""))
 environment.filters.update(markdown=markdown, when=when)
-
-
-def render(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:
-    """`values` refills a page's form fields, and `problems` are listed above it."""
-    user = getattr(request.state, "user", None)
-    defaults: dict[str, Any] = {"request": request, "user": user, "values": {}, "problems": ()}
-    return HTMLResponse(environment.get_template(template).render(defaults | context), status)
-
-
-def redirect(url: str) -> RedirectResponse:
-    return RedirectResponse(url, 303)

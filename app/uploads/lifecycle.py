@@ -1,22 +1,23 @@
-"""Starting an upload, and finding it again."""
+"""Starting an upload, finding it again, and deleting it."""
 
 from datetime import timedelta
+from functools import partial
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Select, select
+from sqlalchemy import Select, delete, select
 from sqlalchemy.orm import Session
 
-from app.challenges.access import Access
 from app.challenges.models import Phase
+from app.core.database import after_commit
 from app.core.errors import AppError, Invalid, NotFound, TooLarge, TooMany
 from app.core.fields import Line
+from app.core.files import plain_name
 from app.core.orm import now
 from app.core.settings import settings
 from app.core.storage import storage
-from app.http.request_body import plain_name
 from app.submissions.accept import SubmissionDetails, check_admission
 from app.submissions.entries import MAX_PAPER_BYTES
-from app.uploads.expiry import discard
+from app.teams.access import Access
 from app.uploads.models import LIFETIME, Upload
 
 MAX_UNFINISHED = 20
@@ -28,7 +29,7 @@ class Joining(AppError):
     code = "joining"
 
 
-class FileFacts(BaseModel):
+class UploadMetadata(BaseModel):
     """What a sender says of its file."""
 
     filename: str = ""
@@ -43,7 +44,7 @@ def start_upload(
     access: Access,
     phase: Phase,
     length: int,
-    file: FileFacts,
+    file: UploadMetadata,
     details: SubmissionDetails,
 ) -> Upload:
     """A new upload or, where the fingerprint is that of an unfinished one, that one."""
@@ -61,7 +62,7 @@ def start_upload(
     check_admission(db, access, phase, details, upload.created_at if upload else now())
     if upload is None:
         user_id = access.require_user().id
-        _make_way(db, user_id)
+        _limit_unfinished(db, user_id)
         # For a moment the parts and the archive made of them both exist.
         storage().require_room(2 * length)
         upload = Upload(
@@ -70,13 +71,12 @@ def start_upload(
         db.add(upload)
     upload.file_name, upload.expected_sha256 = plain_name(file.filename), file.sha256
     upload.details, upload.active_at = details.model_dump(), now()
-    db.commit()
+    db.flush()
     return upload
 
 
 def find_upload(db: Session, access: Access, phase: Phase, upload_id: str) -> Upload:
     upload = db.scalar(_own_uploads(access, phase).filter_by(id=upload_id))
-    db.commit()  # A body may follow, and must hold no connection.
     if upload is None:
         raise no_such_upload()
     if upload.joining_until and upload.joining_until > now():
@@ -103,7 +103,7 @@ def _earlier_upload(
     access: Access,
     phase: Phase,
     length: int,
-    file: FileFacts,
+    file: UploadMetadata,
     details: SubmissionDetails,
 ) -> Upload | None:
     """A finished one counts only for a retry: without its key, the same file is a new entry."""
@@ -117,7 +117,7 @@ def _earlier_upload(
     return None
 
 
-def _make_way(db: Session, user_id: int) -> None:
+def _limit_unfinished(db: Session, user_id: int) -> None:
     """Unfinished uploads cost no quota, so their number is bounded instead."""
     own = select(Upload).filter_by(user_id=user_id, submission_id=None)
     unfinished = db.scalars(own.order_by(Upload.active_at)).all()
@@ -128,3 +128,25 @@ def _make_way(db: Session, user_id: int) -> None:
         message = f"You have {len(unfinished)} unfinished uploads. Finish or cancel one first."
         raise TooMany(message, "too_many_uploads", retry_after=wait.total_seconds())
     discard(db, unfinished[0])
+
+
+def discard(db: Session, upload: Upload) -> None:
+    db.execute(delete(Upload).filter_by(id=upload.id))
+    after_commit(db, partial(storage().delete_folder, upload.folder))
+
+
+def delete_abandoned_uploads(db: Session) -> None:
+    """Delete expired uploads, and the files that no unfinished upload owns."""
+    long_ago = now() - LIFETIME
+    expired, with_parts = Upload.active_at < long_ago, set()
+    # Listed first: a part is written only after its upload's row, so that row is then seen.
+    for file in list(storage().files("uploads")):
+        _, name, *part = file.key.split("/")
+        if part:
+            with_parts.add(name)
+        elif file.modified < long_ago:  # an organizer's scans lie here while a request reads them
+            storage().delete(file.key)
+    unfinished = set(db.scalars(select(Upload.id).filter_by(submission_id=None).where(~expired)))
+    for upload_id in with_parts - unfinished:
+        storage().delete_folder(f"uploads/{upload_id}")
+    db.execute(delete(Upload).where(expired))

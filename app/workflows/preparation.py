@@ -12,7 +12,7 @@ from app.core.settings import settings
 from app.core.storage import scratch_folder, storage
 from app.core.storage.base import chunks_of
 from app.jobs.background import background
-from app.workflows.rescoring import start_rescoring
+from app.submissions.rescoring import start_rescoring
 from segboard.io.archives.contents import Source
 from segboard.problems import Problem, Refused
 from segboard.scoring.example import write_example_archive

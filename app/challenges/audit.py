@@ -1,17 +1,17 @@
+"""The append-only record of who did what in a challenge."""
+
 from pydantic_core import to_jsonable_python
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.accounts.models import User
-from app.audit.models import AuditEvent
-from app.challenges.models import Challenge
+from app.challenges.models import AuditEvent, Challenge
 from app.core.paging import Page, PageRequest, paginate
 
 
 def record(
     db: Session, challenge: Challenge, user: User | None, action: str, /, **details: object
 ) -> None:
-    """Add an event to the caller's transaction, so that it commits with the change itself."""
     db.add(
         AuditEvent(
             challenge_id=challenge.id,

@@ -5,19 +5,13 @@ from collections import Counter
 from sqlalchemy import Select, func, insert, literal, select
 from sqlalchemy.orm import Session
 
-from app.audit import log as audit
-from app.challenges.models import Phase, Version, VersionStatus
+from app.challenges import audit
+from app.challenges.models import Phase, Version
+from app.challenges.versions import versions_in
+from app.core.errors import Conflict
 from app.core.orm import now
 from app.jobs.scoring import enqueue_rescoring
 from app.submissions.models import PENDING, Score, Submission
-
-
-def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:
-    """Read afresh, since another process may have moved them on."""
-    found = select(Version).where(Version.phase_id == phase.id, Version.status.in_(statuses))
-    return list(
-        db.scalars(found.order_by(Version.number).execution_options(populate_existing=True))
-    )
 
 
 def start_rescoring(db: Session, version: Version) -> None:
@@ -78,3 +72,19 @@ def entries_held_back(db: Session, version: Version) -> list[Score]:
     """The scores for whose sake a rescoring waits for an organizer."""
     refused = _behind(version).where(Score.status.not_in(PENDING)).order_by(Score.id)
     return list(db.scalars(refused)) if version.status == "rescoring" else []
+
+
+def versions_taking_scores(db: Session, phase: Phase) -> list[Version]:
+    """One that is being prepared is not among them: it takes up every entry when it is ready."""
+    current = [
+        version
+        for version in versions_in(db, phase, "live", "rescoring", "preparing")
+        if version.status == "preparing" or not version.is_outdated
+    ]
+    if not current:
+        raise Conflict(
+            "The server's scoring was upgraded. Before this phase takes submissions again, an "
+            "organizer has to make a new version under Reference, which rescores its entries.",
+            "scoring_upgraded",
+        )
+    return [version for version in current if version.status != "preparing"]

@@ -5,7 +5,7 @@ from sqlalchemy.orm import Session
 
 from app.accounts.models import User
 from app.challenges import editing
-from app.challenges.access import Access
+from app.challenges.access import Actor
 from app.challenges.models import Challenge, Phase
 from app.challenges.schemas import (
     ChallengeDefinition,
@@ -15,9 +15,11 @@ from app.challenges.schemas import (
     PageDefinition,
     PhaseDefinition,
 )
-from app.challenges.versions import base_version, changed_scoring, queue_version, scoring_of
+from app.challenges.versions import base_version, changed_scoring, scoring_of
 from app.core.errors import Invalid
 from app.core.fields import NOTHING, InputModel, parse
+from app.workflows.corrections import queue_version
+from app.workflows.phases import update_phase
 from segboard.protocols import parse_toml
 
 
@@ -43,32 +45,31 @@ def _table(fields: type[InputModel], row: object) -> dict[str, object]:
 
 
 def create_challenge(db: Session, owner: User | None, definition: ChallengeDefinition) -> Challenge:
-    access = editing.put_new_challenge(db, owner, definition)
+    access = editing.create_challenge(db, owner, definition)
     apply_definition(db, access, definition)
     return access.challenge
 
 
-def apply_definition(db: Session, access: Access, definition: ChallengeDefinition) -> None:
+def apply_definition(db: Session, access: Actor, definition: ChallengeDefinition) -> None:
     """Add and change what the definition names. Nothing that it leaves out is removed."""
     if definition.slug != access.challenge.slug:
         raise Invalid(f"slug: this challenge's is {access.challenge.slug}, and cannot change.")
     for kind, tables in (("pages", definition.pages), ("phases", definition.phases)):
         if len({table.slug for table in tables}) < len(tables):
             raise Invalid(f"{kind}: two of them have the same slug.")
-    editing.put_settings(db, access, definition)
+    editing.update_challenge(db, access, definition)
     for page in definition.pages:
-        editing.put_page(db, access, page.slug, page)
+        editing.save_page(db, access, page.slug, page)
     for phase in definition.phases:
         _put_phase(db, access, phase)
-    db.commit()
 
 
-def _put_phase(db: Session, access: Access, definition: PhaseDefinition) -> None:
+def _put_phase(db: Session, access: Actor, definition: PhaseDefinition) -> None:
     existing: dict[str, Phase] = {phase.slug: phase for phase in access.challenge.phases}
     if phase := existing.get(definition.slug):
-        editing.put_phase_settings(db, access, phase, definition)
+        update_phase(db, access, phase, definition)
     else:
-        phase = editing.put_new_phase(db, access, definition)
+        phase = editing.create_phase(db, access, definition)
     if definition.scoring is None:
         return
     base = base_version(phase)

@@ -1,0 +1,86 @@
+"""Uploads that arrive in one request, from a page's form or over REST."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
+from sqlalchemy.orm import Session
+
+from app.challenges.downloads import NewDownload, add_download
+from app.challenges.models import Download, Phase, Version
+from app.challenges.schemas import NewVersion
+from app.core.errors import Invalid
+from app.core.fields import parse
+from app.core.orm import now
+from app.http.request_body import Body, is_multipart, receive_body, receive_form
+from app.submissions import accept, entries
+from app.submissions.accept import SubmissionDetails
+from app.submissions.models import Submission
+from app.teams.access import Access
+from app.workflows.corrections import queue_version
+from segboard.io.case_lists import read_case_ids
+
+CASE_LISTS = ("cases", "private_cases")
+VERSION_FILES = ("protocol", *CASE_LISTS)
+
+
+async def receive_version(request: Request, db: Session, access: Access, phase: Phase) -> Version:
+    async with receive_form(request, "sources", small_files=VERSION_FILES) as body:
+        changes = parse(NewVersion, _version_fields(body))
+        return await run_in_threadpool(queue_version, db, access, phase, changes, body.file)
+
+
+def _version_fields(body: Body) -> dict[str, Any]:
+    fields: dict[str, Any] = body.texts(but=CASE_LISTS)
+    for name in body.parts.keys() & CASE_LISTS:
+        fields[name] = read_case_ids(body.parts[name], name) if body.parts[name].strip() else []
+    # The page has a list of presets, and a box for a protocol of the organizer's own.
+    if preset := fields.pop("preset", ""):
+        if fields.get("protocol", "").strip():
+            raise Invalid("Choose a preset or give your own protocol, not both.")
+        fields["protocol"] = preset
+    return fields
+
+
+async def receive_download(
+    request: Request,
+    db: Session,
+    access: Access,
+    phase: Phase,
+    read: Callable[[type[NewDownload], dict[str, str]], NewDownload],
+) -> Download:
+    async with receive_form(request, "downloads") as body:
+        new = read(NewDownload, body.texts())
+        return await run_in_threadpool(add_download, db, access, phase, new, body.file)
+
+
+async def receive_submission(
+    request: Request,
+    db: Session,
+    access: Access,
+    phase: Phase,
+    details: SubmissionDetails,
+    file_name: str,
+    read_fields: Callable[[dict[str, str]], Mapping[str, object]] = dict,
+) -> Submission:
+    began_at = now()
+    if not is_multipart(request):
+        await run_in_threadpool(accept.check_admission, db, access, phase, details, began_at)
+    elif details.by_organizer or not access.is_organizer:  # else the team may be in the body
+        await run_in_threadpool(accept.check_sender, db, access, phase, details, began_at)
+    async with receive_body(request, "archives", file_name) as body:
+        given = details.model_dump(include=set(SubmissionDetails.model_fields))
+        given.update(read_fields(body.texts()))
+        details, archive = parse(SubmissionDetails, given), body.require_file()
+        return await run_in_threadpool(
+            accept.accept_submission, db, access, phase, details, archive, began_at
+        )
+
+
+async def receive_paper(
+    request: Request, db: Session, access: Access, submission: Submission
+) -> None:
+    await run_in_threadpool(entries.require_paper_asked, submission)
+    async with receive_body(request, "papers", "paper.pdf", limit=entries.MAX_PAPER_BYTES) as body:
+        await run_in_threadpool(entries.attach_paper, db, access, submission, body.require_file())

@@ -1,0 +1,40 @@
+"""Pages, redirects and files, as responses."""
+
+from collections.abc import Iterable
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
+
+from app.core.settings import settings
+from app.core.templates import environment
+
+
+def render(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:
+    """`values` refills a page's form fields, and `problems` are listed above it."""
+    user = getattr(request.state, "user", None)
+    defaults: dict[str, Any] = {"request": request, "user": user, "values": {}, "problems": ()}
+    return HTMLResponse(environment.get_template(template).render(defaults | context), status)
+
+
+def redirect(url: str) -> RedirectResponse:
+    return RedirectResponse(url, 303)
+
+
+def site_address(request: Request) -> str:
+    """For examples on a page. Never for mail: the fallback is whatever host the caller named."""
+    return settings().public_url or str(request.base_url).rstrip("/")
+
+
+def attachment(
+    chunks: Iterable[bytes],
+    name: str,
+    media_type: str = "application/octet-stream",
+    size: int | None = None,
+) -> StreamingResponse:
+    """A file that browsers save and never display, since a user may have written it."""
+    headers = {"Content-Disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}"}
+    if size is not None:
+        headers["Content-Length"] = str(size)
+    return StreamingResponse(chunks, media_type=media_type, headers=headers)

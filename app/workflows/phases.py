@@ -1,0 +1,42 @@
+"""The changes to a phase that bear on its entries: its settings, closing it and the reveal."""
+
+from sqlalchemy.orm import Session
+
+from app.challenges import audit
+from app.challenges.access import Actor
+from app.challenges.editing import check_phase
+from app.challenges.models import Phase, lock_phase
+from app.challenges.schemas import (
+    PhaseSettings,
+)
+from app.core.errors import Conflict
+from app.core.orm import now
+
+
+def update_phase(db: Session, access: Actor, phase: Phase, changes: PhaseSettings) -> None:
+    lock_phase(db, phase.id)
+    db.refresh(phase)
+    changed = changes.copy_onto(phase, PhaseSettings)
+    phase.title = phase.title or phase.slug
+    check_phase(phase)
+    if changed:
+        audit.record(
+            db, access.challenge, access.user, "phase.changed", phase=phase.slug, **changed
+        )
+
+
+def close_phase(db: Session, access: Actor, phase: Phase) -> None:
+    if phase.state != "open":
+        raise Conflict("This phase is not open.")
+    update_phase(db, access, phase, PhaseSettings(closes_at=now()))
+
+
+def reveal(db: Session, access: Actor, phase: Phase) -> None:
+    """Show everyone the final results. From here on no team can change which entry counts."""
+    lock_phase(db, phase.id)
+    db.refresh(phase)
+    if phase.state != "closed":
+        raise Conflict("Close the phase first: teams must not submit once they see its results.")
+    if phase.revealed_at is None:
+        phase.revealed_at = now()
+        audit.record(db, access.challenge, access.user, "phase.revealed", phase=phase.slug)

@@ -1,0 +1,13 @@
+"""Every table. A subject that has tables is listed here."""
+
+import app.accounts.models
+import app.challenges.models
+import app.jobs.models
+import app.leaderboards.models
+import app.submissions.models
+import app.teams.models
+import app.uploads.models
+import app.viewer.models  # noqa: F401 - importing a model registers its table
+from app.core.orm import Base
+
+metadata = Base.metadata
