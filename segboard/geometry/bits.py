@@ -39,7 +39,7 @@ def word_at(words: Words, k: int, j: int, i: int, dx: int) -> np.uint64:
 
 def widened(words: Words) -> Words:
     """Dilated by one voxel to each side along the last axis."""
-    wider = words | words << LOWEST_BIT | words >> LOWEST_BIT
+    wider: Words = words | words << LOWEST_BIT | words >> LOWEST_BIT
     wider[..., 1:] |= words[..., :-1] >> 63
     wider[..., :-1] |= words[..., 1:] << 63
     return wider

@@ -46,6 +46,9 @@ class Parts:
     def count(self) -> int:
         return len(self.voxels)
 
+    def pack(self) -> dict[str, NDArray[np.int32]]:
+        return {"spans": self.spans, "numbers": self.numbers}
+
     def only(self, kept: NDArray[np.bool_]) -> "Parts":
         """Without the other parts, and numbered anew in the same order."""
         chosen = kept[self.numbers]

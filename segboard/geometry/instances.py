@@ -1,6 +1,6 @@
 """Instances in three stages: find them in each mask, match them, and leave pairs to be scored."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -35,13 +35,14 @@ def numbered_instances(mask: Runs) -> Parts:
 
 @dataclass(frozen=True)
 class Pairs:
-    """Each pair of a reference instance and a predicted one that share a voxel."""
+    """Each pair of a reference instance and a predicted one that share a voxel, in that order."""
 
     reference_voxels: Integers  # of each instance, in a pair or not
     predicted_voxels: Integers
     reference: Integers  # of each pair
     predicted: Integers
     common: Integers
+    _matches: dict[tuple[str, float], Floats] = field(default_factory=dict)
 
     @classmethod
     def of(cls, reference: Parts, prediction: Parts) -> "Pairs":
@@ -68,8 +69,23 @@ class Pairs:
             int(np.delete(self.predicted_voxels, self.predicted).sum()),
         )
 
+    def matched_iou(self, match: str, threshold: float) -> Floats:
+        """The IoU of each one-to-one match, where pairs are judged by "iou" or by "dice"."""
+        if (match, threshold) not in self._matches:
+            scores = self.iou if match == "iou" else self.dice
+            self._matches[match, threshold] = self.iou[_match_greedily(self, scores, threshold)]
+        return self._matches[match, threshold]
 
-def match_greedily(pairs: Pairs, scores: Floats, threshold: float) -> list[int]:
+    def detections(self, threshold: float) -> int:
+        """The number of groups of reference instances whose IoU is above the threshold."""
+        return int(np.count_nonzero(self._group_iou > threshold))
+
+    @cached_property
+    def _group_iou(self) -> Floats:
+        return _match_groups(self)
+
+
+def _match_greedily(pairs: Pairs, scores: Floats, threshold: float) -> list[int]:
     """The pairs, best first, that reach the threshold and use no instance of a better match."""
     order = np.lexsort((pairs.reference, pairs.predicted, -scores))
     order = order[scores[order] >= threshold]
@@ -87,7 +103,7 @@ def match_greedily(pairs: Pairs, scores: Floats, threshold: float) -> list[int]:
     return matches
 
 
-def match_groups(pairs: Pairs) -> Floats:
+def _match_groups(pairs: Pairs) -> Floats:
     """By the rules of LiTS, the IoU of each group of reference instances with its predicted ones.
 
     Reference instances that share most with the same predicted one are a group. Each predicted

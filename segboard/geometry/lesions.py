@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segboard.geometry.components import NEIGHBOUR_ROWS, Parts, find_components, row_spans
+from segboard.geometry.instances import Pairs
 from segboard.geometry.spans import Spans
 from segboard.masks.grid import Shape
 from segboard.metrics.case import Arrays
@@ -45,13 +47,8 @@ class Lesions:
         return Lesions(self.zones.renumbered(numbers), self.parts.renumbered(numbers))
 
     def pack(self) -> Arrays:
-        zones, parts = self.zones, self.parts
-        return {
-            "zone_spans": zones.spans,
-            "zone_numbers": zones.numbers,
-            "spans": parts.spans,
-            "numbers": parts.numbers,
-        }
+        zones = {f"zone_{name}": array for name, array in self.zones.pack().items()}
+        return zones | self.parts.pack()
 
     @classmethod
     def unpack(cls, arrays: Arrays) -> "Lesions":
@@ -75,23 +72,32 @@ def _neighbours(parts: Parts, shape: Shape) -> Iterator[Parts]:
 @dataclass(frozen=True)
 class Matching:
     lesions: Lesions
-    components: list[NDArray[np.int64]]  # for each lesion, those that touch its zone
-    dice: NDArray[np.float64]  # of each lesion against its components
-    false_positives: int
+    prediction: Parts
+    in_zones: Pairs  # each lesion's zone with each predicted component that touches it
 
     @classmethod
     def of(cls, lesions: Lesions, prediction: Parts) -> "Matching":
-        lesion_count, component_count = lesions.parts.count, prediction.count
-        zone, component, _ = lesions.zones.overlaps(prediction)
-        pairs = np.unique(zone.astype(np.int64) * component_count + component)
-        zone, component = np.divmod(pairs, component_count)
-        predicted = np.bincount(zone, prediction.voxels[component], lesion_count)
-        # A predicted voxel inside a lesion is in its zone, and so in one of its components.
-        lesion, _, common = lesions.parts.overlaps(prediction)
-        overlap = np.bincount(lesion, common, lesion_count)
-        return cls(
-            lesions,
-            np.split(component, np.searchsorted(zone, np.arange(1, lesion_count))),
-            2 * overlap / (lesions.parts.voxels + predicted),
-            component_count - len(np.unique(component)),
+        return cls(lesions, prediction, Pairs.of(lesions.zones, prediction))
+
+    @cached_property
+    def is_found(self) -> NDArray[np.bool_]:
+        return np.bincount(self.in_zones.reference, minlength=self.lesions.parts.count) > 0
+
+    @cached_property
+    def false_positives(self) -> int:
+        return self.prediction.count - int(np.count_nonzero(np.bincount(self.in_zones.predicted)))
+
+    @cached_property
+    def dice(self) -> NDArray[np.float64]:
+        """Of each lesion against its components."""
+        parts, pairs = self.lesions.parts, self.in_zones
+        predicted = np.bincount(
+            pairs.reference, pairs.predicted_voxels[pairs.predicted], parts.count
         )
+        # A predicted voxel inside a lesion is in its zone, and so in one of its components.
+        lesion, _, common = parts.overlaps(self.prediction)
+        return 2 * np.bincount(lesion, common, parts.count) / (parts.voxels + predicted)
+
+    def components_of(self, lesion: int) -> tuple[int, ...]:
+        start, stop = np.searchsorted(self.in_zones.reference, [lesion, lesion + 1])
+        return tuple(self.in_zones.predicted[start:stop].tolist())

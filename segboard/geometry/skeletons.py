@@ -52,7 +52,8 @@ def _thin(parts: Parts, corners: Boxes, sizes: Boxes, frame: Frame) -> NDArray[n
     moves[:, 0] += starts
     voxels = np.zeros(_stacked_shape(sizes), np.bool_)
     _paint_moved(parts.spans, parts.numbers, moves, nx, ny, voxels)
-    skeleton = skeletonize(voxels[:, :, 0] if frame.is_flat else voxels)
+    mask = voxels[:, :, 0] if frame.is_flat else voxels
+    skeleton = skeletonize(mask)  # type: ignore[no-untyped-call]
     points = np.stack(np.unravel_index(np.flatnonzero(skeleton), voxels.shape), axis=1)
     points -= moves[np.searchsorted(starts, points[:, 0], side="right") - 1]
     indices: NDArray[np.int64] = points @ (1, nx, nx * ny)

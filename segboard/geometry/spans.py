@@ -1,5 +1,7 @@
 """A region's foreground as spans, without a pass over the whole mask for each region."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,6 +15,11 @@ Spans = NDArray[np.int32]
 
 def voxel_count(spans: Spans) -> int:
     return int((spans[:, 1] - spans[:, 0]).sum())
+
+
+def in_order(spans: Spans) -> Spans:
+    starts = spans[:, 0]
+    return spans if (starts[1:] > starts[:-1]).all() else spans[starts.argsort(kind="stable")]
 
 
 def common_voxels(first: Spans, second: Spans) -> int:
@@ -40,7 +47,7 @@ class SpansByClass:
         self._spans = np.empty((np.count_nonzero(mask.classes), 2), np.int32)
         _sort_by_class(mask.starts, mask.classes, mask.size, self._spans, self._ends)
 
-    def of(self, classes: list[int]) -> Spans:
+    def of(self, classes: Sequence[int]) -> Spans:
         """The spans of some foreground classes, given in ascending order."""
         ends = self._ends
         if classes[-1] - classes[0] == len(classes) - 1:

@@ -149,8 +149,9 @@ def _find_points(
 @inlined
 def _inner(mask: Words, k: int, j: int, i: int, dz: int, neighbours: int) -> np.uint64:
     """Which of 64 voxels have all their 6, 18 or 26 neighbours in the mask."""
-    inner = word_at(mask, k, j, i, -1) & word_at(mask, k, j, i, 1)
-    inner &= mask[k, j - 1, i] & mask[k, j + 1, i] & mask[k - dz, j, i] & mask[k + dz, j, i]
+    inner: np.uint64 = mask[k, j - 1, i] & mask[k, j + 1, i]
+    inner &= mask[k - dz, j, i] & mask[k + dz, j, i]
+    inner &= word_at(mask, k, j, i, -1) & word_at(mask, k, j, i, 1)
     if neighbours == 6 or not inner:
         return inner
     for z in range(k - dz, k + dz + 1):
@@ -168,7 +169,7 @@ def _inner_in_plane(grid: BitGrid, k: int, j: int, i: int, shape: Shape) -> np.u
     first_x = LOWEST_BIT if i + i0 == 0 else NO_BITS
     last = shape[0] - 1
     last_x = LOWEST_BIT << np.uint64(last & 63) if i + i0 == last >> 6 else NO_BITS
-    inner = mask[k, j, i]
+    inner: np.uint64 = mask[k, j, i]
     for y in range(max(j - 1, -j0), min(j + 2, shape[1] - j0)):
         inner &= mask[k, y, i] & (word_at(mask, k, y, i, -1) | first_x)
         inner &= word_at(mask, k, y, i, 1) | last_x

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -31,6 +31,7 @@ class Case(Tally):
     members: NDArray[np.bool_]  # the protocol's `scored_members`
     store: dict[str, Arrays]
     cache: dict[Hashable, Any] = field(default_factory=dict)
+    instances: tuple[Runs, Runs] | None = None  # both masks with their instances' numbers
 
     @property
     def spacing(self) -> Spacing:
@@ -42,16 +43,22 @@ class Case(Tally):
         return math.hypot(*(n * mm for n, mm in zip(self.grid.shape, self.spacing, strict=True)))
 
     @property
+    def voxel_diagonal(self) -> float:
+        """The same, with a spacing of 1 along each axis."""
+        return math.hypot(*self.grid.shape)
+
+    @property
     def voxel_ml(self) -> float:
         return math.prod(self.spacing) / 1000
 
     def perfect(self) -> Self:
-        return replace(super().perfect(), prediction=self.reference, cache={})
+        instances = self.instances and (self.instances[0], self.instances[0])
+        return replace(super().perfect(), prediction=self.reference, instances=instances, cache={})
 
     def emptied(self) -> Self:
-        return replace(
-            super().emptied(), prediction=self.reference.empty(self.reference.shape), cache={}
-        )
+        empty = self.reference.empty(self.reference.shape)
+        instances = self.instances and (self.instances[0], empty)
+        return replace(super().emptied(), prediction=empty, instances=instances, cache={})
 
     def once(self, key: Hashable, build: Callable[[], Value]) -> Value:
         """Work that several metrics of this case share."""
@@ -77,6 +84,7 @@ class Region(Overlap):
     name: str
     index: int
     case: Case
+    altered: str = ""  # names what was done to the masks, if they are no longer the case's
 
     @cached_property
     def reference(self) -> Runs:
@@ -89,3 +97,22 @@ class Region(Overlap):
     @property
     def spacing(self) -> Spacing:
         return self.case.spacing
+
+    def with_masks(self, how: str, reference: Runs, prediction: Runs) -> Region:
+        """With parts of its masks in their place. Probabilities count as hardened."""
+        (_, fp), (fn, tp) = reference.confusion(prediction, 2).tolist()
+        tn = self.tp + self.fp + self.fn + self.tn - tp - fp - fn
+        counts = Overlap(tp, fp, fn, tn, soft_overlap=tp, soft_total=tp + fp)
+        region = replace(self, **vars(counts), altered=f"{self.altered}-{how}")
+        region.reference, region.prediction = reference, prediction
+        return region
+
+
+class NamedRegion(NamedTuple):
+    """What a metric gets for an option of this type, which a protocol gives as a name.
+
+    The name is a region's or else a label's.
+    """
+
+    classes: tuple[int, ...]
+    options: dict[str, Any]  # those that the protocol gives this metric for that region

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from segboard.metrics.case import Case, Region
 from segboard.metrics.registry import Worst
+from segboard.metrics.stages import shapes
 from segboard.metrics.tally import Overlap, Tally
 from segboard.metrics.values import MEAN, WHOLE_CASE, Measures, Sums, Values, finite, mean
 from segboard.protocols.model import Protocol
@@ -49,12 +50,22 @@ def _subjects(protocol: Protocol, case: Tally) -> Sequence[Subject]:
     return [*with_masks, case]
 
 
+def _measured(step: Step, subject: Subject) -> Subject:
+    """The part of a region that a step measures. The rules for empty masks look at this too."""
+    if isinstance(subject, Region) and step.largest_component:
+        subject = shapes(subject).with_largest_component(step.largest_component)
+    if isinstance(subject, Region) and step.reference_slices:
+        subject = shapes(subject).within_reference_slices()
+    return subject
+
+
 def _sums(step: Step, subject: Subject) -> dict[str, float]:
-    sums = step.metric.function(subject, **step.options)
+    sums = step.metric.function(_measured(step, subject), **step.options)
     return dict(zip(step.metric.sums, map(float, sums), strict=True))
 
 
 def _value(step: Step, subject: Subject, missing: bool = False) -> float | None:
+    subject = _measured(step, subject)
     rule = step.worst if missing and step.worst != "formula" else _rule(step, subject)
     if rule == "formula":
         return finite(step.metric.function(subject, **step.options))
@@ -62,7 +73,8 @@ def _value(step: Step, subject: Subject, missing: bool = False) -> float | None:
         return finite(rule(subject, **step.options))
     if rule == "diagonal":
         assert isinstance(subject, Region)
-        return subject.case.diagonal
+        in_voxels = step.options.get("units") == "voxels"
+        return subject.case.voxel_diagonal if in_voxels else subject.case.diagonal
     if rule == "infinite":
         return math.inf
     return None if rule == "undefined" else float(rule)
@@ -71,11 +83,14 @@ def _value(step: Step, subject: Subject, missing: bool = False) -> float | None:
 def _rule(step: Step, subject: Subject) -> Worst:
     if isinstance(subject, Tally):
         return "formula"
-    if not (subject.tp or subject.fn):
-        return step.reference_empty if subject.fp else step.both_empty
+    no_reference, no_prediction = subject.empty_masks
+    if step.metric.empty_masks and isinstance(subject, Region):
+        no_reference, no_prediction = step.metric.empty_masks(subject, step.options)
+    if no_reference:
+        return step.both_empty if no_prediction else step.reference_empty
     if step.reference_full is not None and not (subject.tn or subject.fp):
         return step.reference_full
-    return "formula" if subject.tp or subject.fp else step.prediction_empty
+    return step.prediction_empty if no_prediction else "formula"
 
 
 def _misses(protocol: Protocol, case: Tally, subjects: Sequence[Subject], values: Values) -> Values:

@@ -9,14 +9,15 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-from segboard.metrics.case import Case, Region
+from segboard.metrics.case import Case, NamedRegion, Region
 from segboard.metrics.tally import Overlap, Tally
 
 Better = Literal["higher", "lower"]
 # "formula" leaves the value to the metric's function; "diagonal" is the volume's.
 EmptyRule = float | Literal["formula", "undefined", "infinite", "diagonal"]
 Worst = EmptyRule | Callable[..., float]
-Unit = str | Callable[[Mapping[str, Any]], str]
+Options = Mapping[str, Any]
+Unit = str | Callable[[Options], str]
 Function = TypeVar("Function", bound=Callable[..., float | Sequence[float] | None])
 
 PLUGIN_GROUP = "segboard.metrics"
@@ -36,6 +37,8 @@ class Metric:
     title: str
     unit: Unit
     describes_masks: bool
+    empty_masks: Callable[[Region, Options], tuple[bool, bool]] | None
+    check: Callable[[Options], Mapping[str, str]] | None
     version: str  # of a plug-in; `segboard.SCORING_VERSION` covers the others
 
     @property
@@ -55,6 +58,12 @@ class Metric:
     def options(self) -> dict[str, inspect.Parameter]:
         parameters = inspect.signature(self.function, eval_str=True).parameters
         return {name: p for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
+
+    @cached_property
+    def naming_options(self) -> frozenset[str]:
+        """Those that name a region or a label, or a list of them."""
+        types = NamedRegion, Sequence[NamedRegion]
+        return frozenset(name for name, p in self.options.items() if p.annotation in types)
 
     @cached_property
     def sums(self) -> tuple[str, ...]:
@@ -79,6 +88,8 @@ def metric(
     unit: Unit = "",
     describes_masks: bool = False,
     version: str = "",
+    empty_masks: Callable[[Region, Options], tuple[bool, bool]] | None = None,
+    check: Callable[[Options], Mapping[str, str]] | None = None,
 ) -> Callable[[Function], Function]:
     """Register a function as the metric of its name.
 
@@ -99,6 +110,9 @@ def metric(
     `title` and `unit` head the metric's column; `unit` may be a function of the dict of options.
     `describes_masks` marks a value that gives away a size or a count of the reference. A server
     never mixes the scores of two `version`s; by default, any change to the source is a new one.
+
+    `empty_masks` says whether the reference and the prediction count as empty, where that is not
+    a matter of voxels. `check` names the options that contradict others, each with the reason.
     """
 
     def register(function: Function) -> Function:
@@ -119,6 +133,8 @@ def metric(
             title=title or name,
             unit=unit,
             describes_masks=describes_masks,
+            empty_masks=empty_masks,
+            check=check,
             version="" if is_built_in else str(version) or _source_digest(function),
         )
         return function

@@ -18,6 +18,11 @@ class Overlap:
     soft_overlap: float  # Σ y·p
     soft_total: float  # Σ p
 
+    @property
+    def empty_masks(self) -> tuple[bool, bool]:
+        """Whether the reference is empty, and whether the prediction is."""
+        return not (self.tp or self.fn), not (self.tp or self.fp)
+
 
 @dataclass
 class Tally:

@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, GetPydanticSchema, TypeAdapter, ValidationError
 
+from segboard.metrics.case import NamedRegion
 from segboard.metrics.registry import METRICS, Better, EmptyRule, Metric, find_metric
 from segboard.metrics.values import WHOLE_CASE
 from segboard.problems import Refused
@@ -43,6 +44,8 @@ def suggestion(word: str, choices: Collection[str]) -> str:
 def _option_type(function: str, option: str) -> TypeAdapter[Any]:
     parameter = METRICS[function].options[option]
     annotation = Any if parameter.annotation is parameter.empty else parameter.annotation
+    if option in METRICS[function].naming_options:
+        annotation = str if annotation is NamedRegion else list[str]
     return TypeAdapter(annotation, config=ConfigDict(strict=True, allow_inf_nan=False))
 
 
@@ -90,6 +93,7 @@ class MetricSpec(BaseModel):
     title: str | None = Field(default=None, min_length=1, max_length=80)
     regions: tuple[str, ...] | None = Field(default=None, min_length=1)
     merge_regions: bool = False
+    reference_slices: tuple[str, ...] = ()  # the regions that are cut to their reference's slices
     both_empty: _Rule | None = None
     one_empty: _Rule | None = None
     reference_empty: _Rule | None = None
@@ -132,7 +136,7 @@ class MetricSpec(BaseModel):
 
     def _about(self, metric: Metric) -> About:
         options = {name: option.default for name, option in metric.options.items()} | self.options
-        shown = [options[name] for name in metric.shown]
+        shown = [options[name] for name in metric.shown if options[name] is not None]
         return About(
             title=metric.title,
             unit=metric.unit(options) if callable(metric.unit) else metric.unit,
@@ -153,7 +157,7 @@ class MetricSpec(BaseModel):
 
     @property
     def needs_masks(self) -> bool:
-        return self.metric.needs_masks
+        return self.metric.needs_masks or bool(self.reference_slices)
 
     @property
     def options(self) -> dict[str, Any]:
@@ -163,6 +167,7 @@ class MetricSpec(BaseModel):
         return {
             option: value[region] if isinstance(value, dict) else value
             for option, value in self.options.items()
+            if not isinstance(value, dict) or region in value
         }
 
     def regions_among(self, regions: Sequence[str]) -> tuple[str, ...]:
@@ -180,7 +185,9 @@ class MetricSpec(BaseModel):
             return self.metric.both_empty
         return self.metric.one_empty if self.one_empty is None else self.one_empty
 
-    def mistakes(self, regions: Sequence[str], is_stored: bool) -> Iterator[tuple[str, str]]:
+    def mistakes(
+        self, regions: Sequence[str], labels: Collection[str], is_stored: bool
+    ) -> Iterator[tuple[str, str]]:
         """Each wrong key, as a suffix to the table's own, with what is wrong."""
         metric = find_metric(self.function)
         if is_stored and (metric is None or metric.version):
@@ -190,17 +197,19 @@ class MetricSpec(BaseModel):
             return
         yield from self._region_mistakes(metric, regions)
         yield from self._rule_mistakes(metric)
-        yield from self._option_mistakes(metric, regions)
+        wrong_options = list(self._option_mistakes(metric, regions))
+        yield from wrong_options or self._contradictions(metric, regions, labels).items()
 
     def _region_mistakes(self, metric: Metric, regions: Sequence[str]) -> Iterator[tuple[str, str]]:
-        for key in ("regions", "merge_regions"):
+        for key in ("regions", "merge_regions", "reference_slices"):
             if metric.of_whole_case and getattr(self, key):
                 yield f".{key}", "applies only to a metric of regions"
-        if self.regions and self.merge_regions:
-            yield ".regions", "cannot be given with merge_regions, which takes all labels"
-        for name in self.regions or ():
-            if name not in regions:
-                yield ".regions", f"{name!r} is no region; {suggestion(name, regions)}"
+        for key in ("regions", "reference_slices"):
+            if getattr(self, key) and self.merge_regions:
+                yield f".{key}", "cannot be given with merge_regions, which takes all labels"
+            for name in getattr(self, key) or ():
+                if name not in regions:
+                    yield f".{key}", f"{name!r} is no region; {suggestion(name, regions)}"
 
     def _rule_mistakes(self, metric: Metric) -> Iterator[tuple[str, str]]:
         for key in RULE_KEYS:
@@ -221,6 +230,8 @@ class MetricSpec(BaseModel):
                 yield f".{option}", "is required"
         own = [name for name in regions if self.regions is None or name in self.regions]
         for option, given in self.options.items():
+            # A table of lists may leave out the regions whose list is empty.
+            is_list = option in metric.naming_options and metric.options[option].default == ()
             if option not in metric.options:
                 keys = [*metric.options, *(k for k in MetricSpec.model_fields if k != "plugin")]
                 yield f".{option}", f"is not an option of this metric; {suggestion(option, keys)}"
@@ -228,11 +239,31 @@ class MetricSpec(BaseModel):
                 yield from self._value_mistakes(option, f".{option}", given)
             elif metric.of_whole_case or self.merge_regions:
                 yield f".{option}", "must be one value"
-            elif not set(own) <= set(given) <= set(regions):
+            elif option in metric.naming_options and (unknown := set(given) - set(regions)):
+                name = min(unknown)
+                yield f".{option}", f"{name!r} is no region; {suggestion(name, regions)}"
+            elif not is_list and not set(own) <= set(given) <= set(regions):
                 yield f".{option}", f"must be one value, or one for each of {', '.join(own)}"
             else:
                 for region, value in given.items():
                     yield from self._value_mistakes(option, f".{option}.{region}", value)
+
+    def _contradictions(
+        self, metric: Metric, regions: Sequence[str], labels: Collection[str]
+    ) -> dict[str, str]:
+        """Among options that each have the right type."""
+        defaults = {name: option.default for name, option in metric.options.items()}
+        names = list(dict.fromkeys([*regions, *labels]))
+        found: dict[str, str] = {}
+        for region in self.regions_among(regions) if metric.check or metric.naming_options else ():
+            options = defaults | self.options_for(region)
+            found |= dict(metric.check(options) if metric.check else {})
+            for option in sorted(metric.naming_options):
+                given = options[option]
+                for name in [given] if isinstance(given, str) else given:
+                    if name not in names:
+                        found[option] = f"{name!r} is no region or label; {suggestion(name, names)}"
+        return {f".{option}": why for option, why in found.items()}
 
     def _value_mistakes(self, option: str, key: str, value: object) -> Iterator[tuple[str, str]]:
         try:

@@ -69,6 +69,7 @@ class Protocol(_Table):
     mean_of: Literal["cases", "regions"] = "cases"  # what the summary's "mean" averages
     crop: Annotated[int, Field(strict=True, ge=1, le=4096)] | None = None
     ignore_label: Label | None = None
+    largest_component: Literal[6, 18, 26] | None = None  # the connectivity of all that is kept
     pixels: dict[Name, tuple[Grey, Grey]] = {}  # each label's range of greys in pictures, inclusive
     pad_predictions: bool = False  # whether a prediction may cover another box than the reference
     # Ids that differ only in one of these endings, and a number after it, are one patient.
@@ -159,8 +160,14 @@ class Protocol(_Table):
         in_tables = [
             (f"metrics.{name}{key}", why)
             for name, spec in self.metrics.items()
-            for key, why in spec.mistakes(regions, is_stored)
+            for key, why in spec.mistakes(regions, self.labels, is_stored)
         ]
+        if self.largest_component:
+            in_tables += [
+                ("largest_component", f"acts on regions, but {name} is a metric of the whole case")
+                for name, spec in self.metrics.items()
+                if spec.about.of_whole_case
+            ]
         return in_tables or self.ranking.mistakes(self.metrics, regions)
 
     def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
@@ -222,7 +229,12 @@ class Protocol(_Table):
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:
-        return plan_steps(self.metrics, list(self.regions))
+        index = {label: number for number, label in enumerate(self.class_labels)}
+        named = {name: (label,) for name, label in self.labels.items()} | self.regions
+        classes = {
+            name: tuple(sorted({index[each] for each in its})) for name, its in named.items()
+        }
+        return plan_steps(self.metrics, list(self.regions), classes, self.largest_component)
 
     @cached_property
     def ranked_steps(self) -> tuple[Step, ...]:

@@ -132,5 +132,5 @@ def _is_faster_transposed(labels: NDArray[Any], given: NDArray[Any], protocol: P
         labels.ndim == 3
         and labels.flags.c_contiguous
         and labels.shape in (given.shape, given.shape[1:], given.shape[:-1])
-        and not any(spec.needs_masks for spec in protocol.metrics.values())
+        and not any(step.needs_masks for step in protocol.steps)
     )

@@ -78,7 +78,7 @@ class Accumulator:
             )
             for case, tally in self._tallies.items()
         }
-        left_out = [name for name, spec in self.protocol.metrics.items() if spec.needs_masks]
+        left_out = list(dict.fromkeys(s.name for s in self.protocol.steps if s.needs_masks))
         notes = [f"needing whole volumes, and left out: {', '.join(left_out)}"] if left_out else []
         return summarize(self.protocol.model_copy(update={"clinical": None}), scores, notes)
 
