@@ -21,6 +21,14 @@ Arrays = dict[str, NDArray[Any]]
 Value = TypeVar("Value")
 
 
+class ProbabilitySums(NamedTuple):
+    """What is kept of a prediction's probabilities, for the metrics of several raters."""
+
+    by_zone: NDArray[np.float64]  # (zones, classes): the sum of each class's probability
+    # For each number of bins, (raters, bins): Σ (right − the highest probability)
+    gaps: dict[int, NDArray[np.float64]]
+
+
 @dataclass
 class Case(Tally):
     """Both masks, cropped to the protocol's window and with ignored voxels as background."""
@@ -32,6 +40,7 @@ class Case(Tally):
     store: dict[str, Arrays]
     cache: dict[Hashable, Any] = field(default_factory=dict)
     instances: tuple[Runs, Runs] | None = None  # both masks with their instances' numbers
+    probabilities: ProbabilitySums | None = None
 
     @property
     def spacing(self) -> Spacing:
@@ -53,12 +62,15 @@ class Case(Tally):
 
     def perfect(self) -> Self:
         instances = self.instances and (self.instances[0], self.instances[0])
-        return replace(super().perfect(), prediction=self.reference, instances=instances, cache={})
+        return super().perfect()._with_prediction(self.reference, instances)
 
     def emptied(self) -> Self:
         empty = self.reference.empty(self.reference.shape)
         instances = self.instances and (self.instances[0], empty)
-        return replace(super().emptied(), prediction=empty, instances=instances, cache={})
+        return super().emptied()._with_prediction(empty, instances)
+
+    def _with_prediction(self, mask: Runs, instances: tuple[Runs, Runs] | None) -> Self:
+        return replace(self, prediction=mask, instances=instances, probabilities=None, cache={})
 
     def once(self, key: Hashable, build: Callable[[], Value]) -> Value:
         """Work that several metrics of this case share."""

@@ -37,6 +37,7 @@ class Metric:
     title: str
     unit: Unit
     describes_masks: bool
+    files: tuple[str, ...]
     empty_masks: Callable[[Region, Options], tuple[bool, bool]] | None
     check: Callable[[Options], Mapping[str, str]] | None
     version: str  # of a plug-in; `segboard.SCORING_VERSION` covers the others
@@ -87,6 +88,7 @@ def metric(
     title: str = "",
     unit: Unit = "",
     describes_masks: bool = False,
+    files: tuple[str, ...] = (),
     version: str = "",
     empty_masks: Callable[[Region, Options], tuple[bool, bool]] | None = None,
     check: Callable[[Options], Mapping[str, str]] | None = None,
@@ -110,6 +112,7 @@ def metric(
     `title` and `unit` head the metric's column; `unit` may be a function of the dict of options.
     `describes_masks` marks a value that gives away a size or a count of the reference. A server
     never mixes the scores of two `version`s; by default, any change to the source is a new one.
+    `files` are the keys of a protocol's `[files]` that the metric cannot do without.
 
     `empty_masks` says whether the reference and the prediction count as empty, where that is not
     a matter of voxels. `check` names the options that contradict others, each with the reason.
@@ -133,6 +136,7 @@ def metric(
             title=title or name,
             unit=unit,
             describes_masks=describes_masks,
+            files=files,
             empty_masks=empty_masks,
             check=check,
             version="" if is_built_in else str(version) or _source_digest(function),

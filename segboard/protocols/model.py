@@ -20,6 +20,7 @@ from pydantic import (
 from segboard.metrics.registry import Better
 from segboard.metrics.values import MEAN, WHOLE_CASE
 from segboard.problems import Problem, Refused
+from segboard.protocols.files import Files
 from segboard.protocols.metric_spec import About, MetricSpec, suggestion, with_defaults
 from segboard.protocols.ranking_spec import Ranking
 from segboard.protocols.steps import Step, plan_steps
@@ -60,9 +61,11 @@ class Protocol(_Table):
     name: Name
     title: str = ""
     source: str = ""
-    labels: dict[Name, Label] = Field(min_length=1, max_length=MAX_LABELS)
+    labels: dict[Name, Label] = Field(max_length=MAX_LABELS)
+    # What a protocol gives as a word in place of the table of labels.
+    labels_from: Literal["table", "reference", "instances"] = "table"
     regions: dict[Name, Annotated[tuple[Label, ...], Field(min_length=1)]] = Field(
-        min_length=1, max_length=MAX_LABELS
+        max_length=MAX_LABELS
     )
     metrics: dict[Name, MetricSpec] = Field(min_length=1)
     ranking: Ranking
@@ -74,12 +77,17 @@ class Protocol(_Table):
     pad_predictions: bool = False  # whether a prediction may cover another box than the reference
     # Ids that differ only in one of these endings, and a number after it, are one patient.
     frame_endings: tuple[Annotated[str, Field(min_length=1)], ...] = ()
+    mask_endings: tuple[Annotated[str, Field(min_length=1, max_length=80)], ...] = ()
+    files: Files = Field(default_factory=Files)
     clinical: Clinical | None = None
     prepare: ModelInputs = Field(default_factory=ModelInputs)
 
     @classmethod
     def checked(cls, document: dict[str, Any], file: str = "") -> Self:
         """Validate a protocol as its author wrote it, refusing with every wrong key."""
+        if (source := document.get("labels")) in ("reference", "instances"):
+            table = {WHOLE_CASE: 1} if source == "instances" else {}
+            document = document | {"labels": table, "labels_from": source}
         labels, metrics = document.get("labels"), document.get("metrics")
         defaults: dict[str, Any] = {}
         if isinstance(labels, dict):
@@ -114,7 +122,8 @@ class Protocol(_Table):
     @model_validator(mode="after")
     def _parts_agree(self, info: ValidationInfo) -> Self:
         is_stored = info.context != AS_WRITTEN
-        if mistakes := [*self._label_mistakes(), *self._metric_mistakes(is_stored)]:
+        mistakes = [*self._label_mistakes(), *self._metric_mistakes(is_stored)]
+        if mistakes := mistakes or list(self._file_mistakes()):
             raise _MistakesError(mistakes)
         return self
 
@@ -124,8 +133,10 @@ class Protocol(_Table):
             if names[value] != name:
                 yield f"labels.{name}", f"{value} is already the label {names[value]}"
         for table, keys in (("labels", self.labels), ("regions", self.regions)):
+            if not keys and self.labels_from == "table" and (self.labels or table == "labels"):
+                yield table, "must have at least one entry"
             for name in keys:
-                if name.lower() in RESERVED_NAMES:
+                if name.lower() in RESERVED_NAMES and self.labels_from != "instances":
                     yield f"{table}.{name}", "this name is reserved; choose another"
         for name, values in self.regions.items():
             if unknown := sorted(set(values) - set(names)):
@@ -141,6 +152,21 @@ class Protocol(_Table):
                 yield "frame_endings", "is required with [clinical], to pair a patient's frames"
         if self.prepare.ct_window[0] >= self.prepare.ct_window[1]:
             yield "prepare.ct_window", "must be the lower bound, then the higher"
+
+    def _file_mistakes(self) -> Iterator[tuple[str, str]]:
+        yield from self.files.mistakes(self.labels)
+        if self.files.box and self.crop:
+            yield "crop", "cannot go with files.box"
+        if self.files.raters and (self.ignore_label or self.labels_from != "table"):
+            yield "files.raters", "needs a table of labels, and no ignore_label"
+        for name, spec in self.metrics.items():
+            if spec.unavailable:
+                continue
+            for key in spec.metric.files:
+                if not getattr(self.files, key):
+                    yield f"metrics.{name}", f"needs files.{key}"
+            if self.files.raters and "raters" not in spec.metric.files:
+                yield f"metrics.{name}", "needs one reference, so it cannot go with files.raters"
 
     def _pixel_mistakes(self) -> Iterator[tuple[str, str]]:
         highest, last = -1, ""
@@ -199,6 +225,24 @@ class Protocol(_Table):
         for name in extra_metrics:
             document["metrics"].setdefault(name, {})
         return self.checked(document)
+
+    @property
+    def needs_labels(self) -> bool:
+        """Whether its labels are the reference's, and `with_labels` has yet to give them."""
+        return not self.labels
+
+    def with_labels(self, values: Iterable[int]) -> Self:
+        """With these labels, each a region that is named by its number."""
+        labels = {str(value): value for value in sorted(set(values))}
+        regions = {name: [value] for name, value in labels.items()}
+        return self.checked(self.model_dump() | {"labels": labels, "regions": regions})
+
+    def with_masks(self, pattern: str | None) -> Self:
+        """With a pattern that says which of the reference's files are its masks."""
+        if pattern is None:
+            return self
+        document = self.model_dump()
+        return self.checked(document | {"files": document["files"] | {"masks": pattern}})
 
     @cached_property
     def class_labels(self) -> tuple[int, ...]:
@@ -316,6 +360,10 @@ def _explain(detail: Any) -> list[tuple[str, str]]:
     }.get(detail["type"], detail["msg"])
     if detail["type"] == "extra_forbidden" and len(path) == 1:
         why += f"; {suggestion(path[0], Protocol.model_fields)}"
+    elif detail["type"] == "value_error":
+        why = str(cause)
+    elif detail["type"] == "dict_type" and path == ["labels"]:
+        why = 'must be a table, "reference" or "instances"'
     elif detail["type"] == "greater_than_equal" and path[0] == "labels":
         why = "labels start at 1; background is always 0, and is not listed"
     return [(".".join(path), why)]
