@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from segboard.io import names
-from segboard.io.archives.contents import open_contents
+from segboard.io.archives.contents import is_part_of_a_pair, open_contents
 from segboard.io.archives.member import Member
 from segboard.io.archives.tars import Budget
 from segboard.io.limits import Limits
@@ -19,11 +19,11 @@ NOTHING_TO_UNPACK = Budget(0, 0)
 
 @contextmanager
 def packed(predictions: Path, limits: Limits) -> Iterator[Path]:
-    """One file as it is; a folder's volumes, or a `.hdr` with its `.img`, as a temporary zip.
+    """One file as it is; a folder's volumes, or a header with its data, as a temporary zip.
 
     The same files give the same bytes, which lets a later run resume this one's upload.
     """
-    if predictions.is_file() and names.suffix(predictions.name) not in (".hdr", ".img"):
+    if predictions.is_file() and not is_part_of_a_pair(predictions):
         yield predictions
         return
     with ExitStack() as cleanup:
@@ -31,9 +31,9 @@ def packed(predictions: Path, limits: Limits) -> Iterator[Path]:
         folder = cleanup.enter_context(TemporaryDirectory(prefix="segboard-"))
         path = Path(folder, f"{predictions.resolve().name}.zip")
         with zipfile.ZipFile(path, "w") as archive:
-            for volume in contents.volumes:
-                for member in filter(None, (volume.member, volume.voxels)):
-                    _add(archive, member)
+            volumes = (*contents.volumes, *contents.spare)
+            for member in {m.name: m for volume in volumes for m in volume.members}.values():
+                _add(archive, member)
         yield path
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from segboard.masks.grid import (
     SAME_ORIENTATION,
+    Box,
     Grid,
     Orientation,
     Shape,
@@ -30,6 +31,7 @@ BARE_AFFINES = (np.eye(4).tolist(), LPS.tolist())
 
 OTHER_ORIGIN = "the affine's origin or scale differs from the reference's, and was ignored"
 AS_IN_ITK = "the header is the reference's as ITK reads it, so the voxels were taken in its order"
+OTHER_QFORM = "sform and qform disagree on the axes' directions; the sform is used"
 NO_GEOMETRY = "the file has no geometry, so its voxels were taken in the reference's order"
 
 
@@ -91,7 +93,45 @@ def align(given: Grid, reference: Grid) -> tuple[Orientation, list[str]] | None:
         return orientation, [f"the axes ({was}) were turned to the reference's ({now})"]
     if given.shape == reference.shape and _same_steps(given, reference):
         return SAME_ORIENTATION, [OTHER_ORIGIN]
-    return None
+    return (SAME_ORIENTATION, [AS_IN_ITK]) if _is_flattened(given, reference) else None
+
+
+def qform_notes(
+    given: Grid, qform: NDArray[np.float64], reference: Grid, orientation: Orientation
+) -> list[str]:
+    """For a prediction whose sform gives `orientation`. Refuses if its qform is as likely."""
+    if not point_apart(given.matrix, qform):
+        return []
+    by_qform = _same_points(Grid.of(given.shape, qform, given.spacing), reference)
+    if by_qform and SAME_ORIENTATION != orientation != by_qform:
+        message = (
+            "could lie either way round, since its sform and qform disagree on the axes' "
+            "directions. Set both to the same affine."
+        )
+        raise Refused.because("wrong_geometry", message)
+    is_inherited = reference.in_itk and not point_apart(reference.in_itk.matrix, qform)
+    return [] if is_inherited else [OTHER_QFORM]
+
+
+def box_on(given: Grid, reference: Grid) -> tuple[Orientation, Box, bool] | None:
+    """The turn and the box of a grid that has the reference's spacing and lines of axes.
+
+    The box may reach outside. The last value says whether its corner needed no rounding.
+    """
+    if not is_usable(given.matrix):
+        return None
+    to_reference = np.linalg.solve(reference.matrix, given.matrix)[:3]
+    steps, shift = to_reference[:, :3], to_reference[:, 3]
+    turn = np.rint(steps / np.linalg.norm(steps, axis=0))
+    corners = CORNERS * (np.array(given.shape)[:, None] - 1)
+    is_permutation = (np.abs(turn).sum(axis=0) == 1).all() and turn.any(axis=1).all()
+    if not is_permutation or np.abs((steps - turn) @ corners).max() > TOLERANCE:
+        return None
+    orientation = Orientation(triple(np.abs(turn).argmax(axis=1)), triple(turn.sum(axis=1) < 0))
+    whole = np.ceil(shift - 0.5)  # half a voxel goes where ITK's nearest neighbour puts it
+    corner = triple(map(int, (turn @ corners).min(axis=1) + whole))
+    is_exact = bool(np.abs(shift - whole).max() <= TOLERANCE)
+    return orientation, Box(corner, orientation.shape(given.shape)), is_exact
 
 
 def corner_within(given: Grid, whole: Grid) -> Shape | None:
@@ -139,6 +179,19 @@ def _same_points(given: Grid, reference: Grid) -> Orientation | None:
             if np.abs(landed - expected).max() <= TOLERANCE:
                 return orientation
     return None
+
+
+def _is_flattened(given: Grid, reference: Grid) -> bool:
+    """Whether it is a tilted 2-D reference as ITK saves it: laid into the plane z = 0."""
+    if given.shape != reference.shape or given.shape[2] != 1 or given.matrix[2, [0, 1, 3]].any():
+        return False
+    ours, theirs = given.matrix[:2], reference.matrix[:2]
+    return bool(
+        reference.matrix[2, :2].any()
+        and np.allclose(given.steps[:2], reference.steps[:2], rtol=1e-4)
+        and np.abs(ours[:, 3] - theirs[:, 3]).max() <= TOLERANCE * min(reference.steps[:2])
+        and ((ours[:, :2] * theirs[:, :2]).sum(axis=0) > 0).all()
+    )
 
 
 def _same_steps(given: Grid, reference: Grid) -> bool:

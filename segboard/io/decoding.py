@@ -1,5 +1,6 @@
 """From an opened volume to a mask on the reference's window."""
 
+import math
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -12,12 +13,13 @@ from segboard.io.channels import interpret, label_classes
 from segboard.io.labels import Fractions, read_labels
 from segboard.io.names import listing
 from segboard.io.nesting import order_notes
-from segboard.io.placement import Placement, place
+from segboard.io.placement import Placement, place, split_frames, three_axes
 from segboard.io.probabilities import read_probabilities
+from segboard.io.streams import DAMAGE
 from segboard.io.volume import Volume
-from segboard.masks.grid import Grid
-from segboard.masks.runs import Runs
-from segboard.problems import Refused
+from segboard.masks.grid import Grid, Shape
+from segboard.masks.runs import MAX_VOXELS, Runs
+from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 from segboard.scoring.manifest import Kind
 
@@ -49,7 +51,9 @@ class Decoder:
                     "file that nnU-Net wrote beside it too, or declare it, as with --layout ckji."
                 )
                 raise Refused.because("ambiguous_layout", message)
-            placement = place(volume, self.grid, self.protocol.crop, self.declarations.layout)
+            if self.grid.frames > 1:
+                return self._cine(volume)
+            placement = self._place(volume, self.grid, self.protocol.crop)
             if placement.channels > 1:
                 return self.probabilities(volume, placement)[1]
             try:
@@ -60,14 +64,53 @@ class Decoder:
         with opener() as volume:
             return self.probabilities(volume, placement)[1]
 
-    def _labels(self, volume: Volume, placement: Placement) -> Decoded:
+    def _place(self, volume: Volume, grid: Grid, crop: int | None) -> Placement:
+        try:
+            layout, pad = self.declarations.layout, self.protocol.pad_predictions
+            return place(volume, grid, crop, layout, pad=pad)
+        except Refused as refusal:
+            raise Refused([*refusal.problems, *self._label_problems(volume)]) from None
+
+    def _label_problems(self, volume: Volume) -> list[Problem]:
+        """Of a mask that cannot be placed, so that one refusal lists all that is wrong with it."""
+        shape = three_axes(volume.shape)
+        if shape and math.prod(shape) <= MAX_VOXELS:
+            try:
+                self._read_classes(volume, shape)
+            except Refused as refusal:
+                return [problem for problem in refusal.problems if problem.code == "unknown_label"]
+            except DAMAGE:
+                pass
+        return []
+
+    def _cine(self, volume: Volume) -> Decoded:
+        """Each frame is placed by itself, so that no turn of the axes reorders them."""
+        frame_grid = self.grid.one_frame
+        frames = split_frames(volume, self.grid)
+        placement = self._place(frames[0], frame_grid, None)
+        decoded = [self._labels(frame, placement) for frame in frames]
+        mask = Runs.stacked([frame.mask for frame in decoded])
+        notes = list(dict.fromkeys(note for frame in decoded for note in frame.notes))
+        return Decoded(mask.cropped(self.grid.window(self.protocol.crop)), "labels", notes)
+
+    def _read_classes(self, volume: Volume, shape: Shape) -> tuple[Runs, list[str]]:
         declarations = Declarations() if volume.convention == "segments" else self.declarations
         classes = label_classes(self.protocol, declarations)
+        ignored, class_count = self.protocol.ignore_label, len(self.protocol.class_labels)
         if volume.convention == "slices":
             count = len(declarations.channels or self.protocol.class_labels)
             classes = dict(enumerate(interpret(count, self.protocol, declarations).classes))
-        stored, notes = read_labels(volume, placement.shape, classes, self.protocol)
-        by_name = volume.convention == "slices" and bool(declarations.channels)
+        elif ignored is not None:
+            classes = {ignored: class_count} | classes
+        stored, notes = read_labels(volume, shape, classes, self.protocol)
+        if ignored is not None and stored.classes.max() == class_count:
+            stored = stored.relabelled(np.append(np.arange(class_count), 0))
+            notes.append(f"the ignore label {ignored} was taken as background")
+        return stored, notes
+
+    def _labels(self, volume: Volume, placement: Placement) -> Decoded:
+        stored, notes = self._read_classes(volume, placement.shape)
+        by_name = volume.convention == "slices" and bool(self.declarations.channels)
         notes += self._map_notes(by_name=by_name or volume.convention == "segments")
         mask = placement.to_reference(stored)
         return Decoded(mask, "labels", [*volume.notes, *placement.notes, *notes])

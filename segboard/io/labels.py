@@ -37,7 +37,9 @@ def read_labels(
     chunks = volume.chunks(CHUNK_BYTES // volume.dtype.itemsize)
     mask = Runs.from_chunks(shape, volume.dtype, chunks, classifier.classify)
     if classifier.unknown == {255} and protocol.is_binary and not classifier.has_known_label:
-        return mask.relabelled(np.arange(UNKNOWN + 1) > 0), ["255 was taken as foreground"]
+        return Runs.tidied(shape, mask.starts, mask.classes.clip(max=1)), [
+            "255 was taken as foreground"
+        ]
     if classifier.unknown:
         raise _unknown_labels(classifier.unknown, protocol, volume, is_reference)
     return mask, ["values close to whole numbers were rounded"] if classifier.rounded else []
@@ -53,7 +55,9 @@ class _Classifier:
         self.rounded = False
 
     def classify(self, values: NDArray[Any]) -> NDArray[np.uint16]:
-        if not self._volume.is_whole_numbers:
+        if self._volume.to_labels:
+            values = self._volume.to_labels(values)
+        elif not self._volume.is_whole_numbers:
             values = self._whole(self._volume.scaled(values))
         values = values.astype(np.int64)
         classes = self._table.take(values, mode="clip")
@@ -78,6 +82,7 @@ class _Classifier:
             raise _not_a_mask(low, high)
         whole: NDArray[Any] = np.rint(values)
         distances = np.abs(values - whole)
+        distances[distances <= self._volume.rounding_error] = 0
         furthest = int(distances.argmax())
         if not distances[furthest]:
             return whole

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterable
 
-VOLUME = re.compile(r"\.(nii(\.gz)?|(hdr|img)(\.gz)?|(seg\.)?n(rrd|hdr)|mh[ad]|np[yz])$", re.I)
+from segboard.io.formats import BY_ENDING, DATA_ENDINGS, Format
+
+# An .img counts by itself, so that one without its .hdr is refused and not overlooked.
+VOLUME = re.compile(f"({'|'.join(map(re.escape, [*BY_ENDING, '.img', '.img.gz']))})$", re.I)
 ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz|zst)|7z|rar)$", re.I)
-FORMATS = ".nii.gz, .nii, .hdr with .img, .nrrd, .seg.nrrd, .mha, .npy or .npz"
 
 
 def is_junk(name: str) -> bool:
@@ -20,8 +22,19 @@ def is_volume(name: str) -> bool:
     return bool(VOLUME.search(name)) and not is_junk(name)
 
 
+def is_data(name: str) -> bool:
+    """Whether it may hold the voxels of a detached header."""
+    return name.lower().endswith(DATA_ENDINGS)
+
+
+def format_of(name: str) -> Format | None:
+    found = VOLUME.search(name)
+    return BY_ENDING.get(found[0].lower()) if found else None
+
+
 def is_compressed(name: str) -> bool:
-    return name.lower().endswith((".gz", ".npz"))
+    row = format_of(name)
+    return name.lower().endswith(".gz") or bool(row and row.is_compressed)
 
 
 def suffix(name: str) -> str:

@@ -18,7 +18,7 @@ def painting_order(given: Sequence[str], protocol: Protocol) -> list[tuple[int, 
     A region paints a label of its own that no smaller one among `given` has: with KiTS's three,
     `masses` paints cyst, because `tumor` is painted over it.
     """
-    sets = _label_sets(given, protocol)
+    sets = label_sets(given, protocol)
     order = []
     for place in sorted(range(len(sets)), key=lambda place: -len(sets[place])):
         own = sets[place].difference(*(inner for inner in sets if inner < sets[place]))
@@ -39,7 +39,7 @@ def painting_order(given: Sequence[str], protocol: Protocol) -> list[tuple[int, 
 
 def order_notes(given: Sequence[str], voxels: Sequence[int], protocol: Protocol) -> list[str]:
     """A note where a region has more voxels than one that contains it: a sign of a wrong order."""
-    regions = zip(given, _label_sets(given, protocol), voxels, strict=True)
+    regions = zip(given, label_sets(given, protocol), voxels, strict=True)
     return [
         f"the channel declared as {name} has more voxels than {outer_name}, which contains that "
         "region: check the order of the channels"
@@ -48,7 +48,11 @@ def order_notes(given: Sequence[str], voxels: Sequence[int], protocol: Protocol)
     ][:1]
 
 
-def _label_sets(given: Sequence[str], protocol: Protocol) -> list[frozenset[int]]:
+def is_known(name: str, protocol: Protocol) -> bool:
+    return words(name) in map(words, [*protocol.labels, *protocol.regions])
+
+
+def label_sets(given: Sequence[str], protocol: Protocol) -> list[frozenset[int]]:
     as_labels = {words(name): frozenset([value]) for name, value in protocol.labels.items()}
     as_regions = {words(name): frozenset(values) for name, values in protocol.regions.items()}
     known = as_labels | as_regions

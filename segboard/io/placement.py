@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from segboard.io import alignment
 from segboard.io.volume import Volume
@@ -16,8 +16,12 @@ from segboard.masks.grid import (
     shape_text,
     triple,
 )
-from segboard.masks.runs import Runs
+from segboard.masks.runs import MAX_VOXELS, Runs
 from segboard.problems import Refused
+
+PADDED = "the prediction covers another box than the reference, and was placed by its origin"
+# How pictures in a stack, (row, column, page), become a volume: as they are, in ITK, in tifffile.
+STACK_LAYOUTS = (("i", "j", "k"), ("j", "i", "k"), ("j", "k", "i"))
 
 
 @dataclass(frozen=True)
@@ -28,9 +32,24 @@ class Placement:
     channels: int
     stride: int  # how many values lie between one channel of a voxel and the next
     notes: list[str]
+    # If `window` is only a part of the scored window: its corner there, and that one's shape.
+    within: Box | None = None
 
     def to_reference(self, stored: Runs) -> Runs:
-        return stored.cropped(self.window).turned(self.orientation)
+        if self.within and not all(self.window.shape):
+            return Runs.empty(self.within.shape)
+        mask = stored.cropped(self.window).turned(self.orientation)
+        return mask.placed(*self.within) if self.within else mask
+
+    def to_storage(self, scored: Runs) -> Runs:
+        """A mask of the scored window as it would lie in the file, with background around it."""
+        if not all(self.window.shape):
+            return Runs.empty(self.shape)
+        if self.within:
+            scored = scored.cropped(
+                Box(self.within.corner, self.orientation.shape(self.window.shape))
+            )
+        return scored.turned(self.orientation.inverse()).placed(self.window.corner, self.shape)
 
 
 def padded_window(grid: Grid, crop: int | None) -> tuple[Shape, Box]:
@@ -53,9 +72,37 @@ def three_axes(shape: tuple[int, ...]) -> Shape | None:
     return triple([*axes, 1, 1][:3]) if len(axes) <= 3 else None
 
 
-def place(volume: Volume, grid: Grid, crop: int | None, layout: tuple[str, ...] = ()) -> Placement:
-    """A prediction may cover the whole reference or only its window."""
+def split_frames(volume: Volume, grid: Grid) -> list[Volume]:
+    """The frames of a prediction for a cine. They have to be read in their order."""
+    frame = grid.one_frame.shape
+    long = _long_axes(volume.shape)
+    if long[-1:] != [grid.frames] or sorted(long[:-1]) != sorted(_long_axes(frame)):
+        message = (
+            f"has the shape {shape_text(volume.shape)}, but the reference is a cine of "
+            f"{shape_text((*frame, grid.frames))}. Save labels of that shape, with time last."
+        )
+        raise Refused.because("wrong_shape", message)
+    shape = volume.shape[: len(volume.shape) - 1 - volume.shape[::-1].index(grid.frames)]
+    if volume.fortran_order:
+        return [replace(volume, shape=shape)] * grid.frames
+    values = volume.read(math.prod(volume.shape)).reshape(*shape, grid.frames)
+    return [Volume.of_array(values[..., number]) for number in range(grid.frames)]
+
+
+def place(
+    volume: Volume, grid: Grid, crop: int | None, layout: tuple[str, ...] = (), *, pad: bool = False
+) -> Placement:
+    """A prediction may cover the whole reference or only its window, or with `pad` any box."""
     window = grid.window(crop)
+    if (pad or volume.convention == "segments") and (padded := _padded(volume, grid, window, pad)):
+        return padded
+    how = "as declared" if layout else "by their lengths"
+    if volume.convention == "picture" and not layout:
+        if three_axes(volume.shape) == grid.shape and (
+            len(volume.shape) == 2 or alignment.is_bare(grid.matrix)
+        ):
+            return Placement(grid.shape, window, SAME_ORIENTATION, 1, math.prod(grid.shape), [])
+        layout = _stack_layout(volume, grid)
     targets = {window.shape: Box.whole(window.shape), grid.shape: window}
     declared = _layout_orientation(layout)
     declared_axis = layout.index("c") if "c" in layout else None
@@ -68,7 +115,7 @@ def place(volume: Volume, grid: Grid, crop: int | None, layout: tuple[str, ...] 
     if declared and alignment.is_bare(volume.affine):
         orientation, shape = declared, _with_flat_axes(shape, declared, targets)
         if volume.convention != "slices":
-            notes = [f"the axes were taken as declared: {','.join(layout)}"]
+            notes = [f"the axes were taken {how}: {','.join(layout)}"]
     elif volume.affine is None:
         orientation, notes = SAME_ORIENTATION, [alignment.NO_GEOMETRY]
         shape = _with_flat_axes(shape, orientation, targets)
@@ -84,12 +131,24 @@ def place(volume: Volume, grid: Grid, crop: int | None, layout: tuple[str, ...] 
                 f"{window.corner}. Send that window, or the whole volume."
             )
             raise Refused.because("wrong_geometry", message)
+        if volume.qform is not None:
+            notes += alignment.qform_notes(given, volume.qform, own, orientation)
         if declared:
             notes.append("the header has a geometry, which overrules the declared layout")
     if orientation.shape(shape) not in targets:
         raise _mismatch(volume, grid, list(targets))
     box = orientation.inverse().box(targets[orientation.shape(shape)], orientation.shape(shape))
+    return _in_storage_order(volume, channel_axis, shape, box, orientation, notes)
 
+
+def _in_storage_order(
+    volume: Volume,
+    channel_axis: int | None,
+    shape: Shape,
+    box: Box,
+    orientation: Orientation,
+    notes: list[str],
+) -> Placement:
     channels, stride = 1, math.prod(shape)
     if channel_axis is not None:
         before, after = volume.shape[:channel_axis], volume.shape[channel_axis + 1 :]
@@ -99,6 +158,53 @@ def place(volume: Volume, grid: Grid, crop: int | None, layout: tuple[str, ...] 
         return Placement(shape, box, orientation, channels, stride, notes)
     box = REVERSED_AXES.box(box, shape)
     return Placement(shape[::-1], box, REVERSED_AXES.then(orientation), channels, stride, notes)
+
+
+def _padded(volume: Volume, grid: Grid, window: Box, pad: bool) -> Placement | None:
+    """By the header's origin. Without `pad`, the box must lie inside the grid, on its voxels."""
+    channel_axis, shape = None, three_axes(volume.shape)
+    if shape is None and len(volume.shape) == 4:
+        channel_axis = 3 if volume.may_have_time else min(3, 0, key=volume.shape.__getitem__)
+        shape = triple(n for axis, n in enumerate(volume.shape) if axis != channel_axis)
+    if shape is None or volume.affine is None or math.prod(shape) > MAX_VOXELS:
+        return None
+    fits = sorted(shape) in (sorted(grid.shape), sorted(window.shape))
+    if fits and (not pad or alignment.is_bare(volume.affine)):
+        return None
+    given = Grid.of(shape, volume.affine, volume.spacing)
+    if (found := alignment.box_on(given, grid)) is None:
+        return None
+    orientation, box, is_exact = found
+    is_inside = box.shared(Box.whole(grid.shape)) == box
+    if is_exact and box in (Box.whole(grid.shape), window):
+        return None
+    if not (pad or (is_exact and is_inside)):
+        return None
+    notes = [PADDED]
+    if volume.qform is not None:
+        notes += alignment.qform_notes(given, volume.qform, grid, orientation)
+    shared = box.shared(window)
+    own = orientation.inverse().box(shared.seen_from(box), box.shape)
+    placement = _in_storage_order(volume, channel_axis, shape, own, orientation, notes)
+    return replace(placement, within=Box(shared.seen_from(window).corner, window.shape))
+
+
+def _stack_layout(volume: Volume, grid: Grid) -> tuple[str, ...]:
+    """Tools save a volume as pictures in different ways, so its shape has to tell which."""
+    if len(volume.shape) != 3:
+        return ()
+    fitting = [
+        layout
+        for layout in STACK_LAYOUTS
+        if volume.shape == tuple(grid.shape["ijk".index(axis)] for axis in layout)
+    ]
+    if len(fitting) > 1:
+        message = (
+            "is a stack whose rows could run along more than one of the reference's axes. Declare "
+            "those of its rows, columns and pages, as with --layout jik for ITK's files."
+        )
+        raise Refused.because("ambiguous_layout", message)
+    return fitting[0] if fitting else ()
 
 
 def _layout_orientation(layout: tuple[str, ...]) -> Orientation | None:

@@ -37,10 +37,7 @@ def read_probabilities(
     sums = np.zeros((class_count, class_count + 2))
     voxels = [0] * placement.channels
     # Class 0 is kept for what lies outside the window.
-    zones = truth and truth.turned(placement.orientation.inverse()).relabelled(
-        np.arange(class_count + 1) + 1
-    )
-    zones = zones and zones.placed(placement.window.corner, placement.shape)
+    zones = truth and placement.to_storage(truth.relabelled(np.arange(class_count + 1) + 1))
 
     for channel, start, stored in _channel_chunks(volume, placement):
         with np.errstate(all="ignore"):
@@ -63,7 +60,7 @@ def read_probabilities(
                 values, start, zones.starts, zones.classes, sums[its_class]
             )
 
-    if channels.is_softmax:
+    if channels.is_softmax and all(placement.window.shape):
         _check_totals(totals.reshape(placement.shape, order="F")[placement.window.slices], protocol)
     mask = Runs.from_array(winners.reshape(placement.shape, order="F"))
     if channels.ranks:

@@ -1,18 +1,19 @@
 """Byte streams that are read in place, and the errors of damaged ones."""
 
+import bz2
 import gzip
 import io
+import lzma
 import tarfile
 import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from types import ModuleType
 from typing import IO, Any, cast
 
-from isal import isal_zlib
-from zlib_ng import zlib_ng
+from isal import igzip, isal_zlib
+from zlib_ng import gzip_ng, zlib_ng
 
 from segboard.problems import Refused
 
@@ -28,6 +29,7 @@ DAMAGE: tuple[Any, ...] = (
     gzip.BadGzipFile,
     isal_zlib.error,
     zlib_ng.error,
+    lzma.LZMAError,
     zipfile.BadZipFile,
     tarfile.TarError,
 )
@@ -53,27 +55,37 @@ def read_exactly(stream: Stream, size: int) -> bytes:
     return data
 
 
-def zlib_for(packed_bytes: int) -> ModuleType:
-    """The faster of two libraries with zlib's interface, for a file of this compressed size.
+def _is_small(packed_bytes: int) -> bool:
+    """Whether zlib-ng is the faster library for a file of this compressed size.
 
-    zlib-ng inflates a mask's long runs up to four times as fast as ISA-L, which is ahead on the
-    far larger files that hold probabilities and scans.
+    It inflates a mask's long runs up to four times as fast as ISA-L, which is ahead on the far
+    larger files that hold probabilities and scans.
     """
-    return zlib_ng if packed_bytes <= MAX_PACKED_MASK_BYTES else isal_zlib
+    return packed_bytes <= MAX_PACKED_MASK_BYTES
 
 
 def inflated(stream: Stream, packed_bytes: int) -> Stream:
     """The stream's contents, whether or not it is gzip: names are often wrong about that."""
     if cast(io.BufferedReader, stream).peek(2)[:2] != GZIP_MAGIC:
         return stream
-    # As the libraries' `open`, but for its buffer, which would split a chunk into two inflations.
-    inflater = zlib_for(packed_bytes)._GzipReader(stream, PIECE_BYTES)
-    return io.BufferedReader(inflater, buffer_size=1)
+    return cast(Stream, (gzip_ng if _is_small(packed_bytes) else igzip).open(stream, "rb"))
+
+
+class Bzip2Stream(bz2.BZ2File):
+    """`bz2` reports damage as a bare OSError, which would pass for a fault of the disk."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        try:
+            return super().read(size)
+        except OSError as error:
+            if error.errno or type(error) is not OSError:
+                raise
+            raise gzip.BadGzipFile(f"bzip2: {error}") from None
 
 
 def inflate(packed: Stream, packed_bytes: int, window_bits: int) -> Iterator[bytes]:
     """The pieces of a zlib stream or, where `window_bits` is negative, of a bare Deflate one."""
-    inflater = zlib_for(packed_bytes).decompressobj(window_bits)
+    inflater = (zlib_ng if _is_small(packed_bytes) else isal_zlib).decompressobj(window_bits)
     while not inflater.eof:
         data = inflater.unconsumed_tail or packed.read(PIECE_BYTES // 4)
         piece = inflater.decompress(data, PIECE_BYTES)

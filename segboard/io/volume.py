@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from segboard.io.streams import Stream, read_exactly
+from segboard.io.streams import Stream, read_exactly, stream_of
 from segboard.masks.grid import Spacing
 from segboard.problems import Refused
 
@@ -25,9 +25,12 @@ class Volume:
     affine: NDArray[np.float64] | None = None  # to RAS+, in mm
     spacing: Spacing = (1.0, 1.0, 1.0)
     scaling: tuple[float, float] | None = None  # slope and intercept
-    convention: Literal["slices", "nnunet", "segments"] | None = None
+    convention: Literal["slices", "nnunet", "segments", "picture"] | None = None
     notes: list[str] = field(default_factory=list)
     qform: NDArray[np.float64] | None = None  # of a NIfTI file whose `affine` is its sform
+    may_have_time: bool = False  # whether the format takes a fourth axis for time
+    # From the stored values to labels. It is given one value for each run, and may add notes.
+    to_labels: Callable[[NDArray[Any]], NDArray[Any]] | None = None
 
     def __post_init__(self) -> None:
         if self.dtype.kind not in "biuf" or self.dtype.itemsize > 8:
@@ -46,6 +49,19 @@ class Volume:
     @property
     def is_whole_numbers(self) -> bool:
         return self.dtype.kind != "f" and self.scaling is None
+
+    @property
+    def rounding_error(self) -> float:
+        """How far a label may have moved as it was scaled to fit an integer type, as by nibabel."""
+        step = abs(self.scaling[0]) if self.scaling and self.dtype.kind != "f" else 0
+        # The slope and intercept have only 32 bits themselves.
+        return step / 2 + min(step / 4, 1e-4) if step < 0.999 else 0
+
+    @property
+    def frames(self) -> int:
+        """The length of the time axis of (i, j, k, time); a leading axis of 1 is a batch's."""
+        is_cine = len(self.shape) > 3 and min(self.shape[:2]) > 1 == math.prod(self.shape[4:])
+        return self.shape[3] if self.may_have_time and is_cine else 1
 
     def chunks(self, size: int) -> Iterator[NDArray[Any]]:
         total = math.prod(self.shape)
@@ -70,6 +86,12 @@ def array_reader(load: Callable[[], NDArray[Any]]) -> Reader:
         return values
 
     return read
+
+
+def pieces_reader(pieces: Iterator[NDArray[Any]], dtype: DTypeLike) -> Reader:
+    """Reads the values of arrays of any sizes, one array after another and each in C order."""
+    kind, stream = np.dtype(dtype), stream_of(np.asarray(p, dtype).tobytes() for p in pieces)
+    return lambda count: np.frombuffer(read_exactly(stream, count * kind.itemsize), kind)
 
 
 def stream_reader(stream: Stream, dtype: np.dtype[Any], total: int, slack: int) -> Reader:

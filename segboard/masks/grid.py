@@ -1,6 +1,7 @@
 """Where voxels lie: grids, boxes within them, and turns of their axes."""
 
 import math
+import operator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
@@ -34,6 +35,21 @@ class Box(NamedTuple):
     @property
     def slices(self) -> tuple[slice, slice, slice]:
         return triple(slice(start, start + length) for start, length in zip(*self, strict=True))
+
+    def shared(self, other: "Box") -> "Box":
+        """The voxels that both have. If there are none, an axis has the length 0."""
+        corner = triple(map(max, self.corner, other.corner))
+        ends = (
+            min(ours.stop, theirs.stop)
+            for ours, theirs in zip(self.slices, other.slices, strict=True)
+        )
+        return Box(
+            corner, triple(max(end - start, 0) for start, end in zip(corner, ends, strict=True))
+        )
+
+    def seen_from(self, other: "Box") -> "Box":
+        """The same voxels, counted from the corner of `other`."""
+        return Box(triple(map(operator.sub, self.corner, other.corner)), self.shape)
 
 
 class Orientation(NamedTuple):
@@ -78,6 +94,7 @@ class Grid:
     spacing: Spacing
     # What tools built on ITK may read from the same header, where its axes point other ways.
     itk_affine: Affine | None = None
+    frames: int = 1  # a cine's frames follow each other along the last axis, and `shape` has all
 
     @classmethod
     def of(cls, shape: Shape, affine: NDArray[np.float64], spacing: Spacing) -> Self:
@@ -93,12 +110,26 @@ class Grid:
         return triple(math.hypot(*(row[axis] for row in self.affine)) for axis in range(3))
 
     @property
+    def one_frame(self) -> "Grid":
+        return replace(self, shape=(*self.shape[:2], self.shape[2] // self.frames), frames=1)
+
+    @property
+    def diagonal(self) -> float:
+        """In mm. A 2-D image's thickness is left out, since files give it any value."""
+        lengths = [n * mm for n, mm in zip(self.shape, self.spacing, strict=True)]
+        if self.shape.count(1) == 1:
+            del lengths[self.shape.index(1)]
+        return math.hypot(*lengths)
+
+    @property
     def in_itk(self) -> "Grid | None":
         return Grid(self.shape, self.itk_affine, self.spacing) if self.itk_affine else None
 
     @property
     def axial_axis(self) -> int:
         """The axis that points most nearly along S–I; in a 2-D case, the one of length 1."""
+        if self.frames > 1:
+            return 2
         if self.shape.count(1) == 1:
             return self.shape.index(1)
         return int(np.argmax(np.abs(self.affine[2][:3]) / self.steps))

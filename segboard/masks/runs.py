@@ -1,7 +1,7 @@
 """A mask as runs of one class, which is how the engine holds every volume."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,6 +38,14 @@ class Runs:
     @classmethod
     def empty(cls, shape: Shape) -> "Runs":
         return cls(shape, np.zeros(1, np.int32), np.zeros(1, np.uint16))
+
+    @classmethod
+    def stacked(cls, masks: Sequence["Runs"]) -> "Runs":
+        """Masks of one shape, one after another along the last axis."""
+        *plane, depth = masks[0].shape
+        starts = np.concatenate([mask.starts + n * mask.size for n, mask in enumerate(masks)])
+        classes = np.concatenate([mask.classes for mask in masks])
+        return cls.tidied(triple([*plane, depth * len(masks)]), starts, classes)
 
     @classmethod
     def from_array(cls, classes: NDArray[Any]) -> "Runs":

@@ -9,7 +9,7 @@ from segboard.io.decoding import Decoded
 from segboard.masks.runs import Runs
 from segboard.metrics.case import Case
 from segboard.metrics.evaluate import evaluate, find_misses
-from segboard.metrics.values import Measures, Values
+from segboard.metrics.values import Measures, Values, mean, with_mean
 from segboard.protocols import Protocol
 from segboard.scoring.hints import hints_for
 from segboard.scoring.reference import Reference
@@ -19,7 +19,7 @@ from segboard.scoring.results import CaseScore, summary_of
 def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> CaseScore:
     case = _case(protocol, reference, decoded.mask, decoded.soft)
     return CaseScore(
-        **evaluate(protocol, case)._asdict(),
+        **_measures(protocol, reference, case)._asdict(),
         kind=decoded.kind,
         notes=decoded.notes,
         fingerprint=_fingerprint(decoded.mask),
@@ -30,14 +30,15 @@ def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> Ca
 
 def decoded_values(protocol: Protocol, reference: Reference, decoded: Decoded) -> Values:
     """The values of a test set of this one case, without the cost of hints and a fingerprint."""
-    measures = evaluate(protocol, _case(protocol, reference, decoded.mask, decoded.soft))
+    case = _case(protocol, reference, decoded.mask, decoded.soft)
+    measures = _measures(protocol, reference, case)
     return summary_of(protocol, [measures]) if measures.sums else measures.values
 
 
 def score_missing(protocol: Protocol, reference: Reference) -> CaseScore:
     case = _case(protocol, reference, Runs.empty(reference.window.shape))
     return CaseScore(
-        **evaluate(protocol, case, missing=True)._asdict(),
+        **_measures(protocol, reference, case, missing=True)._asdict(),
         kind="missing",
         notes=["there is no prediction, so the worst values were given"],
         volumes=_volumes(protocol, case),
@@ -46,7 +47,8 @@ def score_missing(protocol: Protocol, reference: Reference) -> CaseScore:
 
 def empty_measures(protocol: Protocol, reference: Reference) -> Measures:
     """What a prediction of nothing but background scores."""
-    return evaluate(protocol, _case(protocol, reference, Runs.empty(reference.window.shape)))
+    case = _case(protocol, reference, Runs.empty(reference.window.shape))
+    return _measures(protocol, reference, case)
 
 
 def misses_among(protocol: Protocol, reference: Reference, values: Values) -> Values:
@@ -56,7 +58,41 @@ def misses_among(protocol: Protocol, reference: Reference, values: Values) -> Va
 
 def prepare_metrics(protocol: Protocol, reference: Reference) -> None:
     """Fill the reference's store: against itself, each metric does all its work on that side."""
-    evaluate(protocol, _case(protocol, reference, reference.mask))
+    _measures(protocol, reference, _case(protocol, reference, reference.mask))
+
+
+def _measures(
+    protocol: Protocol, reference: Reference, case: Case, *, missing: bool = False
+) -> Measures:
+    """A cine's values are means over its labelled frames, so that no distance runs through time."""
+    if reference.grid.frames == 1:
+        return evaluate(protocol, case, missing=missing)
+    frames = (_case(protocol, *pair) for pair in reference.frames(case.prediction))
+    return _mean_of_frames([evaluate(protocol, frame, missing=missing) for frame in frames])
+
+
+def _mean_of_frames(frames: list[Measures]) -> Measures:
+    def means(tables: list[Values]) -> Values:
+        return {
+            name: with_mean(
+                {region: mean(table[name][region] for table in tables) for region in row}
+            )
+            for name, row in tables[0].items()
+        }
+
+    ranked = means([frame.ranked_values for frame in frames])
+    misses: Values = {}
+    for frame in frames:
+        for name, row in frame.misses.items():
+            misses.setdefault(name, {}).update({region: ranked[name][region] for region in row})
+    sums = {
+        name: {
+            region: {key: sum(frame.sums[name][region][key] for frame in frames) for key in parts}
+            for region, parts in row.items()
+        }
+        for name, row in frames[0].sums.items()
+    }
+    return Measures(means([frame.values for frame in frames]), sums, misses)
 
 
 def _case(

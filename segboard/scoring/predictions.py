@@ -137,7 +137,9 @@ class Predictions(ExitStack):
 
     def _opener(self, case: str, file: VolumeFile) -> Opener:
         limits, protocol = self.manifest.limits, self.manifest.protocol
-        return partial(open_volume, file, limits, self._max_bytes(case), protocol)
+        return partial(
+            open_volume, file, limits, self._max_bytes(case), protocol, self.manifest.grids[case]
+        )
 
     def _max_bytes(self, case: str) -> int:
         grid, protocol = self.manifest.grids[case], self.manifest.protocol

@@ -119,6 +119,7 @@ def load_reference(content: bytes) -> Reference:
     grid = Grid.of(triple(shape), np.array(affine), triple(spacing))
     if itk_affine := about["grid"].get("itk_affine"):
         grid = replace(grid, itk_affine=triple(map(tuple, itk_affine)))
+    grid = replace(grid, frames=about["grid"].get("frames", 1))
     window = Box(*map(triple, about["window"]))
     marked = Runs(window.shape, np.load(file), np.load(file))
     store = {key: {name: np.load(file) for name in names} for key, names in about["store"].items()}

@@ -19,6 +19,8 @@ from segboard.metrics.tally import Tally
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 
+PICTURE_AFFINE = ((1.0, 0.0, 0.0, 0.0), (0.0, 1.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0))
+
 
 @dataclass
 class Reference:
@@ -47,6 +49,16 @@ class Reference:
         table = np.vstack([np.tile(classes, (len(classes), 1)), np.zeros_like(classes)])
         return self.marked.combined(prediction, table)
 
+    def frames(self, prediction: Runs) -> list[tuple["Reference", Runs]]:
+        """A cine's labelled frames, each with its prediction; all of them if none has a label."""
+        grid, shape = self.grid.one_frame, (*self.window.shape[:2], self.grid.one_frame.shape[2])
+        window, pairs = Box(self.window.corner, shape), []
+        for number in range(self.grid.frames):
+            box = Box((0, 0, number * shape[2]), shape)
+            frame = Reference(self.case, grid, window, self.marked.cropped(box), self.class_count)
+            pairs.append((frame, prediction.cropped(box)))
+        return [pair for pair in pairs if pair[0].mask.classes.any()] or pairs
+
     def tally(self, prediction: Runs, soft: NDArray[np.float64] | None = None) -> Tally:
         hard = self.marked.confusion(prediction, self.class_count + 1)[:-1, :-1]
         return Tally(hard, hard.astype(np.float64) if soft is None else soft)
@@ -54,13 +66,16 @@ class Reference:
 
 def grid_of(volume: Volume) -> tuple[Grid, list[str]]:
     """The grid of a mask or scan that defines its case, with notes on its header."""
-    shape = three_axes(volume.shape)
-    if shape is None or math.prod(shape) > MAX_VOXELS:
+    frames = volume.frames
+    shape = three_axes(volume.shape[:3] if frames > 1 else volume.shape)
+    if shape is None or math.prod(shape) * frames > MAX_VOXELS:
         message = (
-            f"has the shape {shape_text(volume.shape)}. It must have at most three axes, "
-            f"and {MAX_VOXELS:,} voxels."
+            f"has the shape {shape_text(volume.shape)}. It must have at most three axes "
+            f"besides time, and {MAX_VOXELS:,} voxels."
         )
         raise Refused.because("wrong_shape", message)
+    if volume.convention == "picture":
+        return Grid(shape, PICTURE_AFFINE, volume.spacing), []
     # As nibabel has it for a header that sets no orientation: LAS, with the origin in the middle.
     affine = shape_zoom_affine(shape, volume.spacing) if volume.affine is None else volume.affine
     if not alignment.is_usable(affine) or not all(0 < mm < 1e6 for mm in volume.spacing):
@@ -73,10 +88,27 @@ def grid_of(volume: Volume) -> tuple[Grid, list[str]]:
         notes.append("pixdim and the affine disagree on the spacing; pixdim is used")
     if volume.qform is not None and alignment.point_apart(affine, volume.qform):
         itk_affine = volume.qform
-        notes.append("sform and qform disagree on the axes' directions; the sform is used")
+        notes.append(alignment.OTHER_QFORM)
     if itk_affine is not None:
         grid = replace(grid, itk_affine=Grid.of(shape, itk_affine, volume.spacing).affine)
+    if frames > 1:
+        grid = replace(grid, shape=(*shape[:2], shape[2] * frames), frames=frames)
+        notes.append("the fourth axis was taken as time, and each labelled frame scored by itself")
     return grid, notes
+
+
+def _refuse_channels(whole: Runs, frames: int, protocol: Protocol) -> None:
+    """One-hot masks are saved with a fourth axis too, and would pass for a cine of one label."""
+    label_count = len(protocol.labels)
+    counts = whole.counts(label_count + 2)
+    if counts[2:].any() or not counts[1]:
+        return
+    is_one_hot = counts[1] * frames == whole.size
+    if is_one_hot or (label_count > 1 and frames in (label_count, len(protocol.regions))):
+        message = (
+            f"has {frames} channels of 0 and 1 on its fourth axis. Save it as one mask of labels."
+        )
+        raise Refused.because("wrong_shape", message)
 
 
 def read_reference(
@@ -92,6 +124,8 @@ def read_reference(
     whole, label_notes = read_labels(volume, stored_shape, classes, protocol, is_reference=True)
     if not volume.fortran_order:
         whole = whole.turned(REVERSED_AXES)
+    if grid.frames > 1:
+        _refuse_channels(whole, grid.frames, protocol)
     window = grid.window(protocol.crop)
     reference = Reference(case, grid, window, whole.cropped(window), class_count)
     kept, before = (

@@ -214,7 +214,7 @@ for slope in (0, np.nan):
     )
 
 
-@form("qform alone, in metres")
+@form("qform alone, in metres", "converted to mm")
 def _(b):
     image = nib.Nifti1Image(b.mask, None)
     image.set_qform(np.diag([1e-3, 1e-3, 1e-3, 1]) @ b.affine, "scanner")

@@ -60,7 +60,7 @@ def nrrd_pointing(field):
 
 # name: (what saves it, code, words of the message, options)
 FORMS = {
-    "no volumes": (packed(lambda n: zipped({"a.png": n})), "no_volumes", "but a.png"),
+    "no volumes": (packed(lambda n: zipped({"a.pdf": n})), "no_volumes", "but a.pdf"),
     "empty folder": (lambda b: None, "no_volumes", "but nothing"),
     "absent path": (lambda b: b.folder / "gone", "unreadable", "No such file"),
     "empty file": (packed(lambda n: b""), "unsupported_format", "is empty"),
@@ -251,8 +251,10 @@ FORMS = {
         "external_data",
         "elsewhere",
     ),
-    "mhd": (
-        lambda b: write_itk(b.folder / f"{NAME}.mhd", b.mask, b.affine),
+    "mhd without its data": (
+        lambda b: (
+            write_itk(b.folder / f"{NAME}.mhd", b.mask, b.affine).with_suffix(".zraw").unlink()
+        ),
         "external_data",
         "one .nrrd or .mha",
     ),

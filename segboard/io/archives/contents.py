@@ -1,32 +1,24 @@
 """List the files of a folder, an archive or a single volume. Nothing is extracted by its name."""
 
+import lzma
 import os
-from contextlib import ExitStack
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
-from segboard.io import names
+from segboard.io import formats, names
 from segboard.io.archives.member import Member, link, too_many_members, unreadable
-from segboard.io.archives.tars import Budget, gzipped_tar_members, is_tar, tar_members
+from segboard.io.archives.member import VolumeFile as VolumeFile
+from segboard.io.archives.tars import Budget, compressed_tar_members, is_tar, tar_members
 from segboard.io.archives.zips import ZIP_MAGIC, zip_members
+from segboard.io.formats.readers import reader_of
 from segboard.io.limits import Limits
-from segboard.io.streams import GZIP_MAGIC, SharedFile, Stream, attributed_to, inflated
+from segboard.io.streams import GZIP_MAGIC, Bzip2Stream, SharedFile, Stream, attributed_to, inflated
 from segboard.problems import Problem, Refused
 
 Source = str | os.PathLike[str] | Stream
-
-
-@dataclass(frozen=True)
-class VolumeFile:
-    """A volume's file and, for a `.hdr`, the `.img` that holds its voxels."""
-
-    member: Member
-    voxels: Member | None = None
-
-    @property
-    def name(self) -> str:
-        return self.member.name
 
 
 @dataclass(frozen=True)
@@ -34,6 +26,9 @@ class Contents:
     volumes: list[VolumeFile]
     problems: list[Problem]
     is_one_file: bool = False
+    # Files of a secondary format beside volumes of the others: previews or scans, as a rule.
+    spare: list[VolumeFile] = field(default_factory=list)
+    others: list[Member] = field(default_factory=list)  # files of no format
 
 
 def open_contents(
@@ -52,31 +47,60 @@ def open_contents(
         name = name or names.printable(path.name)
         with attributed_to(names.printable(str(path))):
             if path.is_dir():
-                return _sort_out(_folder_members(path, limits, follow_links), name, packed=False)
+                members = _folder_members(path, limits, follow_links)
+                return _sort_out(members, name, limits, packed=False)
             source = cleanup.enter_context(_open_file(path))
-        if names.suffix(name) in (".hdr", ".img"):
-            pair = [p for p in path.parent.iterdir() if names.stem(p.name) == names.stem(path.name)]
-            members = [
-                _file_member(p, p.name) for p in pair if p.suffix.lower() in (".hdr", ".img")
-            ]
-            return Contents(_sort_out(members, name, packed=False).volumes, [], is_one_file=True)
+        if is_part_of_a_pair(path):
+            members = _pair_members(path, follow_links)
+            return replace(_sort_out(members, name, limits, packed=False), is_one_file=True)
     shared = SharedFile(source)
     whole = partial(shared.section, 0, shared.size)
     head = shared.read_at(0, 512)
     with attributed_to(name):
         if is_tar(head):
-            return _sort_out(tar_members(shared, limits), name)
+            return _sort_out(tar_members(shared, limits), name, limits)
         if head.startswith(ZIP_MAGIC) and names.suffix(name) != ".npz":
-            return _sort_out(zip_members(shared, limits), name)
-        if head.startswith(GZIP_MAGIC) and is_tar(inflated(whole(), shared.size).read(512)):
-            tar = inflated(whole(), shared.size)
-            return _sort_out(gzipped_tar_members(tar, limits, budget, cleanup), name)
+            return _sort_out(zip_members(shared, limits), name, limits)
+        if is_tar(_decompressed(shared, head).read(512)):
+            members = compressed_tar_members(_decompressed(shared, head), limits, budget, cleanup)
+            return _sort_out(members, name, limits)
         if not names.suffix(name) and head.startswith(GZIP_MAGIC):
             name += ".nii.gz"  # a request's raw body has no name of its own
         if not names.suffix(name):
-            what = "is not a zip, a tar, a tar.gz or a volume" if head else "is empty"
+            what = "is not a zip, a tar or a volume" if head else "is empty"
             raise Refused.because("unsupported_format", f"{what}. Pack your volumes as a zip.")
     return Contents([VolumeFile(Member(name, shared.size, whole))], [], is_one_file=True)
+
+
+def is_part_of_a_pair(path: Path) -> bool:
+    """Whether a file is a detached header or an `.img`, and so cannot be read by itself."""
+    row = names.format_of(path.name)
+    return row.is_detached if row else names.is_volume(path.name)
+
+
+def _pair_members(path: Path, follow_links: bool) -> list[Member]:
+    """The header that `path` is or belongs to, and the files beside it that it could name."""
+    members = []
+    for other in path.parent.iterdir():
+        is_partner = names.stem(other.name) == names.stem(path.name)
+        if is_partner and {names.suffix(other.name), names.suffix(path.name)} == {".hdr", ".img"}:
+            members.append(_file_member(other, other.name))
+        elif other.name == path.name or (
+            names.is_data(other.name) and not names.suffix(other.name)
+        ):
+            is_link = other.name != path.name and not follow_links and other.is_symlink()
+            name = names.printable(other.name)
+            members.append(link(name) if is_link else _file_member(other, name))
+    return members
+
+
+def _decompressed(shared: SharedFile, head: bytes) -> Stream:
+    whole = shared.section(0, shared.size)
+    if head.startswith(b"BZh"):
+        return cast(Stream, Bzip2Stream(whole))
+    if head.startswith(b"\xfd7zXZ"):
+        return cast(Stream, lzma.LZMAFile(whole))
+    return inflated(whole, shared.size)
 
 
 def _open_file(path: Path) -> Stream:
@@ -107,16 +131,37 @@ def _folder_members(root: Path, limits: Limits, follow_links: bool) -> list[Memb
     return members
 
 
-def _sort_out(members: list[Member], source_name: str, *, packed: bool = True) -> Contents:
+def _volume_files(members: list[Member], limits: Limits) -> list[VolumeFile]:
+    """Each detached header gets the file that it names, if that lies in the same folder."""
+    data = {member.name: member for member in members if names.is_data(member.name)}
+    images = {names.VOLUME.sub("", name): m for name, m in data.items() if names.suffix(name)}
+    volumes = []
+    for member in members:
+        row, voxels = names.format_of(member.name), None
+        if row and names.suffix(member.name) == ".hdr":
+            voxels = images.get(names.VOLUME.sub("", member.name))
+        elif row and row.is_detached:
+            # A header that cannot be read is refused later, if it is some case's file.
+            with suppress(Refused), attributed_to(member.name), member.open() as stream:
+                own = names.printable(reader_of(row).data_file(stream, limits)).removeprefix("./")
+                folder, slash, _ = member.name.rpartition("/")
+                voxels = None if "/" in own else data.get(folder + slash + own)
+        if row:
+            volumes.append(VolumeFile(member, voxels))
+    taken = {volume.voxels.name for volume in volumes if volume.voxels}
+    return volumes + [VolumeFile(image) for image in images.values() if image.name not in taken]
+
+
+def _sort_out(
+    members: list[Member], source_name: str, limits: Limits, *, packed: bool = True
+) -> Contents:
     members = sorted((m for m in members if not names.is_junk(m.name)), key=lambda m: m.name)
-    by_suffix = [(names.suffix(member.name), member) for member in members]
-    images = {names.VOLUME.sub("", m.name): m for suffix, m in by_suffix if suffix == ".img"}
-    volumes = [
-        VolumeFile(m, images.pop(names.VOLUME.sub("", m.name), None) if suffix == ".hdr" else None)
-        for suffix, m in by_suffix
-        if suffix not in ("", ".img")
-    ]
-    volumes += map(VolumeFile, images.values())
+    primary: list[VolumeFile] = []
+    secondary: list[VolumeFile] = []
+    for volume in _volume_files(members, limits):
+        row = names.format_of(volume.name)
+        (secondary if row and row.is_secondary else primary).append(volume)
+    volumes, spare = (primary, secondary) if primary else (secondary, [])
     # In a folder, an archive beside the volumes is only their packed copy.
     inner = [m.name for m in members if names.ARCHIVE.search(m.name) and (packed or not volumes)]
     problems = []
@@ -128,6 +173,7 @@ def _sort_out(members: list[Member], source_name: str, *, packed: bool = True) -
         problems.append(Problem(source_name, "nested_archive", message))
     if not volumes:
         found = names.listing(member.name for member in members) or "nothing"
-        message = f"holds no volume ({names.FORMATS}), but {found}."
+        message = f"holds no volume ({formats.ENDINGS}), but {found}."
         raise Refused(problems or [Problem(source_name, "no_volumes", message)])
-    return Contents(volumes, problems)
+    others = [member for member in members if not names.suffix(member.name)]
+    return Contents(volumes, problems, spare=spare, others=others)

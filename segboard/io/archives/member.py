@@ -17,8 +17,25 @@ class Member:
     open: Callable[[], Stream]  # raises Refused for a member that cannot be read
 
 
+@dataclass(frozen=True)
+class VolumeFile:
+    """A volume's file and, for a detached header, the file that holds its voxels."""
+
+    member: Member
+    voxels: Member | None = None
+
+    @property
+    def name(self) -> str:
+        return self.member.name
+
+    @property
+    def members(self) -> list[Member]:
+        """All the files that reading it needs."""
+        return [self.member, *filter(None, [self.voxels])]
+
+
 def unreadable(name: str, code: str, message: str) -> Member:
-    """A member that is refused only when it is needed, since it may be mere litter."""
+    """A member that is refused only when it is needed, since it may be mere junk."""
 
     def refuse() -> Stream:
         raise Refused.because(code, message, name)
@@ -31,8 +48,16 @@ def link(name: str) -> Member:
 
 
 def points_elsewhere() -> Refused:
-    message = "has a header that points to data elsewhere. Save it as one .nrrd or .mha file."
+    message = (
+        "has a header that points to data elsewhere. Save it as one .nrrd or .mha file, or send "
+        "its .nhdr or .mhd with the one .raw file that it names, in the same folder."
+    )
     return Refused.because("external_data", message)
+
+
+def half_of_a_pair() -> Refused:
+    message = "is half of a pair. Send both the .hdr and the .img, or one .nii.gz."
+    return Refused.because("incomplete_pair", message)
 
 
 def too_large(name: str, limit: int) -> Refused:

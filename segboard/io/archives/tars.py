@@ -1,4 +1,4 @@
-"""Members of a tar file, plain or gzipped."""
+"""Members of a tar file, plain or compressed."""
 
 import tarfile
 import tempfile
@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 
 from segboard.io.archives.member import Member, link, spool, too_large, too_many_members, unreadable
 from segboard.io.limits import Limits
-from segboard.io.names import is_volume, printable
+from segboard.io.names import is_data, is_volume, printable
 from segboard.io.streams import PIECE_BYTES, SharedFile, Stream
 from segboard.masks.runs import MAX_VOXELS
 from segboard.problems import Refused
@@ -42,10 +42,10 @@ def tar_members(shared: SharedFile, limits: Limits) -> list[Member]:
     ]
 
 
-def gzipped_tar_members(
+def compressed_tar_members(
     stream: Stream, limits: Limits, budget: Budget, cleanup: ExitStack
 ) -> list[Member]:
-    """A gzip stream cannot be read out of order, so its volumes go to one nameless file."""
+    """A compressed stream cannot be read out of order, so its volumes go to one nameless file."""
     copy = SharedFile(cleanup.enter_context(tempfile.TemporaryFile()))  # noqa: SIM115
     members = []
     for entry, name in tar_entries(stream, limits):
@@ -54,7 +54,7 @@ def gzipped_tar_members(
             raise Refused.because("too_large", message)
         if special := _special(entry, name):
             members.append(special)
-        elif not is_volume(name):
+        elif not (is_volume(name) or is_data(name) or _is_small_json(entry, limits)):
             members.append(unreadable(name, "unsupported_format", "is not a volume."))
         elif entry.size > budget.member:
             raise too_large(name, budget.member)
@@ -66,6 +66,11 @@ def gzipped_tar_members(
     if len(stream.read(limits.header_bytes + 1)) > limits.header_bytes:
         raise tarfile.ReadError("data goes on after the archive's end")
     return members
+
+
+def _is_small_json(entry: tarfile.TarInfo, limits: Limits) -> bool:
+    """Tools describe the volumes beside them in such files."""
+    return entry.name.endswith(".json") and entry.size <= limits.header_bytes
 
 
 class ForwardReader:

@@ -8,7 +8,9 @@ import stat
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import partial
+from typing import cast
 
 from isal import isal_zlib
 
@@ -16,22 +18,37 @@ from segboard.io.archives.member import Member, link, too_many_members, unreadab
 from segboard.io.limits import Limits
 from segboard.io.names import printable
 from segboard.io.streams import SharedFile, Stream, inflate, pieces_of, stream_of
+from segboard.problems import Refused
 
 ZIP_MAGIC = b"PK"
 LOCAL_HEADER = struct.Struct("<4s22xHH")
 INDEX_BYTES_PER_MEMBER = 300
+UTF8_FLAG = 0x800
+OTHER_METHODS = {12: "bzip2", 14: "lzma", 93: "zstd", 95: "xz", 98: "ppmd"}
+
+
+class _Index:
+    """The file as `zipfile` sees it, which reads an index of any size at once and parses it all."""
+
+    def __init__(self, shared: SharedFile, limits: Limits) -> None:
+        self._file, self._limits = shared.file, limits
+        self.seek, self.tell = shared.file.seek, shared.file.tell
+
+    def read(self, size: int = -1) -> bytes:
+        if size // INDEX_BYTES_PER_MEMBER > max(self._limits.archive_members, 1000):
+            raise too_many_members(self._limits)
+        return self._file.read(size)
 
 
 def zip_members(shared: SharedFile, limits: Limits) -> list[Member]:
-    # ZipFile parses the whole index as it opens, so its size is checked first.
-    end = zipfile._EndRecData(shared.file)  # type: ignore[attr-defined]
-    if end is None:
-        raise EOFError("the zip's index, at its end, is missing")
-    count, index_bytes = end[4], end[5]
-    if max(count, index_bytes // INDEX_BYTES_PER_MEMBER) > limits.archive_members:
-        raise too_many_members(limits)
     try:
-        entries = zipfile.ZipFile(shared.file).infolist()
+        entries = zipfile.ZipFile(cast(Stream, _Index(shared, limits))).infolist()
+    except Refused:
+        raise
+    except zipfile.BadZipFile:
+        if zipfile.is_zipfile(shared.file):
+            raise
+        raise EOFError("the zip's index, at its end, is missing") from None
     except (ValueError, NotImplementedError, OverflowError) as error:
         raise zipfile.BadZipFile(str(error)) from None
     if len(entries) > limits.archive_members:
@@ -39,14 +56,22 @@ def zip_members(shared: SharedFile, limits: Limits) -> list[Member]:
     return [_member(shared, entry) for entry in entries if not entry.filename.endswith(("/", "\\"))]
 
 
+def _name(entry: zipfile.ZipInfo) -> str:
+    """Info-ZIP and macOS write UTF-8 without the flag that says so, and `zipfile` takes CP437."""
+    if not entry.flag_bits & UTF8_FLAG:
+        with suppress(UnicodeError):
+            return entry.filename.encode("cp437").decode()
+    return entry.filename
+
+
 def _member(shared: SharedFile, entry: zipfile.ZipInfo) -> Member:
-    name = printable(entry.filename.replace("\\", "/"))
+    name = printable(_name(entry).replace("\\", "/"))
     if stat.S_ISLNK(entry.external_attr >> 16):
         return link(name)
     if entry.flag_bits & 1:
         return unreadable(name, "encrypted", "is encrypted. Pack it again without a password.")
     if entry.compress_type not in DECODERS:
-        method = zipfile.compressor_names.get(entry.compress_type, entry.compress_type)  # type: ignore[attr-defined]
+        method = OTHER_METHODS.get(entry.compress_type, entry.compress_type)
         message = f"is compressed with the method {method}. Pack it again as an ordinary zip."
         return unreadable(name, "unsupported_compression", message)
     return Member(name, entry.file_size, partial(_open, shared, entry))

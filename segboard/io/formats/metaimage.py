@@ -1,15 +1,18 @@
-"""MetaImage (`.mha`): lines of `key = value`, then the voxels.
+"""MetaImage (`.mha`, `.mhd`): lines of `key = value`, then the voxels or their file's name.
 
 ITK's reader is not used, because damaged headers crash its process.
 """
 
 import math
+import re
 import zlib
 
 import numpy as np
 
-from segboard.io.archives.member import points_elsewhere
+from segboard.io.formats.encodings import from_text, skip
 from segboard.io.formats.lps import from_lps
+from segboard.io.formats.open_file import OpenFile, parsing
+from segboard.io.formats.units import millimetres, unit_notes
 from segboard.io.limits import Limits
 from segboard.io.streams import Stream, inflate, stream_of
 from segboard.io.volume import Volume, stream_reader
@@ -31,12 +34,18 @@ TYPES = {
 }
 MAX_AXES = 5
 MAX_LINES = 10_000
+ZLIB_OR_GZIP = zlib.MAX_WBITS + 32
 
 
-def read_metaimage(stream: Stream, size_on_disk: int, limits: Limits) -> Volume:
+def data_file(stream: Stream, limits: Limits) -> str:
+    return _read_fields(stream, limits)["ElementDataFile"]
+
+
+def read(file: OpenFile) -> Volume:
+    stream, stored_bytes, limits = file.open(), file.size, file.limits
     fields = _read_fields(stream, limits)
-    if fields["ElementDataFile"].upper() != "LOCAL" or fields.get("HeaderSize", "0") != "0":
-        raise points_elsewhere()
+    is_local = fields["ElementDataFile"].upper() == "LOCAL"
+    unit = fields.get("DistanceUnits", "mm")
 
     def is_on(*keys: str) -> bool:
         return any(fields.get(key, "").startswith(("T", "t", "1")) for key in keys)
@@ -49,31 +58,43 @@ def read_metaimage(stream: Stream, size_on_disk: int, limits: Limits) -> Volume:
             raise ValueError(f"{key} needs {len(default)} numbers")
         return values
 
-    try:
+    with parsing("MetaImage"):
         size = tuple(map(int, fields["DimSize"].split()))
         if not 0 < len(size) == int(fields["NDims"]) <= MAX_AXES:
             raise ValueError("NDims and DimSize disagree")
-        if "BinaryData" in fields and not is_on("BinaryData"):
-            raise ValueError("its values are text")
+        offset = int(fields.get("HeaderSize", 0))
         order = ">" if is_on("BinaryDataByteOrderMSB", "ElementByteOrderMSB") else "<"
         dtype = np.dtype(order + TYPES[fields["ElementType"].removesuffix("_ARRAY")])
         channels = int(fields.get("ElementNumberOfChannels", 1))
         identity = np.eye(len(size)).ravel().tolist()
         axes = numbers(identity, "TransformMatrix", "Rotation", "Orientation")
-        affine, spacing = from_lps(
-            np.reshape(axes, (len(size), -1)).T,
-            numbers([1] * len(size), "ElementSpacing", "ElementSize"),
-            numbers([0] * len(size), "Origin", "Offset", "Position"),
-        )
-    except (KeyError, ValueError) as error:
-        cause = f"it lacks or has an unknown {error}" if isinstance(error, KeyError) else error
-        message = f"has a MetaImage header that cannot be read: {str(cause)[:200]}."
-        raise Refused.because("bad_header", message) from None
-    if is_on("CompressedData"):
-        stream = stream_of(inflate(stream, size_on_disk, zlib.MAX_WBITS))
+        steps = numbers([1] * len(size), "ElementSpacing", "ElementSize")
+        origin = numbers([0] * len(size), "Origin", "Offset", "Position")
+    mm = millimetres(unit)
+    affine, spacing = from_lps(
+        np.reshape(axes, (len(size), -1)).T, [mm * x for x in steps], [mm * x for x in origin]
+    )
     shape = size if channels == 1 else (channels, *size)
-    read = stream_reader(stream, dtype, math.prod(shape), limits.header_bytes)
-    return Volume(shape, dtype, read, affine=affine, spacing=spacing)
+    if not is_local:
+        stream, stored_bytes = file.open_data()
+    if offset == -1:  # the voxels come last
+        offset = stored_bytes - math.prod(shape) * dtype.itemsize
+    if offset:  # it counts from the start of the voxels' file
+        stream = file.open() if is_local else stream
+        skip(stream, offset, limits)
+    if "BinaryData" in fields and not is_on("BinaryData"):
+        stream = from_text(stream, dtype)
+    elif is_on("CompressedData"):
+        stream = stream_of(inflate(stream, stored_bytes, ZLIB_OR_GZIP))
+    return Volume(
+        shape,
+        dtype,
+        stream_reader(stream, dtype, math.prod(shape), limits.header_bytes),
+        affine=affine,
+        spacing=spacing,
+        notes=unit_notes(unit),
+        may_have_time=channels == 1,
+    )
 
 
 def _read_fields(stream: Stream, limits: Limits) -> dict[str, str]:
@@ -81,7 +102,9 @@ def _read_fields(stream: Stream, limits: Limits) -> dict[str, str]:
     for _line in range(MAX_LINES):
         line = stream.readline(room)
         room -= len(line)
-        key, _, value = map(str.strip, line.decode("ascii", "replace").partition("="))
+        key, value = map(
+            str.strip, [*re.split("[=:]", line.decode(errors="replace"), maxsplit=1), ""][:2]
+        )
         fields[key] = value
         if key == "ElementDataFile":
             return fields

@@ -12,8 +12,11 @@ from nibabel.nifti2 import Nifti2Header
 from nibabel.spatialimages import HeaderDataError
 from numpy.typing import DTypeLike, NDArray
 
-from segboard.io.limits import Limits
-from segboard.io.streams import Stream, read_exactly
+from segboard.io import names
+from segboard.io.archives.member import half_of_a_pair
+from segboard.io.formats.open_file import OpenFile
+from segboard.io.formats.units import millimetres, unit_notes
+from segboard.io.streams import inflated, read_exactly
 from segboard.io.volume import Volume, stream_reader
 from segboard.masks.grid import Grid, Spacing, triple
 from segboard.problems import Refused
@@ -23,7 +26,7 @@ HEADERS: dict[bytes, type[Nifti1Header]] = {
     for header in (Nifti1Header, Nifti2Header)
     for order in ("little", "big")
 }
-MM_PER_UNIT = {1: 1000.0, 3: 0.001}  # metres and microns; anything else is taken as mm
+UNITS = {1: "m", 3: "um"}  # any other code is taken as mm
 
 _REPAIRS = logging.Logger("nibabel's routine repairs of a header", logging.CRITICAL + 1)
 
@@ -36,10 +39,16 @@ class Header(NamedTuple):
     spacing: Spacing
     scaling: tuple[float, float] | None
     qform: NDArray[np.float64] | None
+    notes: tuple[str, ...]
 
 
-def read_nifti(stream: Stream, voxels: Stream | None, limits: Limits) -> Volume:
-    """`voxels` is the `.img` of a pair; a single file has them after its header."""
+def read(file: OpenFile) -> Volume:
+    """A `.hdr` has its voxels in an `.img`, and a single file has them after its header."""
+    stream, limits, voxels = inflated(file.open(), file.size), file.limits, None
+    if names.suffix(file.source.name) == ".hdr":
+        if file.source.voxels is None:
+            raise half_of_a_pair()
+        voxels = inflated(*file.open_data())
     block = read_exactly(stream, 4)
     if block not in HEADERS:
         raise Refused.because("bad_header", "is not a NIfTI file, whatever its name says.")
@@ -61,7 +70,8 @@ def read_nifti(stream: Stream, voxels: Stream | None, limits: Limits) -> Volume:
         spacing=header.spacing,
         scaling=header.scaling,
         qform=header.qform,
-        notes=["the header's scl_slope and scl_inter were applied"] if header.scaling else [],
+        notes=list(header.notes),
+        may_have_time=True,
     )
 
 
@@ -76,7 +86,11 @@ def parse_header(block: bytes, *, is_pair: bool) -> Header:
         header["magic"], header["sform_code"], header["qform_code"] = kind.pair_magic, 0, 0
     header.check_fix(logger=_REPAIRS, error_level=logging.ERROR)
     slope, intercept = header.get_slope_inter()
-    unit = MM_PER_UNIT.get(int(header["xyzt_units"]) & 7, 1.0)
+    scaling = (slope, intercept) if slope is not None and (slope, intercept) != (1, 0) else None
+    unit_name = UNITS.get(int(header["xyzt_units"]) & 7, "mm")
+    unit, notes = millimetres(unit_name), unit_notes(unit_name)
+    if scaling:
+        notes.append("the header's scl_slope and scl_inter were applied")
     is_oriented = header["sform_code"] or header["qform_code"]
     to_mm, qform = np.diag([unit] * 3 + [1]), None
     if header["sform_code"] and header["qform_code"]:
@@ -88,8 +102,9 @@ def parse_header(block: bytes, *, is_pair: bool) -> Header:
         header.get_data_offset(),
         to_mm @ header.get_best_affine() if is_oriented else None,
         triple(header["pixdim"][1:4].astype(np.float64) * unit),
-        (slope, intercept) if slope is not None and (slope, intercept) != (1, 0) else None,
+        scaling,
         qform,
+        tuple(notes),
     )
 
 

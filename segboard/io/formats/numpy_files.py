@@ -3,12 +3,15 @@
 import math
 import tokenize
 import warnings
+from dataclasses import replace
 from typing import Literal, cast
 
 from numpy.lib import format as npy
 
+from segboard.io import names
 from segboard.io.archives.member import Member
 from segboard.io.archives.zips import zip_members
+from segboard.io.formats.open_file import OpenFile
 from segboard.io.limits import Limits
 from segboard.io.names import listing
 from segboard.io.streams import SharedFile, Stream, read_exactly
@@ -34,7 +37,14 @@ class _Header:
         return read_exactly(self._stream, size)
 
 
-def read_npy(stream: Stream, limits: Limits) -> Volume:
+def read(file: OpenFile) -> Volume:
+    if names.suffix(file.source.name) == ".npy":
+        return _read_npy(file.open(), file.limits)
+    array, convention = _npz_array(file.open_seekable(), file.limits)
+    return replace(_read_npy(file.open(array), file.limits), convention=convention)
+
+
+def _read_npy(stream: Stream, limits: Limits) -> Volume:
     header = cast(Stream, _Header(stream))
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -44,11 +54,11 @@ def read_npy(stream: Stream, limits: Limits) -> Volume:
     except (ValueError, TypeError, SyntaxError, tokenize.TokenError, RecursionError) as error:
         message = f"has no valid .npy header ({str(error)[:200]}). Write it with numpy.save."
         raise Refused.because("bad_header", message) from None
-    read = stream_reader(stream, dtype, math.prod(shape), limits.header_bytes)
-    return Volume(shape, dtype, read, fortran_order)
+    values = stream_reader(stream, dtype, math.prod(shape), limits.header_bytes)
+    return Volume(shape, dtype, values, fortran_order)
 
 
-def npz_array(file: Stream, limits: Limits) -> tuple[Member, Literal["slices", "nnunet"] | None]:
+def _npz_array(file: Stream, limits: Limits) -> tuple[Member, Literal["slices", "nnunet"] | None]:
     """The array to score, and the convention that its key stands for."""
     arrays = {m.name.removesuffix(".npy"): m for m in zip_members(SharedFile(file), limits)}
     known = [key for key in arrays if key in CONVENTIONS]

@@ -1,74 +1,51 @@
 """Open a file of any accepted format as a `Volume`."""
 
+import importlib
 import math
-import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
+from functools import cache
+from types import ModuleType
 
 from segboard.io import names
-from segboard.io.archives.contents import VolumeFile
-from segboard.io.archives.member import Member, spool, too_large
-from segboard.io.formats.metaimage import read_metaimage
-from segboard.io.formats.nifti import read_nifti
-from segboard.io.formats.numpy_files import npz_array, read_npy
-from segboard.io.formats.segments import as_labels
+from segboard.io.archives.member import VolumeFile, half_of_a_pair
+from segboard.io.formats import Format
+from segboard.io.formats.open_file import OpenFile
 from segboard.io.limits import Limits
-from segboard.io.streams import Stream, attributed_to, inflated
+from segboard.io.streams import attributed_to
 from segboard.io.volume import Volume
-from segboard.masks.grid import shape_text
+from segboard.masks.grid import Grid, shape_text
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 
 
+@cache
+def reader_of(row: Format) -> ModuleType:
+    return importlib.import_module(f"segboard.io.formats.{row.module}")
+
+
 @contextmanager
 def open_volume(
-    file: VolumeFile, limits: Limits, max_bytes: int, protocol: Protocol | None = None
+    file: VolumeFile,
+    limits: Limits,
+    max_bytes: int,
+    protocol: Protocol | None = None,
+    grid: Grid | None = None,
 ) -> Iterator[Volume]:
     """Reads only the header. Problems raised while it is open are blamed on the file.
 
-    `protocol` gives the names of a Slicer file's segments their meaning.
+    With a `protocol`, segments and greys are given as its labels. A prediction is opened with its
+    reference's `grid`, which contours are drawn on.
     """
     with attributed_to(file.name), ExitStack() as cleanup:
-        volume, fields = _read_header(file, limits, max_bytes, cleanup)
+        row = names.format_of(file.name)
+        if row is None:
+            raise half_of_a_pair()
+        volume = reader_of(row).read(OpenFile(file, limits, max_bytes, cleanup, protocol, grid))
         if math.prod(volume.shape) * volume.dtype.itemsize > max_bytes:
             message = (
                 f"has the shape {shape_text(volume.shape)}, far more than a volume of this case "
                 "can need. Send one volume a file, on the reference's grid."
             )
             raise Refused.because("wrong_shape", message)
-        yield as_labels(volume, fields, protocol) if protocol else volume
-
-
-def _read_header(
-    file: VolumeFile, limits: Limits, max_bytes: int, cleanup: ExitStack
-) -> tuple[Volume, dict[str, str]]:
-    def opened(member: Member) -> Stream:
-        if member.size > max_bytes:
-            raise too_large(file.name, max_bytes)
-        return cleanup.enter_context(member.open())
-
-    stream, size, suffix = opened(file.member), file.member.size, names.suffix(file.name)
-    if suffix == ".nii":
-        return read_nifti(inflated(stream, size), None, limits), {}
-    if suffix in (".hdr", ".img"):
-        if file.voxels is None:
-            message = "is half of a pair. Send both the .hdr and the .img, or one .nii.gz."
-            raise Refused.because("incomplete_pair", message)
-        voxels = inflated(opened(file.voxels), file.voxels.size)
-        return read_nifti(inflated(stream, size), voxels, limits), {}
-    if suffix == ".npy":
-        return read_npy(stream, limits), {}
-    if suffix == ".npz":
-        if not stream.seekable():
-            copy = cleanup.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-            spool(stream, size, copy, limits)
-            stream.read(1)  # at its end, a zip member's CRC is checked
-            stream = copy
-        array, convention = npz_array(stream, limits)
-        return replace(read_npy(opened(array), limits), convention=convention), {}
-    if suffix in (".mha", ".mhd"):
-        return read_metaimage(stream, size, limits), {}
-    from segboard.io.formats.nrrd import read_nrrd  # slow to load, and seldom needed
-
-    return read_nrrd(stream, size, limits)
+        yield volume
