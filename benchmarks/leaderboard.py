@@ -13,12 +13,13 @@ from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import insert, select, update
+from sqlalchemy import insert, select
 
 from app.accounts.users import create_user
 from app.challenges.models import Phase, lock_phase
 from app.core.database import session
 from app.submissions.models import Score, Submission
+from app.submissions.standings import update_standings
 from app.teams.models import Team
 from benchmarks.harness import ms, print_table, times
 from tests.processes import Installation
@@ -27,7 +28,7 @@ from tests.services import HOST, wait_until
 
 PAGE = "/challenges/test/phases/main/leaderboard"
 ADDRESSES = {"/healthz": "/healthz", "page": PAGE, "JSON": f"/api/v1{PAGE}"}
-TARGET = 5
+TARGET = 3
 
 
 def values_of(protocol, numbers):
@@ -74,15 +75,17 @@ def fill(teams, submissions):
                 "cases": {case: {"values": values_of(protocol, row)} for case, row in by_case},
             }
             db.execute(insert(Score), [score])
+        update_standings(db, phase)
         db.commit()
 
 
 def disqualify_an_entry():
     with session() as db:
         lock_phase(db, db.scalars(select(Phase.id)).one())
-        counted = select(Submission.id).filter_by(disqualified_reason=None)
+        counted = select(Submission).filter_by(disqualified_reason=None)
         latest = db.scalar(counted.order_by(Submission.id.desc()).limit(1))
-        db.execute(update(Submission).filter_by(id=latest).values(disqualified_reason="test"))
+        latest.disqualified_reason = "test"
+        update_standings(db, latest.phase, latest)
         db.commit()
 
 

@@ -4,6 +4,6 @@ import click
 @click.command()
 def migrate() -> None:
     """Bring the database's tables up to this release."""
-    from app.core import database
+    from app.workflows.upgrades import upgrade_database
 
-    database.migrate()
+    upgrade_database()

@@ -10,5 +10,8 @@ from segboard.cli.options import EXISTING_FILE
 def restore(file: Path) -> None:
     """Load a backup into an empty installation, whatever its database and storage."""
     from app.workflows.restoring import restore_backup
+    from app.workflows.upgrades import upgrade_database
 
-    click.echo(f"Restored {restore_backup(file)}.")
+    contents = restore_backup(file)
+    upgrade_database()
+    click.echo(f"Restored {contents}.")

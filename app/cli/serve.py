@@ -9,11 +9,13 @@ import click
 )
 def serve(host: str, port: int, processes: int) -> None:
     """Bring the database up to date, then serve the site and the API."""
-    from app.core.database import migrated_session
+    from app.core.database import session
     from app.http.serving import run_server
     from app.workflows.corrections import rescore_after_upgrade
+    from app.workflows.upgrades import upgrade_database
 
-    with migrated_session() as db:
+    upgrade_database()
+    with session() as db:
         rescore_after_upgrade(db)
         db.commit()
     run_server(host, port, processes)

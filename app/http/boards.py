@@ -67,7 +67,6 @@ class Link:
 async def receive_case_table(
     request: Request, db: Session, access: Access, phase: Phase
 ) -> CaseTable:
-    await run_in_threadpool(db.commit)
     async with receive_body(request, "uploads", limit=MAX_TABLE_BYTES) as body:
         file = body.require_file()
         data = await run_in_threadpool(storage().read, file.key)
@@ -76,6 +75,5 @@ async def receive_case_table(
 
 
 async def receive_scans(request: Request, db: Session, access: Access, phase: Phase) -> LoadedScans:
-    await run_in_threadpool(db.commit)
     async with receive_body(request, "uploads") as body:
         return await run_in_threadpool(add_scans, db, access, phase, body.require_file())

@@ -33,7 +33,11 @@ def agreement_of(db: Session, board: Board, submission: int) -> list[Agreement]:
     version = db.get_one(Version, board.version_id)
     if version.protocol.clinical is None:
         raise NotFound("This phase's protocol has no clinical indices.")
-    results = db.scalars(select(Score.cases).filter_by(id=board.score_id(submission))).one()
+    results = db.scalars(
+        select(Score.cases).filter_by(
+            submission_id=board.row(submission).submission, version=version
+        )
+    ).one()
     volumes = {case: results[case]["volumes"] for case in version.cases(board.part)}
     found = []
     for name, index in clinical_indices(version.protocol, volumes).items():

@@ -4,37 +4,31 @@ This is where full-precision results pass through the feedback policy. Pages, do
 and charts take their numbers from a `Board`, so none of them can show more than it holds.
 """
 
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal
+from threading import Condition
+from typing import Any, Literal, TypeVar
 
+from cachetools import LRUCache, cached, cachedmethod
 from pydantic import BaseModel
-from sqlalchemy import select
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Phase, Version
 from app.core.errors import Conflict, Forbidden, NotFound
-from app.core.settings import cached
-from app.leaderboards.analyses import SHOWN_VERSIONS, inputs_of
-from app.leaderboards.entries import (
-    Contender,
-    Entry,
-    bests_among,
-    contenders_of,
-    entries_of,
-    score_ids,
-)
-from app.leaderboards.memo import Memo
-from app.leaderboards.models import StoredAnalysis, StoredRanking
-from app.leaderboards.standings import is_ranked_by_worker, standings_of
+from app.leaderboards.entries import entries_of, inputs_of, is_ranked_by_worker, rank_entries
+from app.leaderboards.models import BoardResult
 from app.submissions.feedback import Feedback, feedback_for
+from app.submissions.models import Score, Standing, Submission
 from app.teams.access import Access
+from app.teams.models import Team
 from segboard.stats.findings import Findings
 from segboard.stats.ranking import Rules
 from segboard.stats.rows import Layout, Row, sort_rows
-from segboard.stats.scores import MEAN
 
+T = TypeVar("T")
 AnalysisState = Literal["pending", "ready", "unavailable"]
 ORGANIZERS_DECIMALS = 4
 
@@ -47,7 +41,7 @@ class Record(BaseModel):
     value: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Board:
     part: Part
     feedback: Feedback
@@ -65,9 +59,15 @@ class Board:
     """A worker has yet to run the tests that the ranks rest on."""
     analysis: AnalysisState = "unavailable"
     inputs: str = ""
-    score_ids: dict[str, int] = field(default_factory=dict)
-    views: Memo = field(default_factory=lambda: Memo(size=32), init=False)
-    """What was made of this board, such as its pages."""
+    _views: LRUCache[Hashable, Any] = field(default_factory=lambda: LRUCache(32))
+    _making: Condition = field(default_factory=Condition)
+
+    @cachedmethod(
+        lambda self: self._views, lambda _, key, make: key, condition=lambda self: self._making
+    )
+    def view(self, key: Hashable, make: Callable[[], T]) -> T:
+        """Something made of this board, such as a page, which is kept as long as the board."""
+        return make()
 
     def require_layout(self) -> Layout:
         """For what has no empty form, such as a download."""
@@ -84,10 +84,11 @@ class Board:
     def file_name(self, phase: Phase, ending: str) -> str:
         return f"{phase.challenge.slug}-{phase.slug}-{self.part}.{ending}"
 
-    def score_id(self, submission: int) -> int:
-        if str(submission) not in self.score_ids:
-            raise NotFound("That submission is not on this leaderboard. Choose the entries again.")
-        return self.score_ids[str(submission)]
+    def row(self, submission: int) -> Row:
+        for row in self.rows:
+            if row.submission == submission and row.summary:
+                return row
+        raise NotFound("That submission is not on this leaderboard. Choose the entries again.")
 
     @cached_property
     def labels(self) -> dict[str, str]:
@@ -110,24 +111,19 @@ def board_for(
     version = phase.version if number is None else _numbered(phase, number)
     if part is None:
         part = "private" if version and version.private_count and phase.revealed_at else "public"
+    feedback = feedback_for(phase, access.is_organizer, part, version)
     if version is None:
         waiting = "The leaderboard opens once the organizers have loaded the reference masks."
-        return Board(part, feedback_for(phase, access.is_organizer, part), hidden=waiting)
+        return Board(part, feedback, hidden=waiting)
     if part not in version.parts:
         raise NotFound("This phase has no private cases.")
-    feedback = feedback_for(phase, access.is_organizer, part, version)
-    key = version.id, part, feedback
-    board = _boards().get(key, lambda: _build(db, version, part, feedback), phase.revision)
-    if board.awaits_ranks:
-        board = _with_ranks(db, board)
-    if board.analysis == "pending" and not board.awaits_ranks:
-        board = _with_analysis(db, board)
-    return board
+    return _board(db, version, part, feedback, phase.revision)
 
 
 def findings_of(db: Session, board: Board) -> Findings | None:
     def load() -> Findings | None:
-        stored = db.scalar(select(StoredAnalysis.findings).filter_by(**_identity(board)))
+        key = {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
+        stored = db.scalar(select(BoardResult.findings).filter_by(kind="analysis", **key))
         if stored is None:
             return None
         findings = Findings.model_validate(board.feedback.round(stored))
@@ -138,71 +134,59 @@ def findings_of(db: Session, board: Board) -> Findings | None:
                 pair.median_difference = pair.n = None
         return findings
 
-    return board.views.get("findings", load) if board.analysis == "ready" else None
-
-
-@cached
-def _boards() -> Memo:
-    return Memo(size=64)
-
-
-@cached
-def _rankings() -> Memo:
-    """Most changes to a phase leave its entries alone, and all audiences share their ranks."""
-    return Memo(size=32)
+    return board.view("findings", load) if board.analysis == "ready" else None
 
 
 def _numbered(phase: Phase, number: int) -> Version:
     for version in phase.versions:
-        if version.number == number and version.status in SHOWN_VERSIONS:
+        if version.number == number and version.live_at:
             return version
     raise NotFound("This phase has no leaderboard of that version.")
 
 
-def _build(db: Session, version: Version, part: Part, feedback: Feedback) -> Board:
-    phase, protocol = version.phase, version.protocol
-    board = Board(
-        part,
-        feedback,
-        version_id=version.id,
-        version=version.number,
-        versions=[kept.number for kept in phase.versions if kept.status in SHOWN_VERSIONS],
-        parts=version.parts,
-    )
+# Whatever changes a board takes `lock_phase`, which raises the phase's revision. A version is
+# known by its folder, which unlike its id no other database has.
+_boards: LRUCache[tuple[Any, ...], Board] = LRUCache(64)
+_building = Condition()
+
+
+@cached(_boards, lambda _db, version, *others: (version.folder, *others), condition=_building)
+def _board(db: Session, version: Version, part: Part, feedback: Feedback, revision: int) -> Board:
+    with _building:
+        for stale in [key for key in _boards if key[0] == version.folder and key[-1] < revision]:
+            del _boards[stale]
+    phase = version.phase
+    shown = [kept.number for kept in phase.versions if kept.live_at]
+    board = Board(part, feedback, version.id, version.number, shown, version.parts)
     if not feedback.summary:
-        return replace(board, hidden="This ranking stays hidden until the organizers reveal it.")
-    rules = Rules.of(protocol)
-    contenders = contenders_of(db, version, part)
-    entries = entries_of(contenders)
-    ranked = [entry for entry in entries if not entry.unranked]
-    inputs = inputs_of(db, version, ranked)
-    by_worker = is_ranked_by_worker(version)
-    standings = _rankings().get(
-        (version.id, part, inputs),
-        lambda: {} if by_worker else standings_of(db, version, part, ranked),
-    )
-    rows = [_row(entry, rules, standings.get(entry.name, {}), feedback) for entry in entries]
-    is_rounded = feedback.decimals is not None
-    return replace(
-        board,
-        layout=Layout.of(protocol, max(phase.decimals, 0 if is_rounded else ORGANIZERS_DECIMALS)),
-        rows=_in_order(rows, rules),
-        progress=_progress(contenders, rules, feedback),
-        by_method=phase.row_per_method,
-        awaits_ranks=by_worker and bool(ranked),
-        analysis="pending" if ranked else "unavailable",
-        inputs=inputs,
-        score_ids=score_ids([entry for entry in entries if entry.summary]),
-    )
+        board.hidden = "This ranking stays hidden until the organizers reveal it."
+        return board
+    decimals = max(phase.decimals, ORGANIZERS_DECIMALS if feedback.decimals is None else 0)
+    board.layout, board.by_method = Layout.of(version.protocol, decimals), phase.row_per_method
+    rows = entries_of(db, version, part)
+    if ranked := [row for row in rows if not row.unranked]:
+        _add_results(db, version, board, ranked)
+    rows = [Row(**feedback.round(vars(row))) for row in rows]
+    board.rows = _in_order(rows, board.layout.rules)
+    board.progress = _progress(db, version, board)
+    return board
 
 
-def _row(entry: Entry, rules: Rules, standing: dict[str, Any], feedback: Feedback) -> Row:
-    if rules.scheme == "mean" and entry.summary:
-        standing = standing | {"score": entry.summary[rules.first_metric][MEAN]}
-    if feedback.decimals not in entry.rows:
-        rounded = {"summary": feedback.round(entry.summary)}
-        entry.rows[feedback.decimals] = Row(**vars(entry) | rounded)
-    return entry.rows[feedback.decimals].model_copy(update=feedback.round(standing))
+def _add_results(db: Session, version: Version, board: Board, ranked: list[Row]) -> None:
+    """A new score never waits for the worker: the intervals join the board once they exist."""
+    board.inputs = inputs_of(db, version, board.part, ranked)
+    key = {"version_id": version.id, "part": board.part, "inputs": board.inputs}
+    stored = dict(db.execute(select(BoardResult.kind, BoardResult.rows).filter_by(**key)).all())
+    if not is_ranked_by_worker(version):
+        stored["ranks"] = rank_entries(db, version, board.part, ranked)
+    board.awaits_ranks = "ranks" not in stored
+    if board.awaits_ranks or "analysis" not in stored:
+        board.analysis = "pending"
+    elif stored["analysis"]:
+        board.analysis = "ready"
+    for result in filter(None, stored.values()):
+        for row in ranked:
+            vars(row).update(result[str(row.submission)])
 
 
 def _in_order(rows: list[Row], rules: Rules) -> list[Row]:
@@ -215,50 +199,25 @@ def _in_order(rows: list[Row], rules: Rules) -> list[Row]:
     return placed + [row for row in rows if row.unranked and not row.baseline]
 
 
-def _progress(contenders: list[Contender], rules: Rules, feedback: Feedback) -> list[Record]:
-    oldest_first = sorted(attempt for contender in contenders for attempt in contender.bests)
+def _progress(db: Session, version: Version, board: Board) -> list[Record]:
+    """The best of the teams' own records so far, over time."""
+    in_time = Submission.created_at, Submission.id
+    best = func.max(Standing.record).over(order_by=in_time, rows=(None, -1))
+    own = (
+        select(*in_time, Submission.team_id, Standing.record, best.label("best"))
+        .join_from(Standing, Score)
+        .join(Score.submission)
+        .where(Standing.version_id == version.id, Standing.part == board.part)
+        .where(Standing.record.is_not(None))
+        .subquery()
+    )
+    bests = select(own.c.created_at, Team.name, own.c.record).join(Team, Team.id == own.c.team_id)
+    bests = bests.where(own.c.best.is_(None) | (own.c.record > own.c.best))
+    rules = board.require_layout().rules
     records: list[Record] = []
-    for best in bests_among(oldest_first, rules):
-        value = feedback.round(best.mean)
+    for submitted_at, team, record in db.execute(bests.order_by(own.c.created_at, own.c.id)):
+        value = board.feedback.round(rules.signs[rules.first_metric] * record)
         # A gain too small to be shown is no record, or the list would tell of it.
         if not records or value != records[-1].value:
-            records.append(Record(submitted_at=best.submitted_at, team=best.team, value=value))
+            records.append(Record(submitted_at=submitted_at, team=team, value=value))
     return records
-
-
-def _identity(board: Board) -> dict[str, object]:
-    return {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
-
-
-def _joined(board: Board, stored: dict[str, Any]) -> list[Row]:
-    """The board's rows, with the fields that a worker stored for each."""
-    fields = board.feedback.round(stored)
-    return [Row(**vars(row) | fields.get(str(row.submission), {})) for row in board.rows]
-
-
-def _with_ranks(db: Session, board: Board) -> Board:
-    def ranked() -> Board | None:
-        stored = db.scalar(select(StoredRanking.standings).filter_by(**_identity(board)))
-        if stored is None:
-            return None
-        rows = _in_order(_joined(board, stored), board.require_layout().rules)
-        return replace(board, rows=rows, awaits_ranks=False)
-
-    return board.views.get("ranked", ranked) or board
-
-
-def _with_analysis(db: Session, board: Board) -> Board:
-    """A new score never waits for the worker: the intervals join the board once they exist."""
-    if analysed := board.views.get("analysed", lambda: _analysed(db, board)):
-        return analysed
-    stored = select(StoredAnalysis.part).filter_by(**_identity(board))
-    if db.scalar(stored.where(StoredAnalysis.intervals.is_(None))):
-        return board.views.get("given up", lambda: replace(board, analysis="unavailable"))
-    return board
-
-
-def _analysed(db: Session, board: Board) -> Board | None:
-    stored = db.scalar(select(StoredAnalysis.intervals).filter_by(**_identity(board)))
-    if stored is None:
-        return None
-    return replace(board, rows=_joined(board, stored), analysis="ready")

@@ -23,7 +23,6 @@ def set_case_table(
     lock_phase(db, phase.id)
     db.merge(StoredCaseTable(phase_id=phase.id, file_name=file_name, table=table.model_dump()))
     record(db, access.challenge, access.user, "case_table.set", phase=phase.slug, file=file_name)
-    db.commit()
     return table
 
 
@@ -32,4 +31,3 @@ def remove_case_table(db: Session, access: Access, phase: Phase) -> None:
     if stored := db.get(StoredCaseTable, phase.id):
         db.delete(stored)
         record(db, access.challenge, access.user, "case_table.removed", phase=phase.slug)
-    db.commit()

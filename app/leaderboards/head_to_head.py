@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 from app.challenges.models import Version
 from app.core.errors import Invalid
 from app.leaderboards.board import Board, findings_of
-from app.leaderboards.values import case_scores
+from app.leaderboards.entries import case_scores
 from segboard.stats.rows import Layout
 from segboard.stats.scores import MEAN, defined
 from segboard.stats.significance import paired_medians, wilcoxon
@@ -41,7 +41,7 @@ def head_to_head(db: Session, board: Board, a: int, b: int, column: str = "") ->
     column = ranked_column(board.require_layout(), column)
     metric, _, region = column.partition("/")
     version = db.get_one(Version, board.version_id)
-    scores = case_scores(db, version, board.part, {"a": board.score_id(a), "b": board.score_id(b)})
+    scores = case_scores(db, version, board.part, [board.row(a), board.row(b)])
     values = scores.values[metric, region]
     by_patient = scores.by_patient(values)
     [[p]], _ = wilcoxon(by_patient)

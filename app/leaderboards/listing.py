@@ -61,4 +61,5 @@ def leaderboard_json(board: Board, listing: Listing, per_page: int = MAX_PER_PAG
         )
         return document.model_dump_json().encode()
 
-    return board.views.get(("json", listing, per_page), build)
+    content: bytes = board.view(("json", listing, per_page), build)
+    return content

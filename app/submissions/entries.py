@@ -12,6 +12,7 @@ from app.core.files import ReceivedFile, delete_after_commit
 from app.core.orm import now
 from app.core.storage import storage
 from app.submissions.models import Submission
+from app.submissions.standings import update_standings
 from app.teams.access import Access
 
 MAX_PAPER_BYTES = 50 * 2**20
@@ -34,11 +35,12 @@ def _lock_entry(db: Session, access: Access, submission: Submission) -> None:
         raise Conflict("The results are revealed, so entries can no longer change.", "revealed")
 
 
-def _audit(
+def _record_change(
     db: Session, access: Access, submission: Submission, what: str, **details: object
 ) -> None:
     action = f"submission.{what}"
     audit.record(db, access.challenge, access.user, action, submission=submission.id, **details)
+    update_standings(db, submission.phase, submission)
 
 
 def choose_final(db: Session, access: Access, submission: Submission) -> None:
@@ -56,24 +58,24 @@ def choose_final(db: Session, access: Access, submission: Submission) -> None:
         if not by_method or rival.method.casefold() == submission.method.casefold():
             rival.is_final = False
     submission.is_final = True
-    _audit(db, access, submission, "chosen")
+    _record_change(db, access, submission, "chosen")
 
 
 def withdraw(db: Session, access: Access, submission: Submission) -> None:
     _lock_entry(db, access, submission)
     submission.withdrawn_at = submission.withdrawn_at or now()
     submission.is_final = False
-    _audit(db, access, submission, "withdrawn")
+    _record_change(db, access, submission, "withdrawn")
 
 
 def disqualify(db: Session, access: Access, submission: Submission, why: Disqualification) -> None:
     _set_disqualified(db, access, submission, why.whole_team, why.reason)
-    _audit(db, access, submission, "disqualified", **why.model_dump())
+    _record_change(db, access, submission, "disqualified", **why.model_dump())
 
 
 def restore(db: Session, access: Access, submission: Submission, which: DisqualifyScope) -> None:
     _set_disqualified(db, access, submission, which.whole_team, None)
-    _audit(db, access, submission, "restored", **which.model_dump())
+    _record_change(db, access, submission, "restored", **which.model_dump())
 
 
 def _set_disqualified(
@@ -86,6 +88,8 @@ def _set_disqualified(
     else:
         entries = update(Submission).filter_by(id=submission.id)
     db.execute(entries.values(disqualified_reason=reason))
+    for phase in access.challenge.phases:
+        update_standings(db, phase, submission)
 
 
 def require_paper_asked(submission: Submission) -> None:
@@ -99,5 +103,5 @@ def attach_paper(db: Session, access: Access, submission: Submission, paper: Rec
             raise Invalid(f"{paper.name} is not a PDF.", "not_a_pdf")
     _lock_entry(db, access, submission)
     replaced, submission.paper_key = submission.paper_key, paper.key
-    _audit(db, access, submission, "paper_added", sha256=paper.sha256)
+    _record_change(db, access, submission, "paper_added", sha256=paper.sha256)
     delete_after_commit(db, replaced)

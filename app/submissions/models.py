@@ -1,7 +1,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, ForeignKey, Index, Row, String, UniqueConstraint
+from sqlalchemy import BigInteger, Double, ForeignKey, Index, Row, String, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.models import User
@@ -122,6 +122,20 @@ class Score(Base):
 
     def summary(self, part: Part) -> dict[str, Any] | None:
         return self.public_summary if part == "public" else self.private_summary
+
+
+class Standing(Base):
+    """A score that a leaderboard shows. Only `update_standings` writes these."""
+
+    __tablename__ = "standings"
+
+    score_id: Mapped[int] = mapped_column(ForeignKey("scores.id"), primary_key=True)
+    part: Mapped[Part] = mapped_column(String, primary_key=True)
+    version_id: Mapped[int] = mapped_column(ForeignKey("versions.id"), index=True)
+    # Whether it is its team's entry.
+    is_entry: Mapped[bool]
+    # Its mean, signed so that more is better, if that beat all of its team's earlier ones.
+    record: Mapped[float | None] = mapped_column(Double)
 
 
 class SampledMask(Base):

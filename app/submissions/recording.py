@@ -12,6 +12,7 @@ from app.jobs.scoring import cancel_score
 from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.rescoring import switch_if_rescored
+from app.submissions.standings import update_standings
 from segboard.problems import Problem
 from segboard.scoring.results import CaseScore, summarize
 
@@ -70,7 +71,7 @@ def _record(db: Session, score: Score, status: Status, problems: Iterable[Proble
         submission.take_status(status)
         if status == "rejected" and not submission.uses_quota:
             _reject_in_next_version(db, score)
-    db.flush()
+    update_standings(db, version.phase, submission)
     switch_if_rescored(db, version.phase)
 
 

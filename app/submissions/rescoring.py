@@ -12,6 +12,7 @@ from app.core.errors import Conflict
 from app.core.orm import now
 from app.jobs.scoring import enqueue_rescoring
 from app.submissions.models import PENDING, Score, Submission
+from app.submissions.standings import update_standings
 
 
 def start_rescoring(db: Session, version: Version) -> None:
@@ -57,7 +58,7 @@ def switch_to(db: Session, version: Version) -> None:
     )
     for submission, status in db.execute(changed).all():
         submission.take_status(status)
-    db.flush()
+    update_standings(db, version.phase)
     db.expire(version.phase, ["version"])
     details = {"phase": version.phase.slug, "version": version.number}
     audit.record(db, version.phase.challenge, None, "version.live", **details)

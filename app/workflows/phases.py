@@ -11,6 +11,7 @@ from app.challenges.schemas import (
 )
 from app.core.errors import Conflict
 from app.core.orm import now
+from app.submissions.standings import DECIDING_SETTINGS, update_standings
 
 
 def update_phase(db: Session, access: Actor, phase: Phase, changes: PhaseSettings) -> None:
@@ -19,6 +20,8 @@ def update_phase(db: Session, access: Actor, phase: Phase, changes: PhaseSetting
     changed = changes.copy_onto(phase, PhaseSettings)
     phase.title = phase.title or phase.slug
     check_phase(phase)
+    if not DECIDING_SETTINGS.isdisjoint(changed):
+        update_standings(db, phase)
     if changed:
         audit.record(
             db, access.challenge, access.user, "phase.changed", phase=phase.slug, **changed
@@ -39,4 +42,5 @@ def reveal(db: Session, access: Actor, phase: Phase) -> None:
         raise Conflict("Close the phase first: teams must not submit once they see its results.")
     if phase.revealed_at is None:
         phase.revealed_at = now()
+        update_standings(db, phase)
         audit.record(db, access.challenge, access.user, "phase.revealed", phase=phase.slug)

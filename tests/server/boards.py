@@ -5,6 +5,7 @@ import numpy as np
 from app.challenges.models import lock_phase
 from app.leaderboards.analyses import queue_stale_analyses
 from app.submissions.models import Submission
+from app.submissions.standings import update_standings
 from tests.server.site import CASES, masks
 
 
@@ -38,6 +39,7 @@ def update(site, submission_id, **values):
     lock_phase(site.db, submission.phase_id)
     for name, value in values.items():
         setattr(submission, name, value)
+    update_standings(site.db, submission.phase, submission)
     site.db.commit()
 
 

@@ -5,11 +5,13 @@ import pytest
 from scipy import stats
 from sqlalchemy import func, select
 
+from app.challenges.models import lock_phase
 from app.core.orm import now
 from app.jobs.models import Job
 from app.leaderboards import analyses
 from app.leaderboards.analyses import queue_stale_analyses
 from app.submissions.models import Score
+from app.submissions.standings import update_standings
 from tests.server.boards import analyse, ask, board, enter, eroded, update
 from tests.server.site import CASES, masks
 
@@ -52,7 +54,9 @@ def rewrite_scores(site, phase, change):
         }
         score.public_summary = changed(score.public_summary, False)
         score.private_summary = changed(score.private_summary, True)
-    site.db.query(analyses.StoredAnalysis).delete()
+    site.db.query(analyses.BoardResult).delete()
+    lock_phase(site.db, phase.id)
+    update_standings(site.db, phase)
     site.db.commit()
 
 
@@ -166,7 +170,7 @@ def test_summary_feedback_names_no_case_and_none_names_no_team(site, contest):
 
 
 @pytest.mark.parametrize("private_only", [True, False], ids=["private cases", "rounded digits"])
-def test_what_is_hidden_moves_nothing_that_a_stranger_sees(site, contest, configure, private_only):
+def test_what_is_hidden_moves_nothing_that_a_stranger_sees(site, contest, private_only):
     organizer, phase, a, b = contest(
         feedback="per_case", private_cases=PRIVATE, decimals=2, reference_public=True
     )
@@ -184,7 +188,6 @@ def test_what_is_hidden_moves_nothing_that_a_stranger_sees(site, contest, config
         rewrite_scores(site, phase, lambda value, is_private: 1 - value if is_private else value)
     else:
         rewrite_scores(site, phase, lambda value, _: value * (1 - 1e-8))
-    configure()
     analyse(site)
     *after, changed = seen()
     assert changed != exact

@@ -1,4 +1,4 @@
-"""A board is kept from one change to the next. It must equal one worked out from nothing."""
+"""Standings are stored at each change. The board must equal one worked out from nothing."""
 
 import random
 from itertools import count
@@ -7,9 +7,9 @@ import pytest
 from sqlalchemy import select
 
 from app.jobs.models import Job
-from app.leaderboards import entries
 from app.operations.queue import retry_job
-from app.submissions.models import Score, Submission
+from app.submissions import standings
+from app.submissions.models import Score, Standing, Submission
 from app.submissions.recording import record_failed
 from tests.server.boards import board, enter, eroded, update
 from tests.server.site import CASES, archive, masks
@@ -148,20 +148,15 @@ def test_any_series_of_changes_gives_the_board_of_a_fresh_start(site, seed, sche
     assert phase.version.number == 2
 
 
-def test_a_change_that_comes_and_goes_while_a_board_is_read_leaves_no_trace(site, monkeypatch):
-    phase, load_attempts = site.phase(), entries.load_attempts
-    entry = site.submit(site.person("team-a"), phase)["id"]
-
-    def load_while_disqualified(*arguments):
-        update(site, entry, disqualified_reason="By mistake")
-        attempts = load_attempts(*arguments)
-        update(site, entry, disqualified_reason=None)
-        return attempts
-
-    with monkeypatch.context() as patch:
-        patch.setattr(entries, "load_attempts", load_while_disqualified)
-        assert board(site, phase)["entries"][0]["rank"] is None
-    assert board(site, phase)["entries"][0]["rank"] == 1
+def test_the_first_start_stores_the_standings_that_a_database_lacks(site):
+    phase = site.phase()
+    enter(site, phase, a=[eroded(2), eroded(1), eroded(3)], b=[eroded(0)])
+    before = board(site, phase)
+    site.db.query(Standing).delete()
+    standings.add_missing_standings(site.db)
+    site.db.commit()
+    assert board(site, phase) == before
+    assert [record["team"] for record in before["progress"]] == ["a", "a", "b"]
 
 
 def test_an_entry_whose_rescoring_failed_is_ranked_again_once_it_is_retried(site):
@@ -183,12 +178,9 @@ def test_an_entry_whose_rescoring_failed_is_ranked_again_once_it_is_retried(site
 
 
 def test_a_change_reads_the_attempts_of_no_other_team(site, monkeypatch):
-    phase, load_attempts, read = site.phase(), entries.load_attempts, []
+    phase, of_team, read = site.phase(), standings._standings, []
     best, _ = enter(site, phase, a=[eroded(1), eroded(2)], b=[eroded(1), eroded(3)])["a"]
-    board(site, phase)
-    monkeypatch.setattr(
-        entries, "load_attempts", lambda *a: read.append(a[-1]) or load_attempts(*a)
-    )
+    monkeypatch.setattr(standings, "_standings", lambda *a: read.extend(a[-1]) or of_team(*a))
     update(site, best, disqualified_reason="Copied")
     assert [row["team"] for row in board(site, phase)["entries"]] == ["b", "a"]
-    assert read == [{site.db.get(Submission, best).team_id}]
+    assert {attempt.team_id for attempt in read} == {site.db.get(Submission, best).team_id}

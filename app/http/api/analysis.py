@@ -12,7 +12,7 @@ from app.leaderboards.agreement import Agreement, agreement_of
 from app.leaderboards.board import AnalysisState, findings_of
 from app.leaderboards.case_tables import remove_case_table
 from app.leaderboards.head_to_head import HeadToHead, head_to_head
-from app.leaderboards.phase_report import phase_report
+from app.leaderboards.report import phase_report
 from app.viewer.scans import LoadedScans, remove_scans
 from segboard.stats.case_table import CaseTable
 from segboard.stats.findings import Findings

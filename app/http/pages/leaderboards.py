@@ -40,7 +40,7 @@ def leaderboard_page(
             link=Link(here.path, vars(choice) | listing.model_dump(exclude_defaults=True)),
         )
 
-    html = board.views.get(("page", phase.url, choice, listing), draw)
+    html = board.view(("page", phase.url, choice, listing), draw)
     return render(
         request,
         "leaderboards/leaderboard.html",
