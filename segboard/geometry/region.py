@@ -13,6 +13,7 @@ from segboard.geometry.components import Parts, row_spans
 from segboard.geometry.distances import Distances
 from segboard.geometry.instances import Pairs, component_instances, numbered_instances
 from segboard.geometry.lesions import Lesions, Matching
+from segboard.geometry.skeletons import find_skeleton
 from segboard.geometry.spans import (
     Spans,
     SpansByClass,
@@ -101,8 +102,6 @@ class RegionShapes:
         """Of each side's skeleton, the share inside the other mask; none if a skeleton is empty."""
         if any(self._region.empty_masks):
             return []
-        from segboard.geometry.skeletons import find_skeleton  # scikit-image is slow to import
-
         skeletons = self._of_both("skeleton", find_skeleton)
         if not all(map(len, skeletons)):
             return []

@@ -149,17 +149,15 @@ def _find_points(
 @inlined
 def _inner(mask: Words, k: int, j: int, i: int, dz: int, neighbours: int) -> np.uint64:
     """Which of 64 voxels have all their 6, 18 or 26 neighbours in the mask."""
-    inner: np.uint64 = mask[k, j - 1, i] & mask[k, j + 1, i]
-    inner &= mask[k - dz, j, i] & mask[k + dz, j, i]
-    inner &= word_at(mask, k, j, i, -1) & word_at(mask, k, j, i, 1)
-    if neighbours == 6 or not inner:
-        return inner
-    for z in range(k - dz, k + dz + 1):
-        for y in range(j - 1, j + 2):
-            inner &= mask[z, y, i]
-            if neighbours == 26 or z == k or y == j:
-                inner &= word_at(mask, z, y, i, -1) & word_at(mask, z, y, i, 1)
-    return inner
+    inner = word_at(mask, k, j, i, -1) & word_at(mask, k, j, i, 1)
+    inner &= mask[k, j - 1, i] & mask[k, j + 1, i] & mask[k - dz, j, i] & mask[k + dz, j, i]
+    if neighbours > 6 and inner:
+        for z in range(k - dz, k + dz + 1):
+            for y in range(j - 1, j + 2):
+                inner &= mask[z, y, i]
+                if neighbours == 26 or z == k or y == j:
+                    inner &= word_at(mask, z, y, i, -1) & word_at(mask, z, y, i, 1)
+    return np.uint64(inner)
 
 
 @inlined

@@ -2,22 +2,41 @@
 
 import numpy as np
 
+from segboard.geometry.skeletons import stack_components
+from segboard.geometry.spans import SpansByClass
+from segboard.geometry.surface import Frame
 from segboard.io.alignment import ALL_ORIENTATIONS
 from segboard.masks.runs import Runs
-from segboard.protocols import load_protocol, preset_names
+from segboard.protocols import Protocol
 from segboard.scoring.offline import score_arrays
+
+# Between them, these metrics use every kernel that scoring has, except those for skeletons.
+EVERY_KERNEL = {
+    "name": "warm-up",
+    "labels": {"organ": 1},
+    "metrics": {
+        "soft_dice": {},
+        "dice": {"reference_slices": ["organ"]},
+        "hd": {},
+        "nsd": {},
+        "lesion_hd95": {"min_volume": 0},
+        "panoptic_quality": {},
+    },
+}
 
 
 def warm_up() -> None:
-    """Score a tiny case by each preset, as labels and as probabilities of both precisions."""
+    """Score a tiny case, as labels and as probabilities of both precisions."""
     classes = np.zeros((6, 6, 24), np.uint8)
     classes[1:5, 1:4, 1:4] = 1
     moved = np.roll(classes, 1, axis=0)
     moved[1:5, 1:4, -1] = 1  # far from the rest, which takes other kernels
-    for name in preset_names():
-        protocol = load_protocol(name)
-        softmax = np.eye(len(protocol.class_labels))[moved]
-        for prediction in (moved, softmax, softmax.astype(np.float32)):
-            score_arrays(classes, prediction, protocol, crop=4 if protocol.crop else None)
+    protocol, softmax = Protocol.checked(EVERY_KERNEL), np.eye(2)[moved]
+    for prediction in (moved, softmax, softmax.astype(np.float32)):
+        for crop in (None, 4):
+            score_arrays(classes, prediction, protocol, crop=crop)
+    mask = Runs.from_array(classes)
     for orientation in ALL_ORIENTATIONS:  # numba compiles each memory layout apart
-        Runs.from_array(classes).to_array(orientation)
+        mask.to_array(orientation)
+    # This stops short of thinning, since scikit-image is slow to import and few protocols need it.
+    list(stack_components(SpansByClass(mask, 2).of([1]), Frame(mask.shape, (1, 1, 1))))
