@@ -11,7 +11,7 @@ from app.submissions.models import Score
 from segboard.declarations import Declarations
 from segboard.scoring.manifest import Manifest
 from segboard.scoring.predictions import Predictions
-from worker.cpu_budget import allow
+from worker.cpu_budget import start_step
 
 KEPT_OPEN = 2
 
@@ -58,7 +58,7 @@ def _open(score: Score, manifest: Manifest) -> Archive:
     if submission.archive_key is None:
         raise FileNotFoundError("The archive was deleted")
     # A tar.gz is read to its end here, so the time allowed grows with the upload.
-    allow(job_settings().case_seconds * (1 + submission.size / 2**30), submission.file_name)
+    start_step(job_settings().case_seconds * (1 + submission.size / 2**30), submission.file_name)
     declarations = Declarations.model_validate(submission.declarations)
     started = time.monotonic()
     with ExitStack() as stack:

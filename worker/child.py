@@ -1,8 +1,8 @@
 """The inside of a job process. It imports the engine itself, after it has set itself up."""
 
 import gc
+import logging
 import os
-import pkgutil
 import signal
 import tempfile
 from contextlib import suppress
@@ -14,25 +14,28 @@ from worker.cpu_budget import CpuBudget, report_to
 IDLE_SECONDS = 30
 
 
-def serve(pipe: Connection, allowance: CpuBudget, lane: str, scratch: str) -> None:
-    """Answer each claim on the pipe with a setback or None, after one None for "ready"."""
+def serve(pipe: Connection, budget: CpuBudget, queue: str, scratch: str) -> None:
+    """Answer each claim on the pipe with a failure or None, after one None for "ready"."""
     die_with_parent()
     # A terminal and systemd signal the whole group, but the parent decides when work stops.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     tempfile.tempdir = scratch
-    report_to(allowance)
-    if lane == "background" and hasattr(os, "nice"):
+    report_to(budget)
+    if queue == "background" and hasattr(os, "nice"):
         os.nice(10)
 
     from app.core.logs import configure_logs
+    from app.jobs import broker
     from worker.archives import close_paused_archives
     from worker.execution import attempt
 
     configure_logs()
-    if lane == "scoring":
+    broker.is_sending = False
+    if queue == "scoring":
         _warm_up()
+    logging.getLogger(__name__).info("Process ready", extra={"lane": queue, "pid": os.getpid()})
     with suppress(EOFError, BrokenPipeError):
         pipe.send(None)
         while True:
@@ -46,13 +49,9 @@ def _warm_up() -> None:
     from sqlalchemy.orm import configure_mappers
 
     from app.core.database import engine
-    from app.jobs.doorbell import celery
-    from app.jobs.scoring import SCORE_CASES
     from segboard.scoring.warm_up import warm_up
 
-    pkgutil.resolve_name(SCORE_CASES)
     engine()
     configure_mappers()
-    celery()
     warm_up()
     gc.freeze()  # or every full collection walks all these modules' objects again

@@ -25,7 +25,7 @@ def report_to(shared: CpuBudget) -> None:
     _current = shared
 
 
-def allow(seconds: float, subject: str = "") -> None:
+def start_step(seconds: float, subject: str = "") -> None:
     """Start a step, such as one case, that may take this long."""
     _current.ends_at = time.process_time() + seconds
     _current.seconds = seconds

@@ -8,9 +8,10 @@ from app.core.database import DATABASE_OUTAGES, session
 from app.core.logs import labelled
 from app.core.storage import StorageFull, StorageUnavailable
 from worker.archives import NoScratchSpace
-from worker.cpu_budget import allow
+from worker.cpu_budget import start_step
 from worker.leases import Claim, JobFailure, finish
 from worker.scoring import OlderRelease
+from worker.tasks import TASKS
 
 log = logging.getLogger(__name__)
 
@@ -18,8 +19,8 @@ log = logging.getLogger(__name__)
 def execute(claim: Claim) -> None:
     started = time.monotonic()
     with labelled(claim.labels), session() as db:
-        task = claim.task
-        allow(task.seconds)
+        task = TASKS[claim.task_name]
+        start_step(task.seconds)
         task(db, **claim.arguments)
         if finish(db, claim):
             log.info("Job done", extra={"seconds": round(time.monotonic() - started, 3)})
@@ -39,7 +40,7 @@ def attempt(claim: Claim) -> JobFailure | None:
     except StorageFull:
         return JobFailure("pause", "The storage is full.", wait_seconds=300)
     except (StorageUnavailable, *DATABASE_OUTAGES):
-        reason = "The database or the storage is away."
+        reason = "The database or the storage is unavailable."
         return JobFailure("pause", reason, traceback.format_exc(), wait_seconds=2)
     except Exception:
         return JobFailure("crash", "The server met an error.", traceback.format_exc())

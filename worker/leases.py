@@ -2,23 +2,22 @@
 
 import functools
 import logging
-import pkgutil
 import uuid
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import ScalarSelect, bindparam, delete, exists, select, update
+from sqlalchemy import Select, bindparam, delete, exists, func, select, update
 from sqlalchemy.orm import Session, aliased
 
 from app.core.database import DATABASE_OUTAGES, session
 from app.core.orm import now
-from app.jobs.background import Task
-from app.jobs.models import Job, Lane
+from app.jobs.models import Job, Queue, live_processes
 from app.jobs.settings import job_settings
-from app.submissions.recording import record_started
+from app.submissions.models import Score
 from segboard.problems import Problem
+from worker.tasks import TASKS
 
 log = logging.getLogger(__name__)
 
@@ -33,15 +32,10 @@ class Claim:
     submission_id: int | None
 
     @classmethod
-    def of(cls, job: Job) -> "Claim":
+    def of(cls, db: Session, job: Job) -> "Claim":
         assert job.lease
-        submission_id = job.score.submission_id if job.score else None
+        submission_id = db.get_one(Score, job.score_id).submission_id if job.score_id else None
         return cls(job.id, job.lease, job.task, job.arguments, job.failures, submission_id)
-
-    @property
-    def task(self) -> Task:
-        task: Task = pkgutil.resolve_name(self.task_name)
-        return task
 
     @property
     def labels(self) -> dict[str, object]:
@@ -72,46 +66,61 @@ def lease_end() -> datetime:
 
 
 @functools.cache
-def _next_job(lane: Lane) -> ScalarSelect[int]:
-    """Built once, because that takes longer than running it, and every ring runs it."""
+def _due_jobs() -> Select[int]:
+    """In their order. Built once, because that takes longer than running it."""
     job, twin = aliased(Job), aliased(Job)
     return (
         select(job.id)
-        .where(job.status == "queued", job.lane == lane, job.run_after <= bindparam("now"))
+        .where(job.status == "queued", job.lane == bindparam("queue"))
+        .where(job.task.in_(bindparam("names")), job.run_after <= bindparam("now"))
         .where(~exists().where(twin.key == job.key, twin.status == "running"))
         .order_by(job.priority, job.turn, job.id)
-        .limit(1)
-        .with_for_update(skip_locked=True)
-        .scalar_subquery()
     )
 
 
-def claim_next(lane: Lane, worker: str) -> Claim | None:
-    """Take the job whose turn it is."""
+def startable_tasks(db: Session, queue: Queue) -> list[str]:
+    """The task of each job that an idle process could start. A newer release's tasks wait."""
+    due = {"queue": queue, "names": list(TASKS), "now": now()}
+    if not db.scalar(_due_jobs().limit(1), due):
+        return []
+    first = _due_jobs().limit(idle_processes(db, queue))
+    return list(db.scalars(select(Job.task).where(Job.id.in_(first)).order_by(Job.id), due))
+
+
+def claim_next(queue: Queue, worker: str, task_name: str | None = None) -> Claim | None:
+    """Take the job whose turn it is, of one task or of any."""
+    first = _due_jobs().limit(1).with_for_update(skip_locked=True).scalar_subquery()
     claiming = (
         update(Job)
-        .where(Job.id == _next_job(lane), Job.status == "queued")
+        .where(Job.id == first, Job.status == "queued")
         .values(status="running", worker=worker, lease=uuid.uuid4().hex, lease_ends_at=lease_end())
         .returning(Job)
         .execution_options(synchronize_session=False)
     )
+    names = [task_name] if task_name else list(TASKS)
     with session() as db:
-        job = db.scalar(claiming, {"now": now()})
+        job = db.scalar(claiming, {"queue": queue, "names": names, "now": now()})
         if job is None:
             return None
-        if job.score and job.score.status == "queued":
-            record_started(db, job.score)
-        claim = Claim.of(job)
+        if on_start := TASKS[job.task].on_start:
+            on_start(db, **job.arguments)
+        claim = Claim.of(db, job)
         db.commit()
         return claim
 
 
-def is_held_up(db: Session, lane: Lane) -> bool:
+def idle_processes(db: Session, queue: Queue) -> int:
+    running = select(func.count()).where(Job.status == "running", Job.lane == queue)
+    return max(0, live_processes(db, queue) - db.execute(running).scalar_one())
+
+
+def is_held_up(queue: Queue) -> bool:
     """Whether a job has waited behind another for longer than it takes to start a process."""
     long_ago = now() - timedelta(seconds=5)
-    waiting = exists().where(Job.status == "queued", Job.lane == lane, Job.run_after < long_ago)
-    running = exists().where(Job.status == "running", Job.lane == lane)
-    return bool(db.scalar(select(waiting & running)))
+    waiting = exists().where(Job.status == "queued", Job.lane == queue, Job.run_after < long_ago)
+    running = exists().where(Job.status == "running", Job.lane == queue)
+    with session() as db:
+        return bool(db.scalar(select(waiting & running)))
 
 
 def renew(db: Session, leases: Collection[str]) -> None:
@@ -160,7 +169,7 @@ def settle(db: Session, claim: Claim, failure: JobFailure) -> None:
 def _give_up(db: Session, claim: Claim, failure: JobFailure) -> None:
     try:
         with db.begin_nested():
-            task = claim.task
+            task = TASKS[claim.task_name]
             if failure.kind == "limit" and task.on_limit:
                 problem = Problem(failure.subject, "limit", failure.reason)
                 task.on_limit(db, problem, **claim.arguments)
@@ -178,5 +187,5 @@ def reclaim_expired(db: Session) -> int:
     jobs = db.scalars(expired.with_for_update(skip_locked=True)).all()
     for job in jobs:
         silence = JobFailure("crash", "The worker stopped answering.", f"Worker {job.worker}")
-        settle(db, Claim.of(job), silence)
+        settle(db, Claim.of(db, job), silence)
     return len(jobs)

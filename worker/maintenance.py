@@ -1,6 +1,5 @@
-"""Housekeeping, done about once an hour by whichever worker is free."""
+"""The hourly tasks that belong to no subject."""
 
-import pkgutil
 from datetime import timedelta
 
 from sqlalchemy import delete, func, select
@@ -8,32 +7,8 @@ from sqlalchemy.orm import Session
 
 from app.core.orm import now
 from app.core.storage import storage
-from app.jobs.background import background, enqueue
 from app.jobs.models import Job, WorkerRecord
 from app.submissions.models import Submission
-
-PERIOD_SECONDS = 3600
-CHORES = [
-    "app.uploads.lifecycle:delete_abandoned_uploads",
-    "app.accounts.sessions:delete_expired",
-    "app.workflows.deletion:delete_refused_files",
-    "app.workflows.retention:delete_old_archives",
-    "worker.maintenance:delete_stray_files",
-    "worker.maintenance:forget_old_records",
-]
-
-
-@background()
-def do_chore(db: Session, name: str) -> None:
-    pkgutil.resolve_name(name)(db)
-
-
-def schedule_chores(db: Session) -> None:
-    scheduled = select(Job.arguments).where(
-        Job.status.in_(["queued", "running"]), Job.lane == "background", Job.task == do_chore.name
-    )
-    for name in {*CHORES} - {arguments["name"] for arguments in db.scalars(scheduled)}:
-        enqueue(db, do_chore, delay=PERIOD_SECONDS, name=name)
 
 
 def delete_stray_files(db: Session) -> None:
@@ -47,7 +22,7 @@ def delete_stray_files(db: Session) -> None:
         storage().delete(key)
 
 
-def forget_old_records(db: Session) -> None:
+def delete_old_records(db: Session) -> None:
     db.execute(delete(WorkerRecord).where(WorkerRecord.alive_until < now() - timedelta(hours=1)))
     db.execute(
         delete(Job).where(Job.status == "failed", Job.run_after < now() - timedelta(days=90))

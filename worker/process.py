@@ -1,79 +1,81 @@
 """A spawned, long-lived process that runs jobs, and is killed when one passes a limit."""
 
-import logging
 import multiprocessing
 import threading
 import time
 from contextlib import ExitStack
-from typing import Self
 
 import psutil
 
 from app.core.storage import scratch_folder
-from app.jobs.models import Lane
+from app.jobs.models import Queue
 from app.jobs.settings import job_settings
 from worker import child
 from worker.cpu_budget import CpuBudget
 from worker.leases import Claim, JobFailure
 
 WATCH_SECONDS = 0.05
-# A process that waits this many times its allowance without using it has hung.
+# A process that waits this many times its budget without using it has hung.
 STALL_FACTOR = 10
 
 _spawn = multiprocessing.get_context("spawn")
-log = logging.getLogger(__name__)
 
 
 class JobProcess:
-    """Use it from the thread that made it: on Linux the process ends when that thread does."""
+    """On Linux the process ends with the thread that started it, so that thread must last."""
 
-    def __init__(self, lane: Lane, abort: threading.Event) -> None:
-        self.lane = lane
+    def __init__(self, queue: Queue, abort: threading.Event) -> None:
+        self.queue = queue
         self.abort = abort
-        self.is_usable = True
+        self.in_use = threading.Lock()
+        self.is_usable = self.is_ready = False
+        self._resources = ExitStack()
 
-    def __enter__(self) -> Self:
-        with ExitStack() as stack:
-            scratch = stack.enter_context(scratch_folder())
-            self.allowance: CpuBudget = _spawn.RawValue(CpuBudget)
-            self.pipe, far_end = _spawn.Pipe()
-            stack.enter_context(self.pipe)
-            with far_end:
-                arguments = (far_end, self.allowance, self.lane, str(scratch))
-                self.process = _spawn.Process(target=child.serve, args=arguments)
-                self.process.start()
-            stack.callback(self.process.join)
-            stack.callback(self.process.kill)
-            self.usage = psutil.Process(self.process.pid)
-            self._cleanup = stack.pop_all()
-        return self
+    def start(self) -> None:
+        """Start a new process, unless the present one can take another job."""
+        if self.is_alive():
+            return
+        self.close()
+        scratch = self._resources.enter_context(scratch_folder())
+        self.budget: CpuBudget = _spawn.RawValue(CpuBudget)
+        self.pipe, far_end = _spawn.Pipe()
+        self._resources.enter_context(self.pipe)
+        with far_end:
+            arguments = (far_end, self.budget, self.queue, str(scratch))
+            self.process = _spawn.Process(target=child.serve, args=arguments)
+            self.process.start()
+        self._resources.callback(self.process.join)
+        self._resources.callback(self.process.kill)
+        self.usage = psutil.Process(self.process.pid)
+        self.is_usable, self.is_ready = True, False
 
-    def __exit__(self, *_: object) -> None:
-        self._cleanup.close()
+    def close(self) -> None:
+        self.is_usable = False
+        self._resources.close()
 
-    def wait_until_ready(self, stopping: threading.Event) -> None:
-        while not stopping.is_set():
+    def wait_until_ready(self, stopping: threading.Event) -> bool:
+        self.start()
+        while not self.is_ready and not stopping.is_set():
             if self.pipe.poll(WATCH_SECONDS):
-                self.pipe.recv()
-                log.info("Process ready", extra={"lane": self.lane, "pid": self.process.pid})
-                return
+                self.is_ready = self.pipe.recv() is None
+        return not stopping.is_set()
 
     def is_alive(self) -> bool:
         return self.is_usable and self.process.is_alive()
 
     def run(self, claim: Claim) -> JobFailure | None:
-        self.allowance.seconds = 0
-        self.is_usable = False
+        self.budget.seconds = 0
         try:
             self.pipe.send(claim)
             if interruption := self._watch():
-                self.process.kill()
+                self.close()
                 return interruption
             failure: JobFailure | None = self.pipe.recv()
             # What one job leaves behind in memory must not count against the next.
             self.is_usable = self.usage.memory_info().rss < job_settings().process_memory / 2
         except (EOFError, OSError, psutil.NoSuchProcess):
             self.process.join(1)
+            self.close()
             return JobFailure("crash", "The process crashed.", f"Exit code {self.process.exitcode}")
         return failure
 
@@ -84,9 +86,9 @@ class JobProcess:
         while not self.pipe.poll(WATCH_SECONDS):
             if self.abort.is_set():
                 return JobFailure("pause", "The worker is stopping.")
-            # Measured before the allowance is read, so a new step is never judged by an old one.
+            # Measured before the budget is read, so a new step is never judged by an old one.
             used = sum(self.usage.cpu_times()[:2])
-            seconds, ends_at = self.allowance.seconds, self.allowance.ends_at
+            seconds, ends_at = self.budget.seconds, self.budget.ends_at
             if self.usage.memory_info().rss > memory:
                 return self._past_limit(f"{memory.human_readable(separator=' ')} of memory")
             if seconds and used > ends_at:
@@ -99,4 +101,4 @@ class JobProcess:
 
     def _past_limit(self, limit: str) -> JobFailure:
         reason = f"It needs more than the {limit} that this server allows."
-        return JobFailure("limit", reason, subject=self.allowance.subject.decode(errors="replace"))
+        return JobFailure("limit", reason, subject=self.budget.subject.decode(errors="replace"))

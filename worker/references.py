@@ -5,10 +5,12 @@ A version's folder has a random name and never changes, so nothing here can go s
 
 import hashlib
 import os
-from collections import OrderedDict
 from contextlib import suppress
+from operator import itemgetter
 from pathlib import Path
 from posixpath import dirname
+
+from cachetools import LRUCache
 
 from app.core.settings import cached, settings
 from app.core.storage import FolderStorage, StorageFull, storage
@@ -49,23 +51,20 @@ class DiskCache:
 
 class References:
     def __init__(self, memory_limit: int, disk: DiskCache | None) -> None:
-        self.room = memory_limit
         self.source = disk or storage()
-        self.loaded: OrderedDict[str, tuple[Reference, int]] = OrderedDict()
+        self.loaded = LRUCache[str, tuple[Reference, int]](memory_limit, itemgetter(1))
 
     def get(self, key: str) -> Reference:
-        if key in self.loaded:
-            self.loaded.move_to_end(key)
-            return self.loaded[key][0]
+        if found := self.loaded.get(key):
+            return found[0]
         data = self.source.read(key)
         reference, size = load_reference(data), len(data)
         # Every submission goes through a set in one order. If a set that is too large pushed out
         # its own cases, each would go just before its next turn.
-        while size > self.room and dirname(next(iter(self.loaded), key)) != dirname(key):
-            self.room += self.loaded.popitem(last=False)[1][1]
-        if size <= self.room:
+        is_full = self.loaded.currsize + size > self.loaded.maxsize
+        has_other_sets = is_full and any(dirname(other) != dirname(key) for other in self.loaded)
+        if size <= self.loaded.maxsize and (has_other_sets or not is_full):
             self.loaded[key] = reference, size
-            self.room -= size
         return reference
 
 

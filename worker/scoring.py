@@ -7,23 +7,24 @@ workers may share it. Whoever records the last batch puts the whole score togeth
 import time
 from dataclasses import dataclass, field
 
+from cachetools import LRUCache, cached
 from pydantic import TypeAdapter
 from sqlalchemy import delete, func, select, update
 from sqlalchemy.orm import Session
 
 import segboard
 from app.challenges.models import Phase, Version
-from app.jobs.background import background
 from app.jobs.models import Batch, Job
-from app.jobs.scoring import cancel_score, enqueue_cases
 from app.jobs.settings import job_settings
+from app.jobs.tasks import task
 from app.submissions.models import Score
-from app.submissions.recording import record_failed, record_rejected, record_scored
+from app.submissions.queueing import SCORE_SUBMISSION, cancel_score, enqueue_cases
+from app.submissions.recording import record_failed, record_rejected, record_scored, record_started
 from segboard.problems import Problem, Refused
 from segboard.scoring.manifest import Manifest
 from segboard.scoring.results import CaseScore
 from worker.archives import Archive, NoScratchSpace, opened_archive
-from worker.cpu_budget import allow
+from worker.cpu_budget import start_step
 from worker.references import references
 
 SLICE_SECONDS = 1.0
@@ -46,7 +47,11 @@ class Slice:
 
 
 _slices = TypeAdapter(Slice)
-_manifests: dict[str, Manifest] = {}
+
+
+def _start(db: Session, score_id: int, **_: int) -> None:
+    if (score := db.get_one(Score, score_id)).status == "queued":
+        record_started(db, score)
 
 
 def _fail(db: Session, reason: str, score_id: int, **_: int) -> None:
@@ -63,15 +68,15 @@ def _reject(db: Session, problem: Problem, score_id: int, **_: int) -> None:
     record_rejected(db, score, [problem])
 
 
-@background(on_failure=_fail, on_limit=_reject)
-def score_cases(db: Session, score_id: int, start: int, stop: int, priority: int) -> None:
+@task(SCORE_SUBMISSION, queue="scoring", on_start=_start, on_failure=_fail, on_limit=_reject)
+def score_submission(db: Session, score_id: int, start: int, stop: int, priority: int) -> None:
     """Score the cases at these places in the version's list."""
     score = db.get_one(Score, score_id)
     if int(score.version.scoring_version) > segboard.SCORING_VERSION:
         raise OlderRelease
     manifest = _manifest_of(score.version)
     done = _score_slice(score, manifest, list(manifest.grids)[start:stop])
-    allow(score_cases.seconds)
+    start_step(score_submission.seconds)
 
     _locked(db, score_id)
     end = start + done.count
@@ -110,7 +115,7 @@ def _score_from(archive: Archive, version: Version, cases: list[str]) -> Slice:
     present = set(predictions.cases)
     for case in cases:
         if case in present:
-            allow(job_settings().case_seconds, case)
+            start_step(job_settings().case_seconds, case)
             reference = references().get(version.reference_key(case))
             try:
                 done.cases[case] = predictions.score(reference)
@@ -139,9 +144,6 @@ def _locked(db: Session, score_id: int) -> Score:
     return score
 
 
+@cached(LRUCache(MANIFESTS_KEPT), key=lambda version: version.folder)
 def _manifest_of(version: Version) -> Manifest:
-    if version.folder not in _manifests:
-        if len(_manifests) >= MANIFESTS_KEPT:
-            _manifests.clear()
-        _manifests[version.folder] = version.manifest
-    return _manifests[version.folder]
+    return version.manifest

@@ -15,8 +15,8 @@ from sqlalchemy.orm import Session
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.core.orm import now
-from app.jobs.models import Job
-from app.operations.queue import is_due, live_workers
+from app.jobs.models import Job, live_workers
+from app.operations.queue import is_due
 from app.submissions.models import Submission
 
 API = "/api/v1"
@@ -97,7 +97,7 @@ class _Installation(Collector):
         oldest = self.db.scalar(waiting)
         wait = (now() - oldest).total_seconds() if oldest else 0
         yield GaugeMetricFamily("segboard_longest_wait_seconds", "Of a queued job", wait)
-        processes = [worker.processes for worker in live_workers(self.db)]
+        processes = [worker.processes.get("scoring", 0) for worker in live_workers(self.db)]
         yield GaugeMetricFamily("segboard_workers", "Live workers", len(processes))
         yield GaugeMetricFamily("segboard_scoring_processes", "Of live workers", sum(processes))
 

@@ -1,1 +1,1 @@
-"""Work for the workers. The database holds the queue, and the broker only says "look now"."""
+"""Work for the workers: Celery runs it, and the database is the record."""

@@ -1,13 +1,16 @@
 """Starting a worker from the application, which knows it only by name."""
 
 import pkgutil
+from collections.abc import Collection
 from contextlib import AbstractContextManager, nullcontext
+from typing import Any
 
+from app.jobs.models import QUEUES, Queue
 from app.jobs.settings import job_settings
 
 
-def running_worker() -> AbstractContextManager[object]:
-    worker: AbstractContextManager[object] = pkgutil.resolve_name("worker.service:Worker")()
+def running_worker(queues: Collection[Queue] = QUEUES) -> AbstractContextManager[Any]:
+    worker: AbstractContextManager[Any] = pkgutil.resolve_name("worker.service:Worker")(queues)
     return worker
 
 

@@ -1,13 +1,14 @@
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
-from sqlalchemy import BigInteger, ForeignKey, Index, String
-from sqlalchemy.orm import Mapped, mapped_column, relationship
+from sqlalchemy import BigInteger, ForeignKey, Index, String, select
+from sqlalchemy.orm import Mapped, Session, mapped_column
 
 from app.core.orm import Base, now
-from app.submissions.models import Score
 
-Lane = Literal["scoring", "background"]
+Queue = Literal["scoring", "background", "containers"]
+QUEUES: tuple[Queue, ...] = get_args(Queue)
 JobStatus = Literal["queued", "running", "failed"]
 
 
@@ -18,7 +19,8 @@ class Job(Base):
     __table_args__ = (Index(None, "status", "lane", "priority", "turn"),)
 
     id: Mapped[int] = mapped_column(primary_key=True)
-    lane: Mapped[Lane] = mapped_column(String)
+    # The Celery queue of its task.
+    lane: Mapped[Queue] = mapped_column(String)
     task: Mapped[str]
     arguments: Mapped[dict[str, Any]]
     # A digest of the task and its arguments. Jobs with one key never run at the same time.
@@ -43,8 +45,6 @@ class Job(Base):
     # For operators alone: a traceback may describe the reference.
     error: Mapped[str] = mapped_column(default="")
 
-    score: Mapped[Score | None] = relationship()
-
 
 class Batch(Base):
     """The outcome of some cases of a score, kept until the others are done."""
@@ -66,6 +66,16 @@ class WorkerRecord(Base):
 
     name: Mapped[str] = mapped_column(primary_key=True)
     release: Mapped[str]
-    processes: Mapped[int]
+    # How many jobs it runs at once, for each queue that it serves.
+    processes: Mapped[dict[str, Any]]
     started_at: Mapped[datetime]
     alive_until: Mapped[datetime]
+
+
+def live_workers(db: Session) -> Sequence[WorkerRecord]:
+    alive = select(WorkerRecord).where(WorkerRecord.alive_until > now())
+    return db.scalars(alive.order_by(WorkerRecord.name)).all()
+
+
+def live_processes(db: Session, queue: Queue) -> int:
+    return sum(worker.processes.get(queue, 0) for worker in live_workers(db))

@@ -4,7 +4,7 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Phase, Version, lock_phase
-from app.jobs.background import background, enqueue, is_pending
+from app.jobs.tasks import enqueue, is_pending, task
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.entries import (
     case_scores,
@@ -27,7 +27,7 @@ INTERVALS = {"score_ci", "rank_ci", "level_with_leader"}
 
 def queue_stale_analyses(db: Session) -> None:
     """Called every few seconds, so that recording a score has nothing to do for the analysis."""
-    for task, kind in ((rank_version, "ranks"), (analyse_version, "analysis")):
+    for update, kind in ((rank_version, "ranks"), (analyse_version, "analysis")):
         current = select(BoardResult).filter_by(version_id=Version.id, kind=kind)
         current = current.where(BoardResult.revision == Phase.revision)
         stale = (
@@ -37,15 +37,15 @@ def queue_stale_analyses(db: Session) -> None:
         )
         for version in db.scalars(stale).all():
             is_needed = kind == "analysis" or is_ranked_by_worker(version)
-            if is_needed and not is_pending(db, task, version_id=version.id):
-                enqueue(db, task, version_id=version.id)
+            if is_needed and not is_pending(db, update, version_id=version.id):
+                enqueue(db, update, version_id=version.id)
 
 
 def _give_up_ranking(db: Session, _reason: str, version_id: int) -> None:
     _update(db, version_id, "ranks", compute=False)
 
 
-@background(on_failure=_give_up_ranking)
+@task("segboard.rank_version", on_failure=_give_up_ranking)
 def rank_version(db: Session, version_id: int) -> None:
     """A job of its own, so that ranks never wait for the bootstrap."""
     _update(db, version_id, "ranks")
@@ -55,7 +55,7 @@ def _give_up_analysis(db: Session, _reason: str, version_id: int) -> None:
     _update(db, version_id, "analysis", compute=False)
 
 
-@background(on_failure=_give_up_analysis)
+@task("segboard.analyse_version", on_failure=_give_up_analysis)
 def analyse_version(db: Session, version_id: int) -> None:
     if rest := _update(db, version_id, "analysis") // ENTRIES_PER_SECOND:
         # While this call waits, no other is queued.

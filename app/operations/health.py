@@ -9,8 +9,8 @@ from sqlalchemy import select
 from app.challenges.models import Version
 from app.core.database import session
 from app.core.storage import StorageUnavailable, storage
-from app.jobs.doorbell import celery
-from app.operations.queue import live_workers
+from app.jobs.broker import celery
+from app.jobs.models import live_workers
 from segboard.problems import Refused
 
 # Without the others a submission is still taken, or pages are still served.

@@ -1,37 +1,30 @@
 """The workers and the queue, as an operator sees them."""
 
-from collections.abc import Sequence
-
 from sqlalchemy import ColumnElement, case, select, update
-from sqlalchemy.orm import Session, joinedload
+from sqlalchemy.orm import Session
 
 from app.challenges.models import lock_phase
 from app.core.errors import Conflict, NotFound
 from app.core.orm import now
 from app.core.paging import Page, PageRequest, paginate
-from app.jobs.doorbell import ring_after_commit
-from app.jobs.models import Job, WorkerRecord
-from app.jobs.scoring import cancel_score, enqueue_score
+from app.jobs.models import Job
 from app.submissions.models import Score, Submission
+from app.submissions.queueing import cancel_score, enqueue_score
 from app.submissions.recording import record_requeued
 from app.submissions.rescoring import versions_taking_scores
 
 
 def is_due() -> ColumnElement[bool]:
-    """True but for housekeeping whose hour has not come."""
+    """True but for a job that was put off on purpose."""
     return (Job.run_after <= now()) | (Job.error != "")
 
 
-def live_workers(db: Session) -> Sequence[WorkerRecord]:
-    alive = select(WorkerRecord).where(WorkerRecord.alive_until > now())
-    return db.scalars(alive.order_by(WorkerRecord.name)).all()
-
-
-def list_jobs(db: Session, paging: PageRequest) -> Page[Job]:
-    """Failed jobs, then running ones, then the queue in its order."""
+def list_jobs(db: Session, paging: PageRequest) -> Page[tuple[Job, Score | None]]:
+    """Failed jobs, then running ones, then the queue in its order. Each comes with its score."""
     by_status = case({"failed": 0, "running": 1}, value=Job.status, else_=2)
     jobs = select(Job).where(is_due()).order_by(by_status, Job.priority, Job.turn, Job.id)
-    return paginate(db, jobs.options(joinedload(Job.score)), paging)
+    page = paginate(db, jobs, paging)
+    return page.map(lambda job: (job, db.get(Score, job.score_id) if job.score_id else None))
 
 
 def retry_job(db: Session, job_id: int) -> None:
@@ -44,10 +37,9 @@ def retry_job(db: Session, job_id: int) -> None:
     )
     if job is None:
         raise NotFound("No failed job has this number. It may have been retried already.")
-    if job.score:
-        cancel_score(db, job.score.id)
-        _score_again(db, job.score.submission)
-    ring_after_commit(db)
+    if job.score_id:
+        cancel_score(db, job.score_id)
+        _score_again(db, db.get_one(Score, job.score_id).submission)
 
 
 def _score_again(db: Session, submission: Submission) -> None:

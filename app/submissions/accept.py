@@ -15,8 +15,8 @@ from app.core.fields import InputModel, Line, Text
 from app.core.files import ReceivedFile, delete_after_commit, plain_name
 from app.core.orm import now
 from app.core.templates import utc_text
-from app.jobs.scoring import enqueue_score
 from app.submissions.models import Score, Submission
+from app.submissions.queueing import enqueue_score
 from app.submissions.quota import require_quota
 from app.submissions.rescoring import versions_taking_scores
 from app.teams.access import Access

@@ -8,9 +8,9 @@ from sqlalchemy.orm import Session
 
 from app.challenges.models import lock_phase
 from app.core.orm import now
-from app.jobs.scoring import cancel_score
 from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.models import PENDING, Score, Status, Submission
+from app.submissions.queueing import cancel_score
 from app.submissions.rescoring import switch_if_rescored
 from app.submissions.standings import update_standings
 from segboard.problems import Problem

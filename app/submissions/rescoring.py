@@ -10,8 +10,8 @@ from app.challenges.models import Phase, Version
 from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.orm import now
-from app.jobs.scoring import enqueue_rescoring
 from app.submissions.models import PENDING, Score, Submission
+from app.submissions.queueing import enqueue_rescoring
 from app.submissions.standings import update_standings
 
 

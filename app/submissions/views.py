@@ -10,9 +10,9 @@ from sqlalchemy.orm import Session, joinedload, selectinload
 
 from app.challenges.models import Part, Phase, Version
 from app.core.paging import Page, PageRequest, paginate
-from app.jobs.scoring import Progress, progress_of
 from app.submissions.feedback import feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
+from app.submissions.queueing import Progress, progress_of
 from app.teams.access import Access
 from app.teams.models import Team
 from segboard.problems import Problem

@@ -12,7 +12,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.core.storage import storage
-from app.jobs.background import background, enqueue, is_pending
+from app.jobs.tasks import enqueue, is_pending, task
 from app.submissions.models import Score
 from app.viewer.models import ErrorMap
 from app.viewer.nifti import gzipped_nifti
@@ -43,7 +43,7 @@ def _give_up(db: Session, reason: str, **wanted: Any) -> None:
     db.add(ErrorMap(**wanted, failure=reason))
 
 
-@background(seconds=600, on_failure=_give_up)
+@task("segboard.map_errors", seconds=600, on_failure=_give_up)
 def map_errors(db: Session, score_id: int, case_id: str, region: str) -> None:
     wanted = {"score_id": score_id, "case_id": case_id, "region": region}
     if db.scalar(select(ErrorMap.id).filter_by(**wanted)):

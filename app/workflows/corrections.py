@@ -18,9 +18,9 @@ from app.challenges.versions import (
 )
 from app.core.errors import Conflict
 from app.core.files import ReceivedFile
-from app.jobs.background import enqueue
-from app.jobs.scoring import cancel_scores
+from app.jobs.tasks import enqueue
 from app.submissions.models import PENDING, Score, Submission
+from app.submissions.queueing import cancel_scores
 from app.submissions.rescoring import score_counts, switch_to
 from app.workflows.preparation import prepare_version
 from segboard.io.names import listing

@@ -11,7 +11,7 @@ from app.challenges.models import Version, lock_phase
 from app.core.settings import settings
 from app.core.storage import scratch_folder, storage
 from app.core.storage.base import chunks_of
-from app.jobs.background import background
+from app.jobs.tasks import task
 from app.submissions.rescoring import start_rescoring
 from segboard.io.archives.contents import Source
 from segboard.problems import Problem, Refused
@@ -111,7 +111,7 @@ def _give_up(db: Session, reason: str, version_id: int) -> None:
         _record_refused(db, version, [Problem("", "server_failed", reason)])
 
 
-@background(seconds=4 * 3600, on_failure=_give_up)
+@task("segboard.prepare_version", seconds=4 * 3600, on_failure=_give_up)
 def prepare_version(db: Session, version_id: int) -> None:
     version = db.get(Version, version_id)
     if version is None or version.status != "preparing" or version.source_key is None:

@@ -17,8 +17,9 @@ from tests.inline import run_queued_jobs
 from tests.processes import Installation
 from tests.production.contest import Contest
 from tests.services import HOST, free_ports
-from worker.maintenance import CHORES, schedule_chores
 from worker.references import DiskCache, References
+from worker.service import queue_hourly_tasks
+from worker.tasks import HOURLY_TASKS
 
 
 def samples(page):
@@ -61,7 +62,7 @@ def test_readiness_needs_the_database_but_not_the_broker(site, contest, monkeypa
     monkeypatch.undo()
 
 
-def test_chores_run_and_delete_only_this_installations_stray_files(site, contest):
+def test_hourly_tasks_run_and_delete_only_this_installations_stray_files(site, contest):
     site.submit(site.add_user("team-a"), contest.archive(1))
     [named] = [file.key for file in storage().files("archives")]
     days_old = {named: 3, "archives/stray": 3, "archives/arriving": 0, "archives/foreign": 9}
@@ -71,10 +72,10 @@ def test_chores_run_and_delete_only_this_installations_stray_files(site, contest
         os.utime(storage().path(key), (time.time() - days * 86400,) * 2)
     with session() as db:
         db.execute(update(Submission).values(created_at=now() - timedelta(days=5)))
-        schedule_chores(db)
-        schedule_chores(db)
-        assert db.execute(update(Job).values(run_after=now())).rowcount == len(CHORES) + 1
         db.commit()
+    for _worker in range(2):
+        queue_hourly_tasks()
+    assert site.query("SELECT count(*) FROM jobs") == [(len(HOURLY_TASKS) + 1,)]
     run_queued_jobs()
     assert {file.key for file in storage().files("archives")} == days_old.keys() - {
         "archives/stray"

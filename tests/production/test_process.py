@@ -3,35 +3,47 @@
 import os
 import threading
 import time
+from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
 from app.core.database import session
-from app.jobs.background import background, enqueue
+from app.jobs.tasks import enqueue, task
 from tests.processes import Installation
-from worker.cpu_budget import allow
+from worker.child import serve
+from worker.cpu_budget import start_step
 from worker.leases import claim_next
 from worker.process import JobProcess
+from worker.tasks import TASKS
 
 
-@background()
+@task("tests.misbehave")
 def misbehave(db, how):
-    allow(0.3, "case_7")
+    start_step(0.3, "case_7")
     if how == "sleep":
         time.sleep(0.6)
-        allow(60)
+        start_step(60)
     elif how == "spin":
         sum(range(10**15))
     elif how == "grow":
-        allow(60, "case_7")
+        start_step(60, "case_7")
         hoard = [b"x" * 2**20 for _ in range(1024)]
         time.sleep(len(hoard))
     elif how == "crash":
         os._exit(11)
 
 
+def serve_misbehaviour(*arguments):
+    TASKS[misbehave.name] = misbehave
+    serve(*arguments)
+
+
 @pytest.fixture
-def run(tmp_path):
+def run(tmp_path, monkeypatch):
+    monkeypatch.setitem(TASKS, misbehave.name, misbehave)
+    monkeypatch.setattr("worker.process.child", SimpleNamespace(serve=serve_misbehaviour))
+
     def run(how):
         with session() as db:
             enqueue(db, misbehave, how=how)
@@ -40,7 +52,7 @@ def run(tmp_path):
 
     with (
         Installation(tmp_path, process_memory="600MiB"),
-        JobProcess("background", threading.Event()) as process,
+        closing(JobProcess("background", threading.Event())) as process,
     ):
         process.wait_until_ready(threading.Event())
         yield run

@@ -15,21 +15,22 @@ from app.accounts.users import create_user, find_user
 from app.core.database import session
 from app.core.orm import now
 from app.core.storage import StorageUnavailable, storage
-from app.jobs.background import background, enqueue, is_pending
 from app.jobs.models import Batch, Job, WorkerRecord
-from app.jobs.scoring import Progress, enqueue_score, progress_of
+from app.jobs.tasks import enqueue, is_pending, task
 from app.submissions.models import Score
+from app.submissions.queueing import Progress, enqueue_score, progress_of
 from tests.hostile import zipped
 from tests.inline import run_queued_jobs
 from tests.production.contest import Contest, mask_file, stored_summary
 from worker.execution import attempt, execute
-from worker.leases import JobFailure, claim_next, reclaim_expired, renew, settle
+from worker.leases import JobFailure, claim_next, reclaim_expired, renew, settle, startable_tasks
+from worker.tasks import TASKS
 
 CRASH = JobFailure("crash", "The process crashed.", "operators' detail")
 
 
-def claim(lane="scoring"):
-    return claim_next(lane, "test")
+def claim(queue="scoring"):
+    return claim_next(queue, "test")
 
 
 def in_transaction(function, *arguments, **named):
@@ -53,7 +54,7 @@ def add_idle_worker(processes):
     record = WorkerRecord(
         name="idle",
         release="",
-        processes=processes,
+        processes={"scoring": processes},
         started_at=now(),
         alive_until=now() + timedelta(hours=1),
     )
@@ -135,7 +136,7 @@ def test_a_tar_gz_scores_the_same_in_slices(site, contest, team, one_case_a_slic
 def test_a_large_upload_is_shared_only_once_it_proves_quick_to_open(
     site, team, one_case_a_slice, monkeypatch, opening_seconds, shares
 ):
-    monkeypatch.setattr("app.jobs.scoring.SHARED_UNOPENED_BYTES", 0)
+    monkeypatch.setattr("app.submissions.queueing.SHARED_UNOPENED_BYTES", 0)
     add_idle_worker(processes=4)
     site.submit(team, Contest(site, cases=20).archive(1))
     assert len(rows(Job)) == 1
@@ -284,11 +285,16 @@ def note_failure(db, reason, name):
     create_user(db, f"{name}-failed")
 
 
-@background(on_failure=note_failure)
+@task("tests.add_user", on_failure=note_failure)
 def add_user(db, name):
     create_user(db, name)
     if name == "broken":
         raise RuntimeError("after a write")
+
+
+@pytest.fixture(autouse=True)
+def known_task(monkeypatch):
+    monkeypatch.setitem(TASKS, add_user.name, add_user)
 
 
 def test_a_waiting_job_is_not_queued_twice_and_twins_never_run_together(site):
@@ -314,11 +320,13 @@ def test_a_failing_job_writes_nothing_but_its_failure(site):
     assert "after a write" in rows(Job)[0].error
 
 
-def test_a_job_of_a_task_that_no_longer_exists_fails_alone(site):
-    in_transaction(lambda db: db.add(Job(lane="background", task="gone:x", arguments={}, key="")))
-    while job := claim("background"):
-        in_transaction(settle, job, attempt(job))
-    assert [job.status for job in rows(Job)] == ["failed"]
+def test_a_job_of_a_newer_releases_task_waits_and_holds_nothing_up(site, contest, team):
+    add_idle_worker(processes=1)
+    in_transaction(lambda db: db.add(Job(lane="scoring", task="newer", arguments={}, key="")))
+    site.submit(team, contest.archive(1))
+    assert in_transaction(startable_tasks, "scoring") == ["segboard.score_submission"]
+    run_queued_jobs()
+    assert [(job.task, job.status) for job in rows(Job)] == [("newer", "queued")]
 
 
 def test_a_reference_set_that_does_not_fit_is_not_prepared_again_and_again(site, monkeypatch):

@@ -167,7 +167,7 @@ def test_an_entry_whose_rescoring_failed_is_ranked_again_once_it_is_retried(site
     execute(claim_next("background", "test"))
     job = site.db.scalars(select(Job).filter_by(lane="scoring")).one()
     job.status = "failed"
-    record_failed(site.db, job.score, "The worker died.")
+    record_failed(site.db, site.db.get_one(Score, job.score_id), "The worker died.")
     site.db.commit()
     organizer.api.post(f"{phase.url}/versions/2/switch").raise_for_status()
     assert board(site, phase)["entries"][0]["unranked"] == "could not be rescored"

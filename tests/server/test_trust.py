@@ -9,13 +9,12 @@ from sqlalchemy.exc import DBAPIError
 
 from app.challenges.models import AuditEvent
 from app.core.database import engine, migrate
-from app.core.orm import Base, now
+from app.core.orm import Base
 from app.core.storage import storage
-from app.jobs.models import Job
 from app.submissions.models import Submission
 from tests.server.site import CASES, archive, masks
 from tests.server.test_versions import OWN_PROTOCOL
-from worker.maintenance import schedule_chores
+from worker.service import queue_hourly_tasks
 
 
 @pytest.fixture
@@ -29,8 +28,8 @@ def ranked(site, phase):
 
 
 def an_hour_passes(site):
-    schedule_chores(site.db)
-    site.db.execute(update(Job).values(run_after=now()))
+    site.db.commit()
+    queue_hourly_tasks()
     site.work()
 
 

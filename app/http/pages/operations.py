@@ -9,8 +9,9 @@ from app.http.callers import Operator, open_to_strangers
 from app.http.prometheus import exposition
 from app.http.responses import redirect, render
 from app.http.routing import Db, Paging, Router
+from app.jobs.models import live_workers
 from app.operations.health import ESSENTIAL, run_checks
-from app.operations.queue import list_jobs, live_workers, retry_job
+from app.operations.queue import list_jobs, retry_job
 
 router = Router()
 

@@ -10,16 +10,17 @@ from typing import Any
 from sqlalchemy import case, exists, literal, select, update
 from sqlalchemy.orm import Session
 
+from app.core.database import after_commit
 from app.core.orm import UtcDateTime, now
-from app.jobs.doorbell import ring_after_commit
-from app.jobs.models import Job
+from app.jobs.broker import send
+from app.jobs.models import Job, Queue
 
 Function = Callable[..., None]
 
 
 @dataclass(frozen=True)
 class Task:
-    """A function of a session and JSON-able keyword arguments.
+    """A function of a session and JSON-able keyword arguments. `worker/tasks.py` lists them all.
 
     It does not commit: the worker commits its writes together with the job's end, and only while
     it holds the lease. So it may run twice, but is recorded once. It should write last, because
@@ -27,30 +28,29 @@ class Task:
     """
 
     function: Function
-    seconds: float
-    """Its allowance of processor time."""
+    name: str
+    """Its name in Celery and in stored jobs, so a change needs a migration."""
+    queue: Queue = "background"
+    seconds: float = 3600
+    """Its budget of processor time."""
+    on_start: Function | None = None
+    """Called with (db, **arguments) in the transaction that claims the job."""
     on_failure: Function | None = None
     """Called with (db, reason, **arguments) when the job is given up."""
     on_limit: Function | None = None
     """Called with (db, problem, **arguments) in place of that, when it passed a limit."""
 
-    @property
-    def name(self) -> str:
-        return f"{self.function.__module__}:{self.function.__name__}"
-
     def __call__(self, db: Session, *args: Any, **arguments: Any) -> None:
         self.function(db, *args, **arguments)
 
 
-def background(
-    seconds: float = 3600, on_failure: Function | None = None, on_limit: Function | None = None
-) -> Callable[[Function], Task]:
-    """Make a module's function a `Task`."""
-    return lambda function: Task(function, seconds, on_failure, on_limit)
+def task(name: str, **options: Any) -> Callable[[Function], Task]:
+    """Make a function a `Task`, with these of its fields."""
+    return lambda function: Task(function, name, **options)
 
 
-def job_key(task: str, arguments: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps([task, arguments], sort_keys=True).encode()).hexdigest()
+def job_key(task_name: str, arguments: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps([task_name, arguments], sort_keys=True).encode()).hexdigest()
 
 
 def enqueue(db: Session, task: Task, delay: float = 0, **arguments: Any) -> None:
@@ -68,9 +68,9 @@ def enqueue(db: Session, task: Task, delay: float = 0, **arguments: Any) -> None
         .execution_options(synchronize_session=False)
     ).all()
     if not waiting:
-        db.add(Job(lane="background", task=task.name, arguments=arguments, key=key, run_after=due))
+        db.add(Job(lane=task.queue, task=task.name, arguments=arguments, key=key, run_after=due))
     if not delay:
-        ring_after_commit(db)
+        after_commit(db, lambda: send(task.queue, [task.name]))
 
 
 def is_pending(db: Session, task: Task, **arguments: Any) -> bool:

@@ -9,19 +9,21 @@ from sqlalchemy import Select, delete, distinct, func, insert, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Version
-from app.core.orm import now
-from app.jobs.background import job_key
-from app.jobs.doorbell import ring_after_commit
-from app.jobs.models import Batch, Job, WorkerRecord
+from app.core.database import after_commit
+from app.jobs.broker import send
+from app.jobs.models import Batch, Job, live_processes
+from app.jobs.tasks import job_key
 from app.submissions.models import Score
 
-SCORE_CASES = "worker.scoring:score_cases"
+SCORE_SUBMISSION = "segboard.score_submission"
 LIVE, RESCORING = 0, 1
 # Opening an archive costs about as much as scoring a few small cases.
 SMALLEST_SHARE = 8
 # A large tar.gz would keep every process busy unpacking it, so a larger upload is shared only
 # once one process has found it quick to open.
 SHARED_UNOPENED_BYTES = 128 * 2**20
+# A worker sends for the next job when it ends one, so a long list needs only a start.
+MAX_MESSAGES = 64
 
 log = logging.getLogger(__name__)
 
@@ -67,14 +69,13 @@ def enqueue_cases(
     active = (Job.status.in_(["queued", "running"]), Job.lane == "scoring")
     live = (*active, Job.priority == LIVE)
     figures: list[Select[Any]] = [
-        select(func.sum(WorkerRecord.processes)).where(WorkerRecord.alive_until > now()),
         select(func.count()).where(*active, Job.priority <= priority),
         select(func.min(Job.turn)).where(*live),
         select(func.max(Job.turn)).where(*live, Job.owner == owner),
     ]
     columns: list[Any] = [func.coalesce(figure.scalar_subquery(), 0) for figure in figures]
-    capacity, busy, current_turn, own_turn = list(db.execute(select(*columns)).one())
-    idle = capacity - busy + is_remainder if may_share else 1
+    busy, current_turn, own_turn = list(db.execute(select(*columns)).one())
+    idle = live_processes(db, "scoring") - busy + is_remainder if may_share else 1
     shares = max(1, min(idle, len(cases) // SMALLEST_SHARE))
     bounds = [len(cases) * share // shares for share in range(shares + 1)]
     # Nobody waits for one rescoring more than for another, so they go in order, each to its end.
@@ -92,9 +93,9 @@ def _job(score_id: int, cases: range, priority: int, turn: int, owner: str = "")
     }
     return {
         "lane": "scoring",
-        "task": SCORE_CASES,
+        "task": SCORE_SUBMISSION,
         "arguments": arguments,
-        "key": job_key(SCORE_CASES, arguments),
+        "key": job_key(SCORE_SUBMISSION, arguments),
         "priority": priority,
         "turn": turn,
         "owner": owner,
@@ -106,7 +107,7 @@ def _job(score_id: int, cases: range, priority: int, turn: int, owner: str = "")
 def _insert(db: Session, jobs: list[dict[str, Any]]) -> None:
     if jobs:
         db.execute(insert(Job), jobs)
-        ring_after_commit(db)
+        after_commit(db, lambda: send("scoring", [SCORE_SUBMISSION] * min(len(jobs), MAX_MESSAGES)))
 
 
 def cancel_score(db: Session, score_id: int) -> None:
