@@ -11,8 +11,9 @@ from segboard.io import probability_kernels
 from segboard.io.channels import Channels, regions_advice
 from segboard.io.labels import NOT_FINITE, PROBABILITY_TOLERANCE
 from segboard.io.placement import Placement
-from segboard.io.volume import Volume
-from segboard.masks.runs import Runs
+from segboard.io.probability_state import Block, queue_for
+from segboard.io.volume import Volume, pieces_reader
+from segboard.masks.runs import CHUNK_BYTES, Runs
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 
@@ -27,46 +28,73 @@ def read_probabilities(
 
     `truth` is the reference's window, with the class after the last for ignored voxels.
     """
-    size, class_count = math.prod(placement.shape), len(protocol.class_labels)
-    is_double = volume.scaling is not None or volume.dtype.itemsize == 8
-    precision = np.float64 if is_double else np.float32
-    winners = np.zeros(size, np.uint16)
-    # The largest probability so far or, under the rule `foreground`, the background's sum.
-    best: NDArray[Any] = np.zeros(size if channels.is_softmax else 0, precision)
-    totals = np.zeros(size if channels.is_softmax else 0, np.float32)
+    class_count = len(protocol.class_labels)
     sums = np.zeros((class_count, class_count + 2))
     voxels = [0] * placement.channels
     # Class 0 is kept for what lies outside the window.
     zones = truth and placement.to_storage(truth.relabelled(np.arange(class_count + 1) + 1))
+    precision = np.float64 if volume.scaling or volume.dtype.itemsize == 8 else np.float32
+    queue = queue_for(placement.stride, placement.channels, precision)
+    totals = _TotalsRange(placement)
 
-    for channel, start, stored in _channel_chunks(volume, placement):
-        with np.errstate(all="ignore"):
-            values = _in_range(np.ascontiguousarray(volume.scaled(stored), precision))
-        here, its_class = slice(start, start + len(values)), channels.classes[channel]
-        if channels.is_softmax:
-            totals[here] += values
-        if channels.rule == "argmax":
-            probability_kernels.keep_best(values, its_class, best[here], winners[here])
-        elif channels.rule != "foreground":
-            rank = np.uint16(channels.ranks[channel] if channels.ranks else 1)
-            is_above = values > 0.5
-            voxels[channel] += int(np.count_nonzero(is_above))
-            np.maximum(winners[here], is_above * rank, out=winners[here])
-        elif its_class == 0:
-            best[here] += values
-            winners[here] = best[here] < 0.5
-        if zones and its_class:
-            probability_kernels.add_by_class(
-                values, start, zones.starts, zones.classes, sums[its_class]
-            )
+    def winners() -> Iterator[NDArray[np.uint16]]:
+        for channel, start, stored in _channel_chunks(volume, placement):
+            with np.errstate(all="ignore"):
+                values = _in_range(np.ascontiguousarray(volume.scaled(stored), precision))
+            block = queue.get() if channel else Block.fresh(len(values), precision)
+            voxels[channel] += _add_channel(block, values, channel, channels)
+            if zones and (its_class := channels.classes[channel]):
+                probability_kernels.add_by_class(
+                    values, start, zones.starts, zones.classes, sums[its_class]
+                )
+            if channel < placement.channels - 1:
+                queue.put(block, _lowest_that_counts(channel, channels))
+                continue
+            if channels.is_softmax:
+                totals.add(block.totals, start)
+            yield block.winners
 
-    if channels.is_softmax and all(placement.window.shape):
-        _check_totals(totals.reshape(placement.shape, order="F")[placement.window.slices], protocol)
-    mask = Runs.from_array(winners.reshape(placement.shape, order="F"))
+    with queue:
+        stored = Volume(placement.shape, np.dtype("u2"), pieces_reader(winners(), "u2"))
+        chunks = stored.chunks(CHUNK_BYTES // 2)
+        mask = Runs.from_chunks(placement.shape, stored.dtype, chunks, _classes(channels).take)
+    totals.check(protocol, queue.rounding)
+    return mask, sums.T[1:-1], voxels
+
+
+def _add_channel(block: Block, values: NDArray[Any], channel: int, channels: Channels) -> int:
+    """Returns, for a sigmoid, the number of voxels above 0.5."""
+    best, totals, winners = block
+    if not channels.is_softmax:
+        is_above = values > 0.5
+        rank = np.uint16(channels.ranks[channel] if channels.ranks else 1)
+        np.maximum(winners, is_above * rank, out=winners)
+        return int(np.count_nonzero(is_above))
+    totals += values
+    if channels.rule == "argmax":
+        probability_kernels.keep_best(values, channels.classes[channel], best, winners)
+    elif channels.classes[channel] == 0:
+        best += values
+        winners[:] = best >= 0.5
+    return 0
+
+
+def _classes(channels: Channels) -> NDArray[np.uint16]:
+    """The class of each value that `_add_channel` leaves in `winners`."""
+    if channels.rule == "foreground":
+        return np.array([1, 0], np.uint16)
     if channels.ranks:
         by_rank = dict(zip(channels.ranks, channels.classes, strict=True))
-        mask = mask.relabelled(np.array([0, *(by_rank[rank] for rank in sorted(by_rank))]))
-    return mask, sums.T[1:-1], voxels
+        return np.array([0, *(by_rank[rank] for rank in sorted(by_rank) if rank)], np.uint16)
+    return np.arange(max(channels.classes) + 1, dtype=np.uint16)
+
+
+def _lowest_that_counts(channel: int, channels: Channels) -> float:
+    """After this channel, a voxel's `best` below the result has no bearing on its class."""
+    if channels.rule == "argmax":  # the largest of a softmax is at least their mean
+        return (1 - 2 * PROBABILITY_TOLERANCE) / len(channels.classes)
+    is_background_whole = channels.rule == "foreground" and all(channels.classes[channel + 1 :])
+    return 0.5 if is_background_whole else 0.0
 
 
 def _channel_chunks(
@@ -103,11 +131,28 @@ def _in_range(values: NDArray[Any]) -> NDArray[Any]:
     return values
 
 
-def _check_totals(totals: NDArray[np.float32], protocol: Protocol) -> None:
-    low, high = float(totals.min()), float(totals.max())
-    if max(1 - low, high - 1) > PROBABILITY_TOLERANCE + 1e-6:
-        message = (
-            f"has channels that sum to between {low:.3g} and {high:.3g}, not to 1. Apply softmax "
-            f"over the channels, background included. {regions_advice(protocol)}"
-        )
-        raise Refused.because("bad_probability_sum", message)
+class _TotalsRange:
+    """The least and the most that the channels of a voxel in the window sum to."""
+
+    def __init__(self, placement: Placement) -> None:
+        self._placement, self._low, self._high = placement, math.inf, -math.inf
+
+    def add(self, totals: NDArray[np.float32], start: int) -> None:
+        low, high = float(totals.min()), float(totals.max())
+        shape, window = self._placement.shape, self._placement.window
+        if max(1 - low, high - 1) > PROBABILITY_TOLERANCE and window.shape != shape:
+            indices = np.unravel_index(np.arange(start, start + len(totals)), shape, order="F")
+            is_inside = np.logical_and.reduce(
+                [(s.start <= n) & (n < s.stop) for n, s in zip(indices, window.slices, strict=True)]
+            )
+            low = float(totals.min(where=is_inside, initial=math.inf))
+            high = float(totals.max(where=is_inside, initial=-math.inf))
+        self._low, self._high = min(self._low, low), max(self._high, high)
+
+    def check(self, protocol: Protocol, rounding: float) -> None:
+        if max(1 - self._low, self._high - 1) > PROBABILITY_TOLERANCE + rounding + 1e-6:
+            message = (
+                f"has channels that sum to between {self._low:.3g} and {self._high:.3g}, not to 1. "
+                f"Apply softmax over the channels, background included. {regions_advice(protocol)}"
+            )
+            raise Refused.because("bad_probability_sum", message)

@@ -21,6 +21,33 @@ def keep_best(values: NDArray[Any], its_class: int, best: NDArray[Any], winners:
         winners[index] = candidate if wins else winner
 
 
+@kernel
+def pack(
+    best: NDArray[Any],
+    totals: NDArray[np.float32],
+    winners: Classes,
+    low: float,
+    high: float,
+    steps: float,
+    runs: NDArray[Any],
+) -> int:
+    """Fill `runs` and count them. So that they are long, totals are rounded to 1 / `steps`, a
+    `best` below `low` is forgotten with its winner, and one above `high` becomes 1."""
+    count, start, last = 0, 0, (-1.0, -1.0, 0)
+    for index in range(len(best)):
+        is_low = best[index] < low
+        so_far = 0.0 if is_low else 1.0 if best[index] > high else float(best[index])
+        voxel = (so_far, np.rint(totals[index] * steps), 0 if is_low else np.int64(winners[index]))
+        if voxel != last:
+            if count:
+                runs[count - 1]["length"] = index - start
+            run = runs[count]
+            run["best"], run["total"], run["winner"] = so_far, voxel[1] / steps, voxel[2]
+            count, start, last = count + 1, index, voxel
+    runs[count - 1]["length"] = len(best) - start
+    return count
+
+
 @partial(kernel, fastmath={"reassoc"})
 def add_by_class(
     values: NDArray[Any], position: int, starts: Starts, classes: Classes, sums: NDArray[np.float64]

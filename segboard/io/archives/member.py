@@ -73,11 +73,15 @@ def too_many_members(limits: Limits) -> Refused:
     return Refused.because("too_many_members", message)
 
 
-def spool(source: Stream, size: int, destination: Stream, limits: Limits) -> None:
-    """Copy `size` bytes to a temporary file, for readers that have to seek."""
+def require_disk_room(size: int, limits: Limits) -> None:
     if size > shutil.disk_usage(tempfile.gettempdir()).free - limits.disk_reserve_bytes:
         message = "unpacks to more than the disk has room for. Send a zip of .nii.gz files."
         raise Refused.because("no_disk_space", message)
+
+
+def spool(source: Stream, size: int, destination: Stream, limits: Limits) -> None:
+    """Copy `size` bytes to a temporary file, for readers that have to seek."""
+    require_disk_room(size, limits)
     for done in range(0, size, PIECE_BYTES):
         destination.write(read_exactly(source, min(PIECE_BYTES, size - done)))
     destination.flush()
