@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-pytest_plugins = ["tests.services"]
+pytest_plugins = ["tests.services", "tests.containers.engine"]
 
 
 @pytest.hookimpl(wrapper=True)

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import click
 
-from segboard.cli import check, prepare, protocols, score, submit
+from segboard.cli import check, prepare, protocols, run, score, submit
 from segboard.cli.output import print_refusal
 from segboard.problems import Refused
 
@@ -22,6 +22,7 @@ LIBRARY_COMMANDS = [
     check.check,
     prepare.prepare,
     protocols.protocols,
+    run.run,
     score.score,
     submit.submit,
 ]

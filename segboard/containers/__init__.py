@@ -1,0 +1,1 @@
+"""Running one image on scans, for `segboard run` and the server alike."""
