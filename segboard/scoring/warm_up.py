@@ -13,7 +13,7 @@ from segboard.scoring.offline import score_arrays
 # Between them, these metrics use every kernel that scoring has, except those for skeletons.
 EVERY_KERNEL = {
     "name": "warm-up",
-    "labels": {"organ": 1},
+    "labels": {"organ": 1, "lesion": 2},
     "metrics": {
         "soft_dice": {},
         "dice": {"reference_slices": ["organ"]},
@@ -31,7 +31,7 @@ def warm_up() -> None:
     classes[1:5, 1:4, 1:4] = 1
     moved = np.roll(classes, 1, axis=0)
     moved[1:5, 1:4, -1] = 1  # far from the rest, which takes other kernels
-    protocol, softmax = Protocol.checked(EVERY_KERNEL), np.eye(2)[moved]
+    protocol, softmax = Protocol.checked(EVERY_KERNEL), np.eye(3)[moved]
     for prediction in (moved, softmax, softmax.astype(np.float32)):
         for crop in (None, 4):
             score_arrays(classes, prediction, protocol, crop=crop)

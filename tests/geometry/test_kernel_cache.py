@@ -70,6 +70,7 @@ def test_other_numba_code_may_have_no_module():
 
 NOT_WARMED_UP = """
 import gc
+import sys
 import numba
 import numpy as np
 import segboard
@@ -81,6 +82,7 @@ def compiled():
     return {(kernel.__name__, signature) for kernel in kernels for signature in kernel.signatures}
 
 warm_up()
+assert "skimage" not in sys.modules
 before, rng = compiled(), np.random.default_rng(0)
 for shape in [(40, 30, 20), (70, 50, 1)] * 5:
     truth, mask = (boxes(rng, shape, [1, 2, 3]) for _ in range(2))
@@ -88,6 +90,8 @@ for shape in [(40, 30, 20), (70, 50, 1)] * 5:
         layout = rng.choice(["ijk", "-ij-k"]) + "c" * (given.ndim == 4)
         for protocol in ("acdc", "kits23", "brats2023"):
             segboard.score_arrays(truth, given, protocol, layout=layout, metrics=["soft_dice"])
+    further = ["cl_dice", "boundary_iou", "aggregated_lesion_recall", "panoptic_quality"]
+    segboard.score_arrays(truth, mask, "brats2024", metrics=further)
 print(compiled() - before)
 """
 
