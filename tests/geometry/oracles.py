@@ -101,3 +101,107 @@ def poor_prediction(name, reference, labels, specks=5000):
         labels, specks
     )
     return prediction
+
+
+def scattered_boxes(random, shape, most=12):
+    mask = np.zeros(shape, bool)
+    for corner in random.integers(-2, shape, (random.integers(0, most), 3)):
+        mask[tuple(map(slice, corner.clip(0), (corner + random.integers(1, 8, 3)).clip(0)))] = True
+    return mask
+
+
+def neighbourhood(connectivity, axes=3):
+    return ndimage.generate_binary_structure(axes, {6: 1, 18: 2, 26: 3}[connectivity])
+
+
+def components(mask, connectivity):
+    """Each as a set of voxels. scipy numbers them by their first voxels, as segboard must."""
+    return instances(ndimage.label(mask, neighbourhood(connectivity))[0])
+
+
+def instances(numbered):
+    return [set(np.flatnonzero(numbered == n).tolist()) for n in np.unique(numbered) if n]
+
+
+def iou(first, second):
+    return len(first & second) / len(first | second)
+
+
+def instance_scores(reference, predicted, match, threshold):
+    def overlap(first, second):
+        dice = 2 * len(first & second) / (len(first) + len(second))
+        return iou(first, second) if match == "iou" else dice
+
+    pairs = [
+        (-overlap(its, theirs), p, r)
+        for r, its in enumerate(reference)
+        for p, theirs in enumerate(predicted)
+        if its & theirs
+    ]
+    matches = {}
+    for score, p, r in sorted(pairs):
+        if -score >= threshold and r not in matches and p not in matches.values():
+            matches[r] = p
+    total = len(reference) + len(predicted)
+    recognition = 2 * len(matches) / total if total else 1
+    each = [iou(reference[r], predicted[p]) for r, p in matches.items()]
+    segmentation = np.mean(each) if each else float(not total)
+    return {
+        "instance_tp": len(matches),
+        "instance_fp": len(predicted) - len(matches),
+        "instance_fn": len(reference) - len(matches),
+        "recognition_quality": recognition,
+        "segmentation_quality": segmentation,
+        "panoptic_quality": recognition * segmentation,
+    }
+
+
+def lits_detections(reference, predicted, threshold):
+    def pick(voxels, choices):
+        shared = [len(voxels & choice) for choice in choices]
+        return shared.index(max(shared)) if any(shared) else None
+
+    by_pick = {}
+    for component in reference:
+        if (picked := pick(component, predicted)) is not None:
+            by_pick[picked] = by_pick.get(picked, set()) | component
+    groups = list(by_pick.values())
+    unions = [set() for _ in groups]
+    for component in predicted:
+        if (picked := pick(component, groups)) is not None:
+            unions[picked] |= component
+    return sum(iou(*pair) > threshold for pair in zip(groups, unions, strict=True))
+
+
+def border(mask, connectivity=6):
+    return mask & ~ndimage.binary_erosion(mask, neighbourhood(connectivity, mask.ndim))
+
+
+def in_plane_border(mask):
+    return mask & ~ndimage.binary_erosion(mask, np.ones((3, 3, 1)), border_value=1)
+
+
+def border_distances(first, second, spacing):
+    """From each border's voxels to the other border."""
+    return [
+        ndimage.distance_transform_edt(~target, spacing)[source]
+        for source, target in ((first, second), (second, first))
+    ]
+
+
+def grouped_lesions(mask, dilations):
+    """Each as its voxels and its zone."""
+    dilated = ndimage.binary_dilation(mask, neighbourhood(18), dilations) if dilations else mask
+    zones, count = ndimage.label(dilated, neighbourhood(26))
+    return [(mask & (zones == n), zones == n) for n in range(1, count + 1)]
+
+
+def joined_lesions(lesions, bridges):
+    joined = {}
+    for own, (voxels, zone) in enumerate(lesions):
+        around = ndimage.binary_dilation(voxels, neighbourhood(18))
+        touched = (n for n, (bridge, _) in enumerate(bridges) if (around & bridge).any())
+        pick = next(touched, ("alone", own))
+        so_far = joined.get(pick, (False, False))
+        joined[pick] = so_far[0] | voxels, so_far[1] | zone
+    return list(joined.values())

@@ -3,6 +3,7 @@ import pytest
 import surface_distance
 from medpy.metric import binary as medpy
 from numpy import s_
+from scipy import ndimage
 
 from segboard.geometry import directed
 from segboard.problems import Refused
@@ -172,3 +173,103 @@ def test_a_wrong_option_is_named(name, option, value):
     with pytest.raises(Refused) as refusal:
         values(mask, mask, {name: {option: value}})
     assert refusal.value.problems[0].message.startswith(f"metrics.{name}.{option}: ")
+
+
+def test_the_conventions_for_border_voxels_agree_with_plain_scipy():
+    for seed in range(160):
+        reference, prediction, spacing, (*squeezed, kept_spacing) = random_case(seed)
+        options = {"surface": "voxel", "connectivity": [6, 18, 26, 6][seed % 4]}
+        borders = [oracles.border(mask, options["connectivity"]) for mask in squeezed]
+        if seed % 4 == 3:
+            options["surface"], kept_spacing = "in_plane", spacing
+            borders = [oracles.in_plane_border(mask) for mask in (reference, prediction)]
+            if not all(border.any() for border in borders):
+                continue
+        if seed % 5 == 0:
+            options["units"], kept_spacing = "voxels", 1
+        sides = oracles.border_distances(*borders, kept_spacing)
+        statistics = {
+            "hd": np.max,
+            "hd95": lambda distances: np.percentile(distances, 95),
+            "assd": np.mean,
+            "nsd": lambda distances: np.mean(distances <= 1),
+        }
+        metrics, expected = {}, {}
+        for name, statistic in statistics.items():
+            each = [statistic(side) for side in sides]
+            worse = min(each) if name == "nsd" else max(each)
+            by_rule = {"pooled": statistic(np.concatenate(sides)), "max": worse}
+            for rule, value in (by_rule | {"mean": np.mean(each)}).items():
+                metrics[f"{name} {rule}"] = options | {"function": name, "directions": rule}
+                expected[f"{name} {rule}"] = value
+        assert values(reference, prediction, metrics, spacing) == pytest.approx(expected), seed
+
+
+def test_the_directions_of_surfels_agree_with_surface_distance():
+    metrics = {
+        "assd": {"surface": "surfel", "directions": "mean"},
+        "nsd": {"directions": "max"},
+        "hd95": {"surface": "surfel", "directions": "pooled"},
+    }
+    for seed in range(20):
+        reference, prediction, spacing, squeezed = random_case(seed)
+        found = oracles.surfels(*squeezed)
+        pooled = np.r_[found["distances_gt_to_pred"], found["distances_pred_to_gt"]]
+        areas = np.r_[found["surfel_areas_gt"], found["surfel_areas_pred"]]
+        expected = [
+            np.mean(surface_distance.compute_average_surface_distance(found)),
+            min(surface_distance.compute_surface_overlap_at_tolerance(found, 1)),
+            np.percentile(pooled, 95, weights=areas, method="inverted_cdf").item(),
+        ]
+        actual = values(reference, prediction, metrics, spacing)
+        assert list(actual.values()) == pytest.approx(expected), seed
+
+
+def test_a_mask_of_whole_slices_has_no_border_in_plane():
+    slices, box = boxes((4, 6, 12), s_[:, :, 2:4]), boxes((4, 6, 12), s_[1:3, 1:3, 2:4])
+    metrics = {"hd": {"surface": "in_plane", "reference_empty": 7, "prediction_empty": 9}}
+    pairs = [(slices, box), (box, slices), (slices, slices), (slices, box & False)]
+    assert [values(*pair, metrics)["hd"] for pair in pairs] == [7, 9, 0, 0]
+
+
+def test_the_diagonal_follows_the_units():
+    full = np.ones((2, 3, 6), bool)
+    assert values(full, ~full, {"hd": {"units": "voxels"}}, (2, 2, 2)) == {"hd": 7}
+
+
+def test_connectivity_is_refused_where_it_would_change_nothing():
+    mask = np.ones((2, 2, 2), bool)
+    with pytest.raises(Refused, match=r"nsd\.connectivity: applies only"):
+        values(mask, mask, {"nsd": {"connectivity": 26}})
+
+
+def test_nsd_can_be_0_below_a_dice():
+    reference, prediction = boxes((9, 4, 4), s_[0:5]), boxes((9, 4, 4), s_[4:9])
+    at, above = ({"nsd": {"tolerance": 9, "zero_below_dice": least}} for least in (0.2, 0.21))
+    assert [values(reference, prediction, each)["nsd"] for each in (at, above)] == [1, 0]
+
+
+def test_reference_slices_equals_scoring_masks_that_were_cut():
+    plain = {"dice": {"prediction_empty": 0.125}, "nsd": {}, "specificity": {}}
+    cutting = {name: options | {"reference_slices": ["organ"]} for name, options in plain.items()}
+    for seed in range(60):
+        reference, prediction, spacing, _ = random_case(seed)
+        first, *_, last = np.flatnonzero(reference.any(axis=(0, 1))).repeat(2)
+        kept = boxes(reference.shape, s_[:, :, first : max(last, first + 1)])
+        expected = values(reference & kept, prediction & kept, plain, spacing)
+        expected |= values(reference, prediction, {"hd": {"surface": "surfel"}}, spacing)
+        actual = values(reference, prediction, cutting | {"hd": {"surface": "surfel"}}, spacing)
+        assert actual == pytest.approx(expected), seed
+    assert values(reference & False, prediction, cutting)["dice"] == 0
+
+
+def test_boundary_iou_agrees_with_plain_scipy():
+    for seed in range(80):
+        reference, prediction, spacing, (*squeezed, _) = random_case(seed)
+        width = [1, 2, 3, 1.5, 0.5, 5, 70][seed % 7]
+        first, second = (
+            mask & (ndimage.distance_transform_edt(~oracles.border(mask)) < width)
+            for mask in squeezed
+        )
+        actual = values(reference, prediction, {"boundary_iou": {"width": width}}, spacing)
+        assert actual["boundary_iou"] == (first & second).sum() / (first | second).sum(), seed
