@@ -12,9 +12,10 @@ import numpy as np
 from scipy import stats
 
 from benchmarks.harness import ms, print_table, side_by_side, times, use_one_core
-from segboard.stats.analysis import SAMPLES, SEED, analyse
-from segboard.stats.ranking import Rules
+from segboard.stats.analysis import analyse
+from segboard.stats.rules import Rules
 from segboard.stats.scores import Scores
+from segboard.stats.summaries import SAMPLES, SEED
 
 REGIONS = ("ET", "TC", "WT")
 TARGET = 10

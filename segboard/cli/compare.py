@@ -94,7 +94,7 @@ def _print_ranking(compared: "Compared") -> None:
     click.echo(
         "\n* Not significantly behind the leader.\n"
         f"{significant} of {len(analysis.pairs)} paired tests on {analysis.patients} patients are "
-        "significant at 5% (Wilcoxon, Holm-corrected).\n"
+        f"significant at 5% ({layout.test_titles}, Holm-corrected).\n"
         f"Median Kendall's tau of the bootstrap rankings: {figure(analysis.kendall_tau, 3)}"
     )
     print_notes(compared.notes)

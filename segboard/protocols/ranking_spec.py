@@ -65,6 +65,8 @@ class Ranking(BaseModel):
             yield "metrics", "names a metric twice"
         if self.weights and len(self.weights) != len(self.metrics):
             yield "weights", f"must have one number for each of the {len(self.metrics)} metrics"
+        if self.weights and self.scheme == "significance":
+            yield "weights", 'do not apply to "significance", which counts wins'
         if self.scheme == "mean" and {"higher", "lower"} <= {m.better for m in ranked.values()}:
             why = '"mean" needs metrics that are better in one direction; use "mean_then_rank"'
             yield "scheme", why

@@ -1,16 +1,19 @@
 """A ranking with all that says how far to trust it: intervals, paired tests, other schemes."""
 
+import math
 from itertools import combinations
 
 import numpy as np
 from pydantic import BaseModel
 
-from segboard.stats.ranking import SCHEMES, PairTests, Rules, case_ranks, compare_pairs, rank
-from segboard.stats.scores import MEAN, Floats, Scores, defined, whole
-from segboard.stats.significance import ALPHA, paired_medians, permutation_test
+from segboard.metrics.values import MEAN, Number
+from segboard.stats.pairs import PairTests, Test, compare_pairs, effect_sizes, name_of_test
+from segboard.stats.ranking import case_ranks, rank
+from segboard.stats.rules import ALPHA, Rules
+from segboard.stats.scores import Floats, Scores, bounded, defined, unbounded, whole
+from segboard.stats.significance import permutation_test
+from segboard.stats.summaries import SEED, bootstrap_draws
 
-SAMPLES = 1000
-SEED = 0
 # The permutation test costs 100,000 draws a pair, and only the head of a ranking is at stake.
 PERMUTED_ENTRIES = 100
 
@@ -18,8 +21,8 @@ PERMUTED_ENTRIES = 100
 class Standing(BaseModel):
     name: str
     rank: int | None
-    score: float | None
-    score_ci: tuple[float, float] | None
+    score: Number | None
+    score_ci: tuple[Number, Number] | None
     rank_ci: tuple[int, int] | None
     level_with_leader: bool
     """No leader beats it significantly, on any ranked metric."""
@@ -34,11 +37,13 @@ class Pair(BaseModel):
     a: str
     b: str
     metric: str
+    region: str = MEAN
+    test: Test = "wilcoxon"
     n: int | None
     """Patients with a value for both."""
     p: float
     p_holm: float
-    median_difference: float | None
+    median_difference: Number | None
     """Of a − b."""
     winner: str | None
     """The significantly better one."""
@@ -64,7 +69,7 @@ def analyse(scores: Scores, rules: Rules, listed: int | None = None) -> Analysis
     order = np.argsort(rank(scores, rules).ranks[0], kind="stable")
     scores = scores.only_entries(order.tolist())
     tests = compare_pairs(scores, rules)
-    by_scheme = {scheme: rank(scores, rules.under(scheme), tests=tests) for scheme in SCHEMES}
+    by_scheme = {name: rank(scores, rules.under(name), tests=tests) for name in rules.schemes}
     [totals], [ranks] = by_scheme[rules.scheme]
     sampled = rank(scores, rules, bootstrap_draws(scores.patient_count))
     level = _level_with_leader(ranks, tests)
@@ -92,22 +97,16 @@ def analyse(scores: Scores, rules: Rules, listed: int | None = None) -> Analysis
     )
 
 
-def bootstrap_draws(patients: int) -> Floats:
-    """How often each sample holds each patient, as (samples, patients)."""
-    drawn = np.random.default_rng(SEED).integers(0, patients, (SAMPLES, patients))
-    drawn += patients * np.arange(SAMPLES)[:, None]
-    return np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape).astype(np.float64)
-
-
 def _intervals(samples: Floats, outwards: bool = False) -> list[tuple[float, float] | None]:
     """Each column's central 95%. `outwards` widens it to values that occur, as ranks need."""
     known = np.count_nonzero(~np.isnan(samples), axis=0) > 0
-    found = samples[:, known]
+    found = bounded(samples[:, known])
     percentile = np.nanpercentile if np.isnan(found).any() else np.percentile
     ends = np.zeros((2, len(known)))
     ends[0, known] = percentile(found, 2.5, axis=0, method="lower" if outwards else "linear")
     ends[1, known] = percentile(found, 97.5, axis=0, method="higher" if outwards else "linear")
-    return [(low, high) if has else None for low, high, has in zip(*ends, known, strict=True)]
+    columns = zip(*unbounded(ends), known, strict=True)
+    return [(low, high) if has else None for low, high, has in columns]
 
 
 def _level_with_leader(ranks: Floats, tests: PairTests) -> list[bool]:
@@ -121,9 +120,10 @@ def _level_with_leader(ranks: Floats, tests: PairTests) -> list[bool]:
 def _pairs(scores: Scores, rules: Rules, tests: PairTests, listed: int) -> list[Pair]:
     first, second = np.triu_indices(len(scores.names), 1)
     kept = second < listed
-    pairs = []
-    for index, metric in enumerate(rules.signs):
-        medians, sizes = paired_medians(scores.by_patient(scores.values[metric, MEAN][:listed]))
+    leaders, pairs = scores.only_entries(list(range(len(scores.names)))[:listed]), []
+    for index, (metric, region) in enumerate(rules.ranked_columns):
+        medians, sizes = effect_sizes(leaders, rules, (metric, region))
+        test = name_of_test(rules, (metric, region))
         columns = first[kept], second[kept], sizes, medians, *(of[0, index, kept] for of in tests)
         for a, b, n, median, p, p_holm, lead in zip(*(of.tolist() for of in columns), strict=True):
             pairs.append(
@@ -131,10 +131,12 @@ def _pairs(scores: Scores, rules: Rules, tests: PairTests, listed: int) -> list[
                     a=scores.names[a],
                     b=scores.names[b],
                     metric=metric,
+                    region=region,
+                    test=test,
                     n=n,
                     p=p,
                     p_holm=p_holm,
-                    median_difference=median if n else None,
+                    median_difference=None if math.isnan(median) else median,
                     winner=scores.names[a if lead > 0 else b] if p_holm < ALPHA else None,
                 )
             )

@@ -3,9 +3,12 @@
 import numpy as np
 from pydantic import BaseModel
 
+from segboard.metrics.values import MEAN, Number
 from segboard.stats.case_table import CaseTable
-from segboard.stats.ranking import Rules, rank
-from segboard.stats.scores import MEAN, Floats, Scores, defined, mean_of_defined, whole
+from segboard.stats.ranking import rank
+from segboard.stats.rules import Rules
+from segboard.stats.scores import Floats, Scores, defined, mean_of_defined, whole
+from segboard.stats.summaries import summary
 
 MAX_OUTLIERS = 25
 
@@ -23,14 +26,14 @@ class Box(BaseModel):
 
 class CaseDifficulty(BaseModel):
     case: str
-    mean: float
-    best: float
-    worst: float
+    mean: Number
+    best: Number
+    worst: Number
 
 
 class Subgroup(BaseModel):
     cases: int
-    means: dict[str, dict[str, float | None]]
+    means: dict[str, dict[str, Number | None]]
     """By ranked metric, then by entry."""
     ranks: dict[str, int | None]
 
@@ -39,7 +42,7 @@ class Breakdown(BaseModel):
     distributions: dict[str, dict[str, Box]]
     """By `metric/region`, then by entry."""
     cases: dict[str, list[CaseDifficulty]]
-    """By ranked metric, over all entries, in the order of the cases."""
+    """By ranked metric, over all entries, in the order of the cases, if cases have values."""
     subgroups: dict[str, dict[str, Subgroup]]
     """By factor, then by group."""
 
@@ -47,15 +50,16 @@ class Breakdown(BaseModel):
 def break_down(scores: Scores, rules: Rules, table: CaseTable, shown: list[str]) -> Breakdown:
     """All entries count towards ranks and difficulty, but only those `shown` are described."""
     rows = {name: scores.names.index(name) for name in shown}
+    by_case = {name: sign for name, sign in rules.signs.items() if name not in rules.whole_set}
     return Breakdown(
         distributions={
             f"{metric}/{region}": {
                 name: box for name, row in rows.items() if (box := _box(values[row]))
             }
             for (metric, region), values in scores.values.items()
-            if metric in rules.signs
+            if metric in by_case
         },
-        cases={metric: _difficulty(scores, metric, sign) for metric, sign in rules.signs.items()},
+        cases={metric: _difficulty(scores, metric, sign) for metric, sign in by_case.items()},
         subgroups={
             factor: {
                 group: _subgroup(scores.only_cases(cases), rules, rows)
@@ -67,7 +71,7 @@ def break_down(scores: Scores, rules: Rules, table: CaseTable, shown: list[str])
 
 
 def _box(values: Floats) -> Box | None:
-    values = np.sort(values[~np.isnan(values)])
+    values = np.sort(values[np.isfinite(values)])
     if not len(values):
         return None
     q1, median, q3 = np.percentile(values, [25, 50, 75])
@@ -90,7 +94,7 @@ def _difficulty(scores: Scores, metric: str, sign: int) -> list[CaseDifficulty]:
 
 def _subgroup(scores: Scores, rules: Rules, rows: dict[str, int]) -> Subgroup:
     [ranks] = rank(scores, rules).ranks
-    means = {metric: mean_of_defined(scores.values[metric, MEAN], axis=1) for metric in rules.signs}
+    means = {metric: summary(scores, rules, (metric, MEAN))[0] for metric in rules.signs}
     return Subgroup(
         cases=len(scores.cases),
         means={

@@ -25,6 +25,18 @@ class CaseTable(BaseModel):
             for case in cases
         ]
 
+    def subgroups_of(self, cases: Sequence[str], columns: Sequence[str]) -> list[int]:
+        """A number for each case, the same where these columns are. Without a table, none."""
+        if not (self.factors or self.patients) or not columns:
+            return []
+        factors = {name.casefold(): groups for name, groups in self.factors.items()}
+        if absent := [name for name in columns if name.casefold() not in factors]:
+            message = f"the case table has no column {absent[0]!r}, whose subgroups are ranked."
+            raise Refused.because("missing_column", message)
+        numbers: dict[tuple[str | None, ...], int] = {}
+        keys = (tuple(factors[name.casefold()].get(case) for name in columns) for case in cases)
+        return [numbers.setdefault(key, len(numbers)) for key in keys]
+
     def groups(self, cases: Sequence[str]) -> dict[str, dict[str, list[int]]]:
         """For each factor that divides these cases into a few groups, the positions in each."""
         found: dict[str, dict[str, list[int]]] = {factor: {} for factor in self.factors}

@@ -12,7 +12,7 @@ TIME_STEPS = (60, 300, 900, 3600, 10800, 21600, DAY, 2 * DAY, *(7 * DAY * 2**n f
 
 
 def figure(value: float | None, decimals: int) -> str:
-    return BLANK if value is None else f"{value:z.{decimals}f}"
+    return BLANK if value is None else f"{value:z.{decimals}f}".replace("inf", "∞")
 
 
 def p_value(p: float, decimals: int) -> str:
@@ -32,7 +32,8 @@ class Axis:
     @classmethod
     def around(cls, title: str, values: Iterable[float | None]) -> Self:
         """From a round number below the values to one above them."""
-        known = [value for value in values if value is not None] or [0.0]
+        known = [value for value in values if value is not None and math.isfinite(value)]
+        known = known or [0.0]
         low, high = min(known), max(known)
         if math.isclose(low, high, abs_tol=1e-9):
             margin = max(abs(low), 1) / 100
@@ -61,4 +62,7 @@ class Axis:
         return cls("Submitted (UTC)", marks[0], marks[-1], ticks)
 
     def place(self, value: float, start: float, end: float) -> float:
+        """An infinite value stands at the axis's end."""
+        if math.isinf(value):
+            value = self.high if value > 0 else self.low
         return round(start + (end - start) * (value - self.low) / (self.high - self.low), 1)

@@ -4,12 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from segboard.metrics.values import MEAN, Values
 from segboard.protocols import Protocol
 from segboard.stats.case_table import CaseTable, read_case_table
 from segboard.stats.findings import Findings, find
 from segboard.stats.rows import Layout, Row
 from segboard.stats.score_tables import Missing, line_up
-from segboard.stats.scores import MEAN, Scores, defined, mean_of_defined
+from segboard.stats.scores import Floats, defined
+from segboard.stats.summaries import summary
 
 DECIMALS = 4
 
@@ -37,10 +39,20 @@ def compare_files(
 ) -> Compared:
     comparison = line_up(paths, protocol, missing)
     scores, rules, table = comparison.scores, comparison.rules, CaseTable()
+    notes = list(comparison.notes)
     if case_table:
         patient_of = protocol.patient_of if protocol else str
         table = read_case_table(case_table.read_bytes(), str(case_table), scores.cases, patient_of)
-        scores = replace(scores, patients=table.patients_of(scores.cases, patient_of))
+        scores = replace(
+            scores,
+            patients=table.patients_of(scores.cases, patient_of),
+            subgroups=table.subgroups_of(scores.cases, rules.subgroups),
+        )
+    elif rules.subgroups:
+        notes.append(
+            f"The protocol ranks within subgroups of {' and '.join(rules.subgroups)}. Without "
+            "--case-table, all cases were taken as one subgroup."
+        )
     findings = find(scores, rules, table)
     layout = Layout(
         rules,
@@ -49,25 +61,25 @@ def compare_files(
         decimals=DECIMALS,
         lower_is_better={metric for metric, sign in rules.signs.items() if sign < 0},
     )
+    summaries = {
+        metric: {region: summary(scores, rules, (metric, region))[0] for region in (*own, MEAN)}
+        for metric, own in layout.regions.items()
+    }
     rows = [
         Row(
             **vars(standing),
             team=standing.name,
-            summary=_summary(scores, standing.name, layout),
+            summary=_row_of(summaries, scores.names.index(standing.name)),
             unranked=None if standing.rank else "no score",
         )
         for standing in findings.analysis.ranking
     ]
     facts: dict[str, object] = {"Protocol": protocol.title or protocol.name} if protocol else {}
-    return Compared(layout, rows, findings, facts | {"Entries": len(rows)}, comparison.notes)
+    return Compared(layout, rows, findings, facts | {"Entries": len(rows)}, notes)
 
 
-def _summary(scores: Scores, name: str, layout: Layout) -> dict[str, dict[str, float | None]]:
-    entry = [scores.names.index(name)]
+def _row_of(summaries: Mapping[str, Mapping[str, Floats]], entry: int) -> Values:
     return {
-        metric: {
-            region: defined(mean_of_defined(scores.values[metric, region][entry], axis=1)[0])
-            for region in (*regions, MEAN)
-        }
-        for metric, regions in layout.regions.items()
+        metric: {region: defined(values[entry]) for region, values in regions.items()}
+        for metric, regions in summaries.items()
     }

@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from segboard.stats.analysis import Analysis, analyse
 from segboard.stats.breakdown import Breakdown, break_down
 from segboard.stats.case_table import CaseTable
-from segboard.stats.ranking import Rules
+from segboard.stats.rules import Rules
 from segboard.stats.scores import Scores
 
 # More rows than this make a figure or a matrix unreadable.

@@ -1,72 +1,22 @@
-"""The four ranking schemes, on the full set of patients or on many samples of them at once."""
+"""The ranking schemes, on the full set of patients or on many samples of them at once."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.stats.scores import MEAN, Column, Floats, Scores, mean_of_defined, quotient
-from segboard.stats.significance import ALPHA, holm, wilcoxon
+from segboard.metrics.values import Column, Values
+from segboard.protocols.ranking_spec import EACH_REGION
+from segboard.stats.pairs import PairTests, compare_on, compare_pairs
+from segboard.stats.rules import ALPHA, Rules
+from segboard.stats.scores import Floats, Scores, bounded, defined, quotient
+from segboard.stats.significance import holm
+from segboard.stats.summaries import as_shown, sample_means, summary
 
-if TYPE_CHECKING:
-    from segboard.protocols import Protocol
-
-SCHEMES = {
-    "mean": "Mean",
-    "mean_then_rank": "Mean, then rank",
-    "rank_then_mean": "Rank, then mean",
-    "significance": "Significant wins",
-}
 # The order of a sum moves its last bits, and must not break a tie.
 SUMMATION_NOISE = 1e-13
-
-
-@dataclass(frozen=True)
-class Rules:
-    """`signs` names the ranked metrics, with 1 where higher is better and -1 where lower is."""
-
-    scheme: str
-    signs: Mapping[str, int]
-    tie_break: tuple[Column, int] | None = None
-    permutation_test: bool = False
-
-    @classmethod
-    def of(cls, protocol: "Protocol") -> Self:
-        ranking = protocol.ranking
-        tie_break = None
-        if ranking.tie_break:
-            metric, _, region = ranking.tie_break.partition("/")
-            tie_break = (metric, region or MEAN), sign_of(protocol, metric)
-        signs = {metric: sign_of(protocol, metric) for metric in ranking.metrics}
-        return cls(ranking.scheme, signs, tie_break, ranking.permutation_test)
-
-    def under(self, scheme: str) -> Self:
-        return replace(self, scheme=scheme)
-
-    @property
-    def first_metric(self) -> str:
-        return next(iter(self.signs))
-
-    @property
-    def score_sign(self) -> int:
-        """1 where a higher score is better, -1 where a lower one is."""
-        return {"mean": self.signs[self.first_metric], "significance": 1}.get(self.scheme, -1)
-
-    @property
-    def needs_cases(self) -> bool:
-        """Whether the entries' summaries are too little to rank them."""
-        return self.scheme in ("rank_then_mean", "significance")
-
-    @property
-    def metrics_used(self) -> list[str]:
-        deciding = [self.tie_break[0][0]] if self.tie_break else []
-        return list(dict.fromkeys([*self.signs, *deciding]))
-
-
-def sign_of(protocol: "Protocol", metric: str) -> int:
-    return -1 if protocol.better(metric) == "lower" else 1
 
 
 class Standings(NamedTuple):
@@ -74,14 +24,6 @@ class Standings(NamedTuple):
 
     scores: Floats
     ranks: Floats
-
-
-class PairTests(NamedTuple):
-    """Each is (samples, metrics, pairs). `lead` is 1 where a pair's first entry is the better."""
-
-    p: Floats
-    p_holm: Floats
-    lead: NDArray[np.int8]
 
 
 def rank(
@@ -93,40 +35,56 @@ def rank(
     """
     if draws is None:
         draws = np.ones((1, scores.patient_count))
-
-    def mean(values: Floats) -> Floats:
-        sums, counts = scores.patient_totals(values)
-        return quotient(draws @ sums.T, draws @ counts.T)
-
-    means = {metric: mean(scores.values[metric, MEAN]) for metric in rules.signs}
-    if rules.scheme == "mean":
-        totals = means[rules.first_metric]
-    elif rules.scheme == "mean_then_rank":
-        totals = np.mean([places(sign * means[name]) for name, sign in rules.signs.items()], axis=0)
-    elif rules.scheme == "rank_then_mean":
-        totals = mean(case_ranks(scores, rules))
-    else:
-        batches = [tests] if tests else _tests_in_batches(scores, rules, draws)
+    lacking = [np.isnan(summary(scores, rules, column, draws)) for column in rules.ranked_columns]
+    has_score = ~np.any(lacking, axis=0)
+    if rules.scheme == "rank_then_mean":
+        totals = sample_means(scores, case_ranks(scores, rules), draws)
+    elif rules.scheme == "significance":
+        batches = (
+            [tests] if tests else (compare_pairs(scores, rules, d) for d in _batches(scores, draws))
+        )
         totals = np.vstack([_significant_wins(batch, len(scores.names)) for batch in batches])
-    totals = np.where(np.isnan([*means.values()]).any(axis=0), np.nan, totals)
+    elif rules.scheme == "test_then_rank":
+        totals = np.vstack([_share_beaten(scores, rules, d) for d in _batches(scores, draws)])
+    else:
+        totals = _from_summaries(scores, rules, draws, has_score)
+    if rules.decimals is not None and rules.needs_cases:
+        totals = _level_look_alikes(totals, scores, rules)
+    totals = np.where(has_score, totals, np.nan)
 
     ranks = places(rules.score_sign * totals)
     if rules.tie_break:
         column, sign = rules.tie_break
         last = len(scores.names)
-        deciding = np.nan_to_num(places(sign * mean(scores.values[column])), nan=last)
-        ranks = places(-(ranks * last + deciding))
+        deciding = places(sign * as_shown(summary(scores, rules, column, draws), rules))
+        ranks = places(-(ranks * last + np.nan_to_num(deciding, nan=last)))
     return Standings(totals, ranks)
+
+
+def rank_summaries(summaries: Sequence[Values], rules: Rules) -> Standings:
+    """For rules that need no cases: each entry's summary stands as its one case."""
+    values = {
+        (metric, region): np.array([[own[metric][region]] for own in summaries], np.float64)
+        for metric in rules.metrics_used
+        for region in summaries[0][metric]
+    }
+    scores = Scores(list(map(str, range(len(summaries)))), ["summary"], ["summary"], values)
+    return rank(scores, replace(rules, whole_set={}, mean_of="cases"))
+
+
+def mean_score(summary: Values, rules: Rules) -> float | None:
+    """One entry's score under the scheme "mean", which does not depend on its rivals."""
+    return defined(rank_summaries([summary], rules.under("mean")).scores[0, 0])
 
 
 def places(values: Floats) -> Floats:
     """Rank each row, highest first. Ties share the best rank, and NaN has none.
 
-    >>> places(np.array([[0.5, 0.9, 0.9, np.nan]])).tolist()
-    [[3.0, 1.0, 1.0, nan]]
+    >>> places(np.array([[0.5, 0.9, 0.9, np.nan, -np.inf]])).tolist()
+    [[3.0, 1.0, 1.0, nan, 4.0]]
     """
     order = np.argsort(-values, axis=1)
-    ordered = np.take_along_axis(values, order, axis=1)
+    ordered = bounded(np.take_along_axis(values, order, axis=1))
     behind = np.ones(values.shape, bool)
     behind[:, 1:] = ordered[:, :-1] - ordered[:, 1:] > SUMMATION_NOISE * np.abs(ordered[:, 1:])
     ranks = np.maximum.accumulate(behind * np.arange(1.0, values.shape[1] + 1), axis=1)
@@ -136,40 +94,104 @@ def places(values: Floats) -> Floats:
 
 
 def case_ranks(scores: Scores, rules: Rules) -> Floats:
-    """Each entry's mean rank over the regions and ranked metrics, as (entries, cases)."""
-    ranks = [
-        places(sign * scores.values[metric, region].T).T
-        for metric, sign in rules.signs.items()
-        for region in scores.regions(metric)
-    ]
-    return mean_of_defined(np.array(ranks), axis=0)
+    """Each entry's mean rank over the ranked metrics and regions, as (entries, cases)."""
+    return _weighted_mean(
+        (weight, places(rules.signs[column[0]] * as_shown(scores.values[column], rules).T).T)
+        for column, weight in _columns(scores, rules, spread=("", EACH_REGION))
+    )
 
 
-def compare_pairs(scores: Scores, rules: Rules, draws: Floats | None = None) -> PairTests:
-    """Test each pair on each ranked metric.
-
-    The tests of all metrics form one family: the chance of any false difference stays at 5%.
-    """
-    tests = [
-        wilcoxon(sign * scores.by_patient(scores.values[metric, MEAN]), draws)
-        for metric, sign in rules.signs.items()
-    ]
-    p = np.stack([p for p, _ in tests], axis=1)
-    lead = np.stack([lead for _, lead in tests], axis=1)
-    return PairTests(p, holm(p.reshape(len(p), -1)).reshape(p.shape), lead)
+def _columns(
+    scores: Scores, rules: Rules, spread: Sequence[str] = (EACH_REGION,)
+) -> Iterator[tuple[Column, float]]:
+    """The weighted columns, where a term whose region is in `spread` stands for each region."""
+    for term in rules.terms:
+        if term.region in spread:
+            yield from (((term.metric, name), term.weight) for name in scores.regions(term.metric))
+        else:
+            yield term.column, term.weight
 
 
-def _tests_in_batches(scores: Scores, rules: Rules, draws: Floats) -> Iterator[PairTests]:
+def _weighted_mean(parts: Iterable[tuple[float, Floats]]) -> Floats:
+    """Of the defined values. One part at a time, as there may be hundreds."""
+    sums, weights = np.zeros((2, 1, 1))
+    for weight, values in parts:
+        is_defined = ~np.isnan(values)
+        sums, weights = (
+            sums + weight * np.where(is_defined, values, 0),
+            weights + weight * is_defined,
+        )
+    return quotient(sums, weights)
+
+
+def _from_summaries(
+    scores: Scores, rules: Rules, draws: Floats, has_score: NDArray[np.bool_]
+) -> Floats:
+    """The three schemes that start from each entry's mean."""
+
+    def points(column: Column, among: NDArray[np.bool_] | None) -> Floats:
+        means = as_shown(summary(scores, rules, column, draws, among), rules)
+        if rules.scheme == "mean":
+            return means
+        # Where no reference has a region, only a false positive may have a value: that is no win.
+        means[(np.isnan(means) & has_score).any(axis=1)] = np.nan
+        position = places if rules.scheme == "mean_then_rank" else _scaled
+        return position(rules.signs[column[0]] * means)
+
+    groups = scores.subgroup_masks if rules.subgroups else [None]
+    totals = _weighted_mean(
+        (weight, _weighted_mean((1, points(column, among)) for among in groups))
+        for column, weight in _columns(scores, rules)
+    )
+    return as_shown(totals, rules) if rules.scheme == "mean" else totals
+
+
+def _scaled(values: Floats) -> Floats:
+    """Each row from 0 for its highest value to 1 for its lowest. An infinite one sets no scale."""
+    finite = np.where(np.isfinite(values), values, np.nan)
+    best, worst = (end.reduce(finite, axis=1, keepdims=True) for end in (np.fmax, np.fmin))
+    differ = best - worst > SUMMATION_NOISE * np.abs(worst)
+    scaled = (best - finite) / np.where(differ, best - worst, np.inf)
+    return np.where(np.isinf(values), values < 0, scaled)
+
+
+def _batches(scores: Scores, draws: Floats) -> Iterator[Floats]:
     """A few million p-values at a time, however many entries there are."""
     step = max(1, 4_000_000 // len(scores.names) ** 2)
-    for start in range(0, len(draws), step):
-        yield compare_pairs(scores, rules, draws[start : start + step])
+    return (draws[start : start + step] for start in range(0, len(draws), step))
 
 
 def _significant_wins(tests: PairTests, entries: int) -> Floats:
+    return _wins(tests.p_holm < ALPHA, tests.lead, entries)
+
+
+def _wins(significant: NDArray[np.bool_], leads: NDArray[np.int8], entries: int) -> Floats:
     first, second = np.triu_indices(entries, 1)
     wins = [
-        np.bincount(np.where(lead > 0, first, second)[p_holm < ALPHA], minlength=entries)
-        for p_holm, lead in zip(tests.p_holm, tests.lead, strict=True)
+        np.bincount(np.where(lead > 0, first, second)[counts], minlength=entries)
+        for counts, lead in zip(significant, leads, strict=True)
     ]
     return np.array(wins, dtype=np.float64)
+
+
+def _share_beaten(scores: Scores, rules: Rules, draws: Floats) -> Floats:
+    """challengeR's test-then-rank: the share of its rivals that an entry beats."""
+    entries = len(scores.names)
+
+    def share(column: Column) -> Floats:
+        p, lead = compare_on(scores, rules, column, draws, one_sided=True)
+        if rules.correction == "holm":
+            # The family also has each pair's test the other way round, which is never significant.
+            p = holm(np.hstack([p, np.ones_like(p)]))[:, : p.shape[1]]
+        return _wins(p <= rules.alpha, lead, entries) / max(entries - 1, 1)
+
+    return _weighted_mean((weight, share(column)) for column, weight in _columns(scores, rules))
+
+
+def _level_look_alikes(totals: Floats, scores: Scores, rules: Rules) -> Floats:
+    """Entries that show the same ranked means share the mean of their scores."""
+    shown = np.vstack([as_shown(summary(scores, rules, c), rules) for c in rules.ranked_columns])
+    groups = np.unique(shown, axis=1, return_inverse=True)[1].ravel()
+    for group in np.flatnonzero(np.bincount(groups) > 1):
+        totals[:, groups == group] = totals[:, groups == group].mean(axis=1, keepdims=True)
+    return totals

@@ -8,20 +8,29 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field
 
+from segboard.metrics.values import MEAN, Column, Number, Values
 from segboard.protocols import Protocol
-from segboard.stats.ranking import Rules
-from segboard.stats.scores import MEAN, Column
+from segboard.stats.pairs import TESTS, name_of_test
+from segboard.stats.rules import Rules
 
 Order = Literal["asc", "desc"]
+
+SCORE_TITLES = {
+    "mean_then_rank": "Mean rank",
+    "mean_then_scale": "Scaled mean",
+    "rank_then_mean": "Mean rank",
+    "significance": "Wins",
+    "test_then_rank": "Share beaten",
+}
 
 
 class Row(BaseModel):
     rank: int | None = None
     team: str
     method: str = ""
-    summary: dict[str, dict[str, float | None]] | None
-    score: float | None = Field(None, description="What the ranking scheme orders by.")
-    score_ci: tuple[float, float] | None = None
+    summary: Values | None
+    score: Number | None = Field(None, description="What the ranking scheme orders by.")
+    score_ci: tuple[Number, Number] | None = None
     rank_ci: tuple[int, int] | None = None
     level_with_leader: bool | None = Field(None, description="Not significantly behind the leader.")
     unranked: str | None = Field(None, description="Why it has no rank.")
@@ -63,7 +72,9 @@ class Layout:
     def columns(self) -> dict[str, list[str]]:
         """Each ranked metric by region, then the mean of each other metric."""
         shown = {metric: list(self.regions[metric]) for metric in self.rules.signs}
-        if self.rules.scheme == "mean":
+        if self.rules.scheme == "mean" and self.rules.ranked_columns == [
+            (self.rules.first_metric, MEAN)
+        ]:
             # Its mean is the score, and so is the value of a single region.
             shown = {metric: regions for metric, regions in shown.items() if len(regions) > 1}
         else:
@@ -92,11 +103,41 @@ class Layout:
 
     @property
     def mean_title(self) -> str:
-        return f"Mean {self.titles[self.rules.first_metric]}"
+        """Of the score under the scheme "mean"."""
+        first, *others = self.rules.under("mean").ranked_columns
+        if others:
+            return "Mean score"
+        title = self.column_title("/".join(first))
+        return title if first[0] in self.rules.whole_set else f"Mean {title}"
 
     @property
     def score_title(self) -> str:
-        return {"mean": self.mean_title, "significance": "Wins"}.get(self.rules.scheme, "Mean rank")
+        return SCORE_TITLES.get(self.rules.scheme) or self.mean_title
+
+    @property
+    def ranked_terms(self) -> str:
+        """What is ranked, in words: "Dice, cup (weight 0.35) and Dice, disc (weight 0.25)"."""
+        terms = self.rules.terms
+        is_weighted = len({term.weight for term in terms}) > 1
+        return " and ".join(
+            self.column_title("/".join(term.column))
+            + " in each region" * (term.region == "*")
+            + f" (weight {term.weight:g})" * is_weighted
+            for term in terms
+        )
+
+    @property
+    def tests(self) -> dict[str, list[str]]:
+        """Each test that compares the entries, with the titles of the columns that it is for."""
+        tests: dict[str, list[str]] = {}
+        for column in self.rules.ranked_columns:
+            titles = tests.setdefault(name_of_test(self.rules, column), [])
+            titles.append(self.column_title("/".join(column)))
+        return tests
+
+    @property
+    def test_titles(self) -> str:
+        return " and ".join(title for name, title in TESTS.items() if name in self.tests)
 
     def column_title(self, column: str) -> str:
         metric, _, region = column.partition("/")

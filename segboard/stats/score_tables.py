@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from segboard.io.tables import Table, read_table
 from segboard.metrics.registry import find_metric
-from segboard.metrics.values import WHOLE_CASE
+from segboard.metrics.values import MEAN, WHOLE_CASE, Column
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 from segboard.protocols.metric_spec import MetricSpec
-from segboard.stats.ranking import Rules
-from segboard.stats.scores import MEAN, Column, Floats, Scores, mean_of_defined
+from segboard.stats.rules import Rules
+from segboard.stats.scores import Floats, Scores, mean_of_defined
 
 T = TypeVar("T")
 U = TypeVar("U")

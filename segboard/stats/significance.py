@@ -4,11 +4,10 @@ from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtr
+from scipy.special import ndtr, stdtr
 
-from segboard.stats.scores import Floats, Ints
+from segboard.stats.scores import Floats, Ints, mean_of_defined
 
-ALPHA = 0.05
 PERMUTATION_DRAWS = 100_000
 # Where scipy.stats.wilcoxon counts sign patterns, instead of taking the normal approximation.
 EXACT_WITHOUT_TIES = 50
@@ -17,13 +16,18 @@ EXACT_WITH_TIES = 13
 BLOCK = 1 << 16
 
 
-def wilcoxon(values: Floats, draws: Floats | None = None) -> tuple[Floats, NDArray[np.int8]]:
+def wilcoxon(
+    values: Floats, draws: Floats | None = None, *, one_sided: bool = False
+) -> tuple[Floats, NDArray[np.int8]]:
     """The two-sided signed-rank test of each pair of rows, as `scipy.stats.wilcoxon` gives it.
 
     `values` is (entries, patients), and a patient counts where both entries have a value.
     `draws` is (samples, patients): how often each sample holds each patient, by default once.
     Returns p and the lead (1 where the first of the pair has the higher values, -1 or 0), both
     as (samples, pairs), with the pairs in the order of `numpy.triu_indices`.
+
+    With `one_sided`, p is that of the lead's direction as challengeR takes it from R's
+    `wilcox.test`: always by the normal approximation, with a continuity correction.
 
     >>> p, lead = wilcoxon(np.array([[5.0, 6, 7, 8, 9], [4, 4, 4, 4, 4]]))
     >>> p.tolist(), lead.tolist()
@@ -37,11 +41,12 @@ def wilcoxon(values: Floats, draws: Floats | None = None) -> tuple[Floats, NDArr
     step = max(1, BLOCK // counts.size)
     for start in range(0, len(first), step):
         block = slice(start, start + step)
-        p[block], lead[block] = _signed_rank(values[first[block]] - values[second[block]], counts)
+        differences = values[first[block]] - values[second[block]]
+        p[block], lead[block] = _signed_rank(differences, counts, one_sided)
     return p.T, lead.T
 
 
-def _signed_rank(differences: Floats, counts: Floats) -> tuple[Floats, Floats]:
+def _signed_rank(differences: Floats, counts: Floats, one_sided: bool) -> tuple[Floats, Floats]:
     """(pairs, patients) differences and (patients, samples) counts give (pairs, samples)."""
     sizes = ~np.isnan(differences) @ counts
     differences = np.nan_to_num(differences)
@@ -60,7 +65,10 @@ def _signed_rank(differences: Floats, counts: Floats) -> tuple[Floats, Floats]:
     # Each rank is as likely to count for as against, so the sum's variance is Σ rank².
     signed_sum = np.einsum("pn,pns,pns->ps", np.sign(differences), weights, doubled_ranks)
     variance = np.einsum("pns,pns,pns->ps", weights, doubled_ranks, doubled_ranks)
-    p: Floats = 2 * ndtr(-np.abs(signed_sum) / np.sqrt(np.maximum(variance, 1)))
+    deviation = np.sqrt(np.maximum(variance, 1))
+    if one_sided:  # On this scale, the correction of one half is 2.
+        return ndtr((2 - np.abs(signed_sum)) / deviation), np.sign(signed_sum)
+    p: Floats = 2 * ndtr(-np.abs(signed_sum) / deviation)
 
     # Zeros and ties both lower the variance below that of the ranks 1 to n.
     untied = variance == 2 * sizes * (sizes + 1) * (2 * sizes + 1) / 3
@@ -96,6 +104,29 @@ def _exact_p(ranks: tuple[int, ...]) -> Floats:
     smaller_side = (total - np.arange(total + 1)) // 2
     p: Floats = np.minimum(1, 2 * np.cumsum(ways)[smaller_side] / 2.0 ** len(ranks))
     return p
+
+
+def paired_bootstrap(
+    observed: Floats, sampled: Floats, patients: int
+) -> tuple[Floats, NDArray[np.int8]]:
+    """The two-sided test of each pair's difference in a value of the whole test set.
+
+    `observed` has a row of the entries' values for each set to test, and `sampled` one for each
+    bootstrap sample. Returns what `wilcoxon` does. A difference is divided by its standard
+    deviation over the samples and referred to Student's t. Counting samples instead could never
+    give a p below 1 / samples, which Holm's correction needs.
+    """
+    first, second = np.triu_indices(observed.shape[1], 1)
+    centred = np.nan_to_num(sampled - mean_of_defined(sampled, axis=0))
+    products = centred.T @ centred / len(sampled)
+    variance = products[first, first] + products[second, second] - 2 * products[first, second]
+    freedom = max(patients - 1, 1)
+    # A bootstrap's variance is too small by the factor (n - 1) / n.
+    error = np.sqrt(np.maximum(variance * patients / freedom, 1e-30))
+    differences = np.nan_to_num(observed[:, first] - observed[:, second])
+    p = 2 * stdtr(freedom, -np.abs(differences) / error)
+    # By chance alone, one of two equal entries wins every patient this often.
+    return np.maximum(p, 0.5 ** (patients - 1)), np.sign(differences).astype(np.int8)
 
 
 def holm(p: Floats) -> Floats:

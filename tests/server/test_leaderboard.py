@@ -69,7 +69,7 @@ def test_no_request_runs_the_tests_of_a_ranking_by_significance(site, monkeypatc
     enter(site, phase, b=[masks(1, reference)])
     site.submit(site.person("a"), phase, reference)
     with monkeypatch.context() as patch:
-        patch.delattr("segboard.stats.ranking.wilcoxon")
+        patch.delattr("segboard.stats.pairs.wilcoxon")
         waiting = board(site, phase)
         assert "are being run" in site.browser.get(f"{phase.url}/leaderboard").text
         assert site.api.get(f"{phase.url}/leaderboard.csv").status_code == 409

@@ -2,9 +2,12 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from segboard.stats.analysis import analyse, bootstrap_draws
-from segboard.stats.ranking import SCHEMES, Rules, compare_pairs, rank
+from segboard.stats.analysis import analyse
+from segboard.stats.pairs import compare_pairs
+from segboard.stats.ranking import rank
+from segboard.stats.rules import SCHEMES, Rules
 from segboard.stats.scores import Scores
+from segboard.stats.summaries import bootstrap_draws
 
 BOTH = {"dice": 1, "hd": -1}
 

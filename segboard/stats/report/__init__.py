@@ -7,11 +7,12 @@ from importlib.resources import files
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from segboard.stats.analysis import SAMPLES
 from segboard.stats.charts import Axis, figure, p_value
 from segboard.stats.findings import DRAWN_ENTRIES, Findings
-from segboard.stats.ranking import SCHEMES
+from segboard.stats.pairs import TESTS
 from segboard.stats.rows import Layout, Row
+from segboard.stats.rules import SCHEMES
+from segboard.stats.summaries import SAMPLES
 
 
 def template_environment(*loaders: BaseLoader) -> Environment:
@@ -26,7 +27,7 @@ def template_environment(*loaders: BaseLoader) -> Environment:
     )
     environment.filters.update(figure=figure, p_value=p_value, extract=lambda key, of: of[key])
     environment.globals.update(
-        Axis=Axis, SCHEMES=SCHEMES, SAMPLES=SAMPLES, DRAWN_ENTRIES=DRAWN_ENTRIES
+        Axis=Axis, SCHEMES=SCHEMES, TESTS=TESTS, SAMPLES=SAMPLES, DRAWN_ENTRIES=DRAWN_ENTRIES
     )
     return environment
 
