@@ -18,6 +18,7 @@ from sqlalchemy import insert, select
 from app.accounts.users import create_user
 from app.challenges.models import Phase, lock_phase
 from app.core.database import session
+from app.submissions.case_values import store_arrays
 from app.submissions.models import Score, Submission
 from app.submissions.standings import update_standings
 from app.teams.models import Team
@@ -33,7 +34,7 @@ TARGET = 3
 
 def values_of(protocol, numbers):
     regions = list(protocol.regions)
-    row = dict(zip(regions, numbers.tolist(), strict=True)) | {"mean": numbers.mean()}
+    row = dict(zip(regions, numbers, strict=True)) | {"mean": numbers.mean(axis=0)}
     return {
         metric: row
         if protocol.regions_of(metric) != ("all",)
@@ -64,17 +65,20 @@ def fill(teams, submissions):
             level = skill[number % teams] - 0.1 * (1 - number / submissions)
             numbers = level + generator.uniform(-0.1, 0.1, (len(cases), len(protocol.regions)))
             numbers += level - numbers.mean()
-            is_entry = number >= submissions - teams
-            by_case = zip(cases, numbers, strict=True) if is_entry else ()
             score = {
                 "submission_id": submission,
                 "version_id": version.id,
                 "status": "scored",
                 "kind": "labels",
                 "public_summary": values_of(protocol, numbers.mean(axis=0)),
-                "cases": {case: {"values": values_of(protocol, row)} for case, row in by_case},
             }
-            db.execute(insert(Score), [score])
+            score_id = db.scalar(insert(Score).values(score).returning(Score.id))
+            if number >= submissions - teams:
+                values = values_of(protocol, numbers.T)
+                arrays = {
+                    (name, region): own[region] for name, own in values.items() for region in own
+                }
+                store_arrays(db, score_id, "public", arrays)
         update_standings(db, phase)
         db.commit()
 

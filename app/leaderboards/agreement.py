@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 from app.challenges.models import Version
 from app.core.errors import Forbidden, NotFound
 from app.leaderboards.board import Board
+from app.submissions.case_values import read_arrays, volumes_of
 from app.submissions.models import Score
 from segboard.metrics.clinical import clinical_indices
 
@@ -33,12 +34,9 @@ def agreement_of(db: Session, board: Board, submission: int) -> list[Agreement]:
     version = db.get_one(Version, board.version_id)
     if version.protocol.clinical is None:
         raise NotFound("This phase's protocol has no clinical indices.")
-    results = db.scalars(
-        select(Score.cases).filter_by(
-            submission_id=board.row(submission).submission, version=version
-        )
-    ).one()
-    volumes = {case: results[case]["volumes"] for case in version.cases(board.part)}
+    scored = select(Score.id).filter_by(submission_id=board.row(submission).submission)
+    arrays = read_arrays(db, db.scalars(scored.filter_by(version=version)).one(), board.part)
+    volumes = {case: volumes_of(arrays, at) for at, case in enumerate(version.cases(board.part))}
     found = []
     for name, index in clinical_indices(version.protocol, volumes).items():
         patients = [

@@ -12,7 +12,8 @@ from sqlalchemy.orm import Session
 from app.challenges.models import Part, Version
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.models import StoredCaseTable
-from app.submissions.models import Score, Standing, Submission, unranked_reason
+from app.submissions.case_values import read_columns
+from app.submissions.models import RANKED_SUMMARY, Score, Standing, Submission, unranked_reason
 from app.teams.models import Team
 from segboard.stats.ranking import Rules, rank
 from segboard.stats.rows import Row
@@ -21,7 +22,7 @@ from segboard.stats.scores import MEAN, Column, Scores, defined, whole
 
 def entries_of(db: Session, version: Version, part: Part) -> list[Row]:
     """Oldest first, and without ranks."""
-    summary = Score.public_summary if part == "public" else Score.private_summary
+    summary = RANKED_SUMMARY[part]
     standing = (
         select(
             *(Team.name, Score.status, Score.kind, summary.label("summary"), Submission.id),
@@ -94,15 +95,10 @@ def rank_entries(
 
 
 def case_scores(db: Session, version: Version, part: Part, entries: Sequence[Row]) -> Scores:
-    cases, columns = version.cases(part), _columns(version)
+    cases = version.cases(part)
     patients = case_table_of(db, version.phase).patients_of(cases, version.protocol.patient_of)
-    stored = select(Score.submission_id, Score.cases).filter_by(version_id=version.id)
     ids = [row.submission for row in entries if row.submission]
-    found = dict(db.execute(stored.where(Score.submission_id.in_(ids))).all())
-    values = {
-        (m, r): np.array([[found[i][c]["values"][m][r] for c in cases] for i in ids], np.float64)
-        for m, r in columns
-    }
+    values = read_columns(db, version, part, ids, version.protocol.ranking.metrics_used)
     return Scores([str(row.submission) for row in entries], cases, patients, values)
 
 

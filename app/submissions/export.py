@@ -11,9 +11,11 @@ from sqlalchemy.orm import Session, joinedload, selectinload
 from app.challenges import audit
 from app.challenges.models import Challenge
 from app.core.database import session
+from app.submissions.case_values import read_arrays, values_of
 from app.submissions.models import Score, Submission
 from app.teams.access import Access
 from segboard.io.tables import write_csv
+from segboard.metrics.values import jsonable
 
 Format = Literal["csv", "json"]
 Record = dict[str, Any]
@@ -46,7 +48,7 @@ def _records(challenge_id: int, cases: bool, batch_size: int) -> Iterator[Record
     batch = (
         select(Submission)
         .where(Submission.phase.has(challenge_id=challenge_id))
-        .options(joinedload(Submission.team), scores.undefer(Score.cases) if cases else scores)
+        .options(joinedload(Submission.team), scores)
         .order_by(Submission.id)
         .limit(batch_size)
     )
@@ -54,14 +56,14 @@ def _records(challenge_id: int, cases: bool, batch_size: int) -> Iterator[Record
     while True:
         with session() as db:
             submissions = db.scalars(batch.where(Submission.id > last)).all()
-            records = [_record(submission, cases) for submission in submissions]
+            records = [_record(db, submission, cases) for submission in submissions]
         if not records:
             return
         yield from records
         last = records[-1]["submission"]
 
 
-def _record(submission: Submission, cases: bool) -> Record:
+def _record(db: Session, submission: Submission, cases: bool) -> Record:
     return {
         "submission": submission.id,
         "phase": submission.phase.slug,
@@ -77,18 +79,21 @@ def _record(submission: Submission, cases: bool) -> Record:
         "created_at": submission.created_at.isoformat(),
         "sha256": submission.sha256,
         "scores": [
-            _score(score, cases) for score in submission.scores if score.version.status != "refused"
+            _score(db, score, cases)
+            for score in submission.scores
+            if score.version.status != "refused"
         ],
     }
 
 
-def _score(score: Score, cases: bool) -> Record:
+def _score(db: Session, score: Score, cases: bool) -> Record:
     version = score.version
     parts: Record = {}
     for part in version.parts if score.status == "scored" else ():
         parts[part] = {"summary": score.summary(part)}
         if cases:
-            parts[part]["cases"] = {id_: score.cases[id_]["values"] for id_ in version.cases(part)}
+            arrays, names = read_arrays(db, score.id, part), version.cases(part)
+            parts[part]["cases"] = {name: values_of(arrays, at) for at, name in enumerate(names)}
     return {
         "version": version.number,
         "version_status": version.status,
@@ -103,7 +108,7 @@ def _score(score: Score, cases: bool) -> Record:
 def _json(records: Iterator[Record]) -> Iterator[bytes]:
     yield b'{"submissions": ['
     for index, record in enumerate(records):
-        yield (b",\n" if index else b"\n") + json.dumps(record).encode()
+        yield (b",\n" if index else b"\n") + json.dumps(jsonable(record)).encode()
     yield b"\n]}\n"
 
 

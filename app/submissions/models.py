@@ -1,16 +1,46 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import BigInteger, Double, ForeignKey, Index, Row, String, UniqueConstraint
+from pydantic import TypeAdapter
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Row,
+    String,
+    TypeDecorator,
+    UniqueConstraint,
+    func,
+)
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.models import User
 from app.challenges.models import Part, Phase, Version
 from app.core.orm import Base, now
 from app.teams.models import Team
+from segboard.metrics.values import Values, jsonable
 
 Status = Literal["queued", "scoring", "scored", "rejected", "failed"]
 PENDING = ("queued", "scoring")
+
+
+_VALUES: TypeAdapter[Values | None] = TypeAdapter(Values | None)
+
+
+class StoredValues(TypeDecorator[Values]):
+    """A summary as JSON, which has no number for infinity."""
+
+    impl = JSON(none_as_null=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: Values | None, dialect: Dialect) -> Any:
+        return jsonable(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Values | None:
+        return _VALUES.validate_python(value)
 
 
 class Submission(Base):
@@ -109,19 +139,44 @@ class Score(Base):
     kind: Mapped[str | None]
     # The same for scores whose decoded masks are the same in most cases.
     fingerprint: Mapped[str | None]
-    public_summary: Mapped[dict[str, Any] | None]
-    private_summary: Mapped[dict[str, Any] | None]
+    public_summary: Mapped[Values | None] = mapped_column(StoredValues)
+    private_summary: Mapped[Values | None] = mapped_column(StoredValues)
+    # The same with each miss at its worst value, as a ranking takes it. None without a miss.
+    public_ranked: Mapped[Values | None] = mapped_column(StoredValues)
+    private_ranked: Mapped[Values | None] = mapped_column(StoredValues)
     problems: Mapped[list[Any]] = mapped_column(default=list, deferred=True, deferred_group="words")
     notes: Mapped[list[str]] = mapped_column(default=list, deferred=True, deferred_group="words")
     hints: Mapped[list[str]] = mapped_column(default=list, deferred=True, deferred_group="words")
-    # Each case's `CaseScore`, public and private alike.
-    cases: Mapped[dict[str, Any]] = mapped_column(default=dict, deferred=True)
 
     submission: Mapped[Submission] = relationship(back_populates="scores")
     version: Mapped[Version] = relationship()
 
-    def summary(self, part: Part) -> dict[str, Any] | None:
+    def summary(self, part: Part) -> Values | None:
         return self.public_summary if part == "public" else self.private_summary
+
+    def summary_with_misses(self, part: Part) -> Values | None:
+        return self.public_ranked if part == "public" else self.private_ranked
+
+
+RANKED_SUMMARY = {
+    "public": func.coalesce(Score.public_ranked, Score.public_summary).label("public"),
+    "private": func.coalesce(Score.private_ranked, Score.private_summary).label("private"),
+}
+
+
+class CaseValues(Base):
+    """One column of `Measures.flat`, over the cases of one part of a score."""
+
+    __tablename__ = "case_values"
+    __table_args__ = (UniqueConstraint("score_id", "part", "metric", "region"),)
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    score_id: Mapped[int] = mapped_column(ForeignKey("scores.id"))
+    part: Mapped[Part] = mapped_column(String)
+    metric: Mapped[str]
+    region: Mapped[str]
+    # Little-endian float64 in the order of `Version.cases`, with NaN where it is undefined.
+    data: Mapped[bytes]
 
 
 class Standing(Base):

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.challenges.models import lock_phase
 from app.core.orm import now
+from app.submissions.case_values import store_part
 from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import cancel_score
@@ -38,13 +39,8 @@ def record_scored(
         return
     in_order = {case: cases[case] for case in version.grids}
     whole = summarize(version.protocol, in_order, list(notes))
-    score.public_summary = whole.summary
-    if version.private_count:
-        score.public_summary, score.private_summary = (
-            summarize(version.protocol, {case: cases[case] for case in version.cases(part)}).summary
-            for part in version.parts
-        )
-    score.cases = {case: result.model_dump(mode="json") for case, result in in_order.items()}
+    for part in version.parts:
+        store_part(db, score, part, cases)
     score.kind, score.notes, score.hints = whole.kind, list(whole.notes), list(whole.hints)
     score.fingerprint = shared_fingerprint(db, version, in_order)
     _record(db, score, "scored")
@@ -84,3 +80,4 @@ def _reject_in_next_version(db: Session, rejected: Score) -> None:
             db.refresh(score)
             score.status, score.problems, score.finished_at = "rejected", rejected.problems, now()
             score.public_summary = score.private_summary = score.fingerprint = score.kind = None
+            score.public_ranked = score.private_ranked = None

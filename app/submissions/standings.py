@@ -10,7 +10,14 @@ from sqlalchemy import Row, delete, insert, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Phase, Version, lock_phase
-from app.submissions.models import PENDING, Score, Standing, Submission, unranked_reason
+from app.submissions.models import (
+    PENDING,
+    RANKED_SUMMARY,
+    Score,
+    Standing,
+    Submission,
+    unranked_reason,
+)
 from segboard.stats.ranking import Rules
 from segboard.stats.scores import MEAN
 
@@ -24,7 +31,7 @@ Attempt = Row[*tuple[Any, ...]]
 _LISTED = Score.status.not_in(PENDING), Submission.uses_quota, Submission.withdrawn_at.is_(None)
 _ATTEMPTS = (
     select(
-        *(Score.id, Score.status, Score.public_summary, Score.private_summary),
+        *(Score.id, Score.status, *RANKED_SUMMARY.values()),
         *(Submission.team_id, Submission.method, Submission.is_final, Submission.uses_quota),
         *(Submission.paper_key, Submission.withdrawn_at, Submission.disqualified_reason),
     )
@@ -87,7 +94,7 @@ def _counts(attempt: Attempt, phase: Phase) -> bool:
 
 def _merit(attempt: Attempt, part: Part, rules: Rules) -> float:
     """Its mean of the first ranked metric, signed so that more is better."""
-    summary = attempt.public_summary if part == "public" else attempt.private_summary
+    summary = getattr(attempt, part)
     mean = summary and summary[rules.first_metric][MEAN]
     return -math.inf if mean is None else float(rules.signs[rules.first_metric] * mean)
 

@@ -10,14 +10,14 @@ from sqlalchemy.orm import Session, joinedload, selectinload
 
 from app.challenges.models import Part, Phase, Version
 from app.core.paging import Page, PageRequest, paginate
+from app.submissions.case_values import read_arrays, values_of
 from app.submissions.feedback import feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import Progress, progress_of
 from app.teams.access import Access
 from app.teams.models import Team
+from segboard.metrics.values import Values
 from segboard.problems import Problem
-
-Values = dict[str, dict[str, float | None]]
 
 
 class Receipt(BaseModel):
@@ -74,13 +74,14 @@ def _summary(access: Access, score: Score | None, part: Part) -> Values | None:
     return feedback.round(score.summary(part)) if feedback.summary else None
 
 
-def _cases(access: Access, score: Score) -> dict[str, Values]:
+def _cases(db: Session, access: Access, score: Score) -> dict[str, Values]:
     shown = {}
     for part in score.version.parts if score.status == "scored" else ():
         feedback = feedback_for(score.version.phase, access.is_organizer, part, score.version)
         if feedback.per_case:
-            for case in score.version.cases(part):
-                shown[case] = feedback.round(score.cases[case]["values"])
+            arrays = read_arrays(db, score.id, part)
+            for index, case in enumerate(score.version.cases(part)):
+                shown[case] = feedback.round(values_of(arrays, index))
     return shown
 
 
@@ -119,7 +120,7 @@ def row_of(access: Access, submission: Submission) -> SubmissionRow:
 
 def view_of(db: Session, access: Access, submission: Submission) -> SubmissionView:
     score = submission.score
-    cases = _cases(access, score) if score else {}
+    cases = _cases(db, access, score) if score else {}
     return SubmissionView(
         **dict(row_of(access, submission)),
         description=submission.description,

@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
 from app.core.errors import Forbidden, NotFound
+from app.submissions.case_values import read_arrays, values_of
 from app.submissions.feedback import feedback_for
 from app.submissions.models import Score, Submission
 from app.teams.access import Access
@@ -40,15 +41,16 @@ def viewed_case(
     if submission.archive_key is None:
         raise NotFound("This submission's archive has been deleted; only its scores are kept.")
     if region not in version.protocol.regions:
-        region = _worst_region(db, score_id, version, case)
+        region = _worst_region(db, score_id, version, part, case)
     return ViewedCase(version, score_id, case, region)
 
 
-def _worst_region(db: Session, score_id: int, version: Version, case: str) -> str:
+def _worst_region(db: Session, score_id: int, version: Version, part: Part, case: str) -> str:
     rules = Rules.of(version.protocol)
-    results = db.scalars(select(Score.cases).filter_by(id=score_id)).one()
-    values = results[case]["values"][rules.first_metric]
-    scored = [region for region in version.protocol.regions if values.get(region) is not None]
+    arrays = read_arrays(db, score_id, part, version.cases(part).index(case))
+    own = values_of(arrays, 0).get(rules.first_metric, {})
+    values = {name: own[name] for name in version.protocol.regions if name in own}
+    scored = {region: value for region, value in values.items() if value is not None}
     sign = rules.signs[rules.first_metric]
     first = next(iter(version.protocol.regions))
-    return min(scored, key=lambda region: sign * values[region], default=first)
+    return min(scored, key=lambda region: sign * scored[region], default=first)

@@ -10,6 +10,8 @@ from app.core.orm import now
 from app.jobs.models import Job
 from app.leaderboards import analyses
 from app.leaderboards.analyses import queue_stale_analyses
+from app.submissions import case_values
+from app.submissions.case_values import read_arrays, store_arrays
 from app.submissions.models import Score
 from app.submissions.standings import update_standings
 from tests.server.boards import analyse, ask, board, enter, eroded, update
@@ -20,8 +22,8 @@ CASE_TABLE = "case;site\n" + "".join(f"{c};{'ab'[at % 2]}\n" for at, c in enumer
 
 
 def values_of(site, submission, region="mean"):
-    cases = site.db.scalar(select(Score.cases).filter_by(submission_id=submission))
-    return np.array([cases[case]["values"]["soft_dice"][region] for case in CASES])
+    score = site.db.scalar(select(Score.id).filter_by(submission_id=submission))
+    return read_arrays(site.db, score, "public")["soft_dice", region]
 
 
 def everything(site, phase, a, b, **query):
@@ -48,12 +50,13 @@ def rewrite_scores(site, phase, change):
         return {m: {r: change(x, is_private) for r, x in row.items()} for m, row in values.items()}
 
     for score in site.db.scalars(select(Score)):
-        score.cases = {
-            case: result | {"values": changed(result["values"], case in PRIVATE)}
-            for case, result in score.cases.items()
-        }
+        for part in score.version.parts:
+            arrays = read_arrays(site.db, score.id, part)
+            arrays = {column: change(array, part == "private") for column, array in arrays.items()}
+            store_arrays(site.db, score.id, part, arrays)
         score.public_summary = changed(score.public_summary, False)
         score.private_summary = changed(score.private_summary, True)
+    case_values._recent.clear()
     site.db.query(analyses.BoardResult).delete()
     lock_phase(site.db, phase.id)
     update_standings(site.db, phase)
