@@ -43,6 +43,8 @@ _Bearer = Annotated[
 
 def guard_request(request: Request, db: Db, bearer: _Bearer) -> User | None:
     user = request.state.user = _identify(db, request, bearer)
+    # An error page is rendered after the session has gone, so its header cannot read the row.
+    request.state.signed_in = user and {"name": user.name, "is_operator": user.is_operator}
     # A token's use is recorded whatever the route does, and its row is not held meanwhile.
     db.commit()
     refuse_cross_site(request)

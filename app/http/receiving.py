@@ -8,11 +8,13 @@ from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
 
 from app.challenges.downloads import NewDownload, add_download
-from app.challenges.models import Download, Phase, Version
-from app.challenges.schemas import NewVersion
+from app.challenges.models import Download, Phase, Version, lock_phase
+from app.challenges.schemas import NewVersion, Scoring
+from app.challenges.versions import base_version, scoring_of
 from app.core.errors import Invalid
 from app.core.fields import parse
 from app.core.orm import now
+from app.http.forms import SHOWN, edits, form_values
 from app.http.request_body import Body, is_multipart, receive_body, receive_form
 from app.submissions import accept, entries
 from app.submissions.accept import SubmissionDetails
@@ -20,6 +22,7 @@ from app.submissions.models import Submission
 from app.teams.access import Access
 from app.workflows.corrections import queue_version
 from segboard.io.case_lists import read_case_ids
+from segboard.protocols import preset_names
 
 CASE_LISTS = ("cases", "private_cases")
 VERSION_FILES = ("protocol", *CASE_LISTS)
@@ -27,15 +30,32 @@ VERSION_FILES = ("protocol", *CASE_LISTS)
 
 async def receive_version(request: Request, db: Session, access: Access, phase: Phase) -> Version:
     async with receive_form(request, "sources", small_files=VERSION_FILES) as body:
-        changes = parse(NewVersion, _version_fields(body))
-        return await run_in_threadpool(queue_version, db, access, phase, changes, body.file)
+        return await run_in_threadpool(_add_version, db, access, phase, body)
+
+
+def scoring_values(version: Version | None) -> dict[str, Any]:
+    """The Reference form has a list of presets, and a box for a protocol of the organizer's own."""
+    values = form_values(scoring_of(version) if version else Scoring()) | {"preset": ""}
+    if values["protocol"] in preset_names():
+        values["preset"], values["protocol"] = values["protocol"], ""
+    return values
+
+
+def _add_version(db: Session, access: Access, phase: Phase, body: Body) -> Version:
+    lock_phase(db, phase.id)
+    db.expire_all()  # Another version may have gone live while the masks were on their way.
+    if SHOWN in body.parts:
+        edited = edits(body.texts(), scoring_values(base_version(phase)))
+        if "preset" in edited:
+            edited.setdefault("protocol", "")
+        body.parts = {name: text.encode() for name, text in edited.items()}
+    return queue_version(db, access, phase, parse(NewVersion, _version_fields(body)), body.file)
 
 
 def _version_fields(body: Body) -> dict[str, Any]:
     fields: dict[str, Any] = body.texts(but=CASE_LISTS)
     for name in body.parts.keys() & CASE_LISTS:
         fields[name] = read_case_ids(body.parts[name], name) if body.parts[name].strip() else []
-    # The page has a list of presets, and a box for a protocol of the organizer's own.
     if preset := fields.pop("preset", ""):
         if fields.get("protocol", "").strip():
             raise Invalid("Choose a preset or give your own protocol, not both.")

@@ -13,8 +13,8 @@ from app.core.templates import environment
 
 def render(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:
     """`values` refills a page's form fields, and `problems` are listed above it."""
-    user = getattr(request.state, "user", None)
-    defaults: dict[str, Any] = {"request": request, "user": user, "values": {}, "problems": ()}
+    caller = {name: getattr(request.state, name, None) for name in ("user", "signed_in")}
+    defaults: dict[str, Any] = {"request": request, "values": {}, "problems": (), **caller}
     return HTMLResponse(environment.get_template(template).render(defaults | context), status)
 
 

@@ -42,6 +42,7 @@ class TransactionalRoute(APIRoute):
             finally:
                 with CancelScope(shield=True):
                     await end_transaction(db.close)
+                db.expunge_all()  # or reading a row later would take a connection, and keep it
 
         return handle
 

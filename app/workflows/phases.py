@@ -6,9 +6,8 @@ from app.challenges import audit
 from app.challenges.access import Actor
 from app.challenges.editing import check_phase
 from app.challenges.models import Phase, lock_phase
-from app.challenges.schemas import (
-    PhaseSettings,
-)
+from app.challenges.schemas import PhaseSettings
+from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.orm import now
 from app.submissions.standings import DECIDING_SETTINGS, update_standings
@@ -40,6 +39,12 @@ def reveal(db: Session, access: Actor, phase: Phase) -> None:
     db.refresh(phase)
     if phase.state != "closed":
         raise Conflict("Close the phase first: teams must not submit once they see its results.")
+    for correction in versions_in(db, phase, "preparing", "rescoring"):
+        raise Conflict(
+            f"Version {correction.number} is not live yet, and would change the results. "
+            "Wait for it, switch to it or discard it first.",
+            "correction_waits",
+        )
     if phase.revealed_at is None:
         phase.revealed_at = now()
         update_standings(db, phase)

@@ -4,10 +4,11 @@ from fastapi import Request, Response
 
 from app.challenges import editing
 from app.challenges.audit import list_events
+from app.challenges.models import Challenge
 from app.challenges.schemas import ChallengeDefinition, ChallengeSettings, PageDefinition
 from app.core.fields import parse
 from app.http.access import Creator, OrganizerAccess
-from app.http.forms import FormValues, form_values, parse_form, refill
+from app.http.forms import FormValues, edits, form_values, parse_form, refill
 from app.http.responses import redirect, render
 from app.http.routing import Db, Paging, Router
 from app.workflows import definitions, deletion
@@ -35,7 +36,8 @@ def create_challenge(request: Request, db: Db, owner: Creator, form: FormValues)
 
 def _first_definition(form: dict[str, str]) -> ChallengeDefinition:
     if "definition" in form:
-        return definitions.parse_definition(form["definition"])
+        pasted = definitions.parse_definition(form["definition"])
+        return pasted.model_copy(update={"is_draft": True})
     draft = {"is_draft": True, "phases": [{"slug": "main", "title": "Main phase"}]}
     return parse(ChallengeDefinition, form | draft)
 
@@ -49,7 +51,8 @@ def settings_page(request: Request, access: OrganizerAccess) -> Response:
 @router.post(MANAGE)
 def save_settings(request: Request, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
     try:
-        editing.update_challenge(db, access, parse_form(ChallengeSettings, form))
+        edited = edits(form, form_values(ChallengeSettings.of(access.challenge)))
+        editing.update_challenge(db, access, parse_form(ChallengeSettings, edited))
     except Refused as refusal:
         return refill(request, db, refusal, form, "manage/settings.html", access=access)
     return redirect(access.challenge.url)
@@ -67,10 +70,13 @@ def delete_challenge(db: Db, access: OrganizerAccess) -> Response:
     return redirect("/")
 
 
+def _page_values(challenge: Challenge, slug: str) -> dict[str, str]:
+    return form_values(PageDefinition.of(editing.find_page(challenge, slug))) if slug else {}
+
+
 @router.get(f"{MANAGE}/pages")
 def pages_page(request: Request, access: OrganizerAccess, edit: str = "") -> Response:
-    page = editing.find_page(access.challenge, edit) if edit else None
-    values = form_values(PageDefinition.of(page)) if page else {}
+    values = _page_values(access.challenge, edit)
     return render(request, "manage/pages.html", access=access, values=values, editing=edit)
 
 
@@ -79,7 +85,8 @@ def save_page(
     request: Request, db: Db, access: OrganizerAccess, form: FormValues, edit: str = ""
 ) -> Response:
     try:
-        page = parse_form(PageDefinition, form)
+        current = _page_values(access.challenge, edit)
+        page = parse_form(PageDefinition, current | edits(form, current))
         if page.slug != edit:
             editing.require_free_page(access.challenge, page.slug)
         editing.save_page(db, access, page.slug, page)
@@ -125,8 +132,10 @@ def apply_definition(
     request: Request, db: Db, access: OrganizerAccess, form: FormValues
 ) -> Response:
     try:
-        definition = definitions.parse_definition(form.get("definition", ""))
-        definitions.apply_definition(db, access, definition)
+        edited = edits(form, {"definition": definitions.definition_text(access.challenge)})
+        if "definition" in edited:
+            definition = definitions.parse_definition(edited["definition"])
+            definitions.apply_definition(db, access, definition)
     except Refused as refusal:
         return refill(request, db, refusal, form, "manage/definition.html", access=access)
     return redirect(access.challenge.url)
@@ -142,9 +151,10 @@ def results_page(request: Request, access: OrganizerAccess) -> Response:
 def save_retention(request: Request, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
     losses = None
     try:
-        period = parse_form(Retention, form)
-        losses = preview_retention(db, access.challenge, period.days) if period.days else None
-        set_retention(db, access, period)
+        if "days" in edits(form, {"days": access.challenge.retention_days}):
+            period = parse_form(Retention, form)
+            losses = preview_retention(db, access.challenge, period.days) if period.days else None
+            set_retention(db, access, period)
     except Refused as refusal:
         page = "manage/results.html"
         return refill(request, db, refusal, form, page, access=access, losses=losses)

@@ -5,11 +5,11 @@ import functools
 from fastapi import Request, Response
 
 from app.challenges import downloads, editing, versions
-from app.challenges.schemas import NewPhase, PhaseSettings, Scoring
+from app.challenges.schemas import NewPhase, PhaseSettings
 from app.core.orm import Id
 from app.http.access import OrganizerAccess, VisiblePhase
-from app.http.forms import FormValues, form_values, parse_form, refill
-from app.http.receiving import receive_download, receive_version
+from app.http.forms import FormValues, edits, form_values, parse_form, refill
+from app.http.receiving import receive_download, receive_version, scoring_values
 from app.http.responses import redirect, render
 from app.http.routing import Db, Router
 from app.submissions.rescoring import entries_held_back, score_counts
@@ -48,7 +48,8 @@ def save_settings(
     request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase, form: FormValues
 ) -> Response:
     try:
-        phases.update_phase(db, access, phase, parse_form(PhaseSettings, form))
+        edited = edits(form, form_values(PhaseSettings.of(phase)))
+        phases.update_phase(db, access, phase, parse_form(PhaseSettings, edited))
     except Refused as refusal:
         return refill(request, db, refusal, form, "manage/phase.html", access=access, phase=phase)
     return redirect(phase.url)
@@ -84,15 +85,13 @@ def versions_page(
     """With `retry`, the form holds what was entered for that refused version."""
     base = versions.base_version(phase)
     shown = base if retry is None else versions.find_version(phase, retry)
-    values = form_values(versions.scoring_of(shown) if shown else Scoring())
-    if values["protocol"] in preset_names():
-        values["preset"] = values.pop("protocol")
     return render(
         request,
         "manage/versions.html",
         access=access,
         phase=phase,
-        values=values,
+        values=scoring_values(shown),
+        current=scoring_values(base),
         has_masks=bool(base and shown and base.source_key and base.source_key == shown.source_key),
         presets=_preset_titles(),
         deleted=corrections.count_deleted_archives(db, phase),

@@ -52,6 +52,10 @@ function showPaperRefused(page, problems) {
 async function send(signal) {
   const [file] = form.elements.file.files;
   const paper = form.elements.paper?.files[0];
+  // The PDF follows the predictions, so a wrong file is caught before they spend a submission.
+  if (paper && !(await paper.slice(0, 1024).text()).includes("%PDF-")) {
+    throw Object.assign(new Error(), { problems: [{ message: `${paper.name} is not a PDF. Nothing was submitted.` }] });
+  }
   const [bar, status] = [element("progress"), element("#sending p")];
   bar.max = file.size;
   const id = await upload(form.dataset.uploads, file, details(file), {

@@ -56,7 +56,7 @@ def test_a_newcomer_signs_up_registers_invites_and_uploads(site, live, open_page
     other.get_by_role("link", name="hearts").click()
     other.get_by_label("I accept the terms").first.check()
     fill(other, "Join <b>Team A</b>")
-    other.get_by_role("button", name="Leave this team").wait_for()
+    other.get_by_text("Leave this team").wait_for()
     other = open_page(live, organizer)
     other.goto(f"{CHALLENGE}/teams")
     fill(other, "Approve")
@@ -112,7 +112,8 @@ def test_an_organizer_chooses_whom_to_submit_for(site, live, open_page, sender, 
     page.goto(UPLOAD_PAGE)
     page.get_by_label("Submit as").select_option(sender)
     choose(page, "Predictions", "entry.zip", archive(masks(1)))
-    choose(page, "Paper", "paper.pdf", b"not a PDF")
+    choose(page, "Paper", "paper.pdf", b"%PDF-1.7")
+    page.route("**/paper", lambda route: route.fulfill(status=409, json={"problems": []}))
     fill(page, "Upload and score", Method="U-Net")
     page.get_by_role("link", name="Add it on the submission's page").wait_for()
     expect(page.get_by_role("button", name="Upload and score")).to_be_disabled()
@@ -225,7 +226,8 @@ def test_the_account_page_makes_tokens_and_deletes_the_account(site, live, open_
     token = bearer(page.get_by_role("status").inner_text().partition("=")[2].strip())
     assert site.api.get(f"{CHALLENGE}/phases/main/quota", headers=token).status_code == 200
     assert_accessible(page)
-    page.get_by_role("row", name="cluster").get_by_role("button").click()
+    page.get_by_role("row", name="cluster").get_by_text("Revoke", exact=True).click()
+    page.get_by_role("button", name="Revoke the token").click()
     page.get_by_text("The token is revoked").wait_for()
     assert site.api.get(f"{CHALLENGE}/phases/main/quota", headers=token).status_code == 401
 
