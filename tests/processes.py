@@ -10,12 +10,14 @@ from unittest import mock
 
 import httpx2
 import psutil
+from click.testing import CliRunner
 from sqlalchemy import text
 
 from app.accounts.tokens import create_token
 from app.accounts.users import create_user
-from app.core.database import engine, migrate, session
+from app.core.database import engine, session
 from app.core.settings import forget_cached
+from app.workflows.upgrades import upgrade_database
 from segboard.cli import main
 from segboard.scoring.warm_up import warm_up
 from tests.services import HOST, PostgreSQL, Redis, free_ports, wait_until
@@ -75,7 +77,7 @@ class Installation:
             self.cleanup.enter_context(mock.patch.dict(os.environ, self.environment, clear=True))
             forget_cached()
             self.cleanup.callback(engine().dispose)
-            migrate()
+            upgrade_database()
             self.http = self.cleanup.enter_context(
                 httpx2.Client(
                     base_url=self.url,
@@ -95,6 +97,12 @@ class Installation:
     def command(self, *arguments):
         """Run a subcommand in this process."""
         assert not main([str(argument) for argument in arguments], standalone_mode=False)
+
+    def refusal(self, *arguments):
+        """What a subcommand says as it fails."""
+        result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 1, result.output
+        return " ".join(result.output.split())
 
     def start(self, *arguments, **settings):
         compile_kernels()

@@ -1,3 +1,5 @@
+import signal
+import sys
 from pathlib import Path
 
 import click
@@ -12,4 +14,6 @@ def backup(file: Path) -> None:
     """
     from app.workflows.backups import write_backup
 
+    # Exiting by an exception deletes the unfinished file.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     click.echo(f"Saved {write_backup(file)} to {file}.")

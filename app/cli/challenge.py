@@ -127,7 +127,7 @@ def add_organizer(slug: str, name: str) -> None:
 
 def _database() -> "Session":
     from app.core.database import migrated_session
-    from app.operations.health import require_own_storage
+    from app.operations.stored_files import require_own_storage
 
     db = migrated_session()
     require_own_storage()

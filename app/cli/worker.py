@@ -20,7 +20,7 @@ def worker(check: bool, queues: str) -> None:
     from app.jobs.embedded import running_worker
     from app.jobs.models import QUEUES, live_workers
     from app.jobs.settings import job_settings
-    from app.operations.health import require_own_storage
+    from app.operations.stored_files import require_own_storage
 
     if check:
         with session() as db:

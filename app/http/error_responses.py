@@ -87,9 +87,9 @@ def install_error_handlers(app: FastAPI) -> None:
         status, code = (
             (507, "disk_full") if isinstance(error, StorageFull) else (503, "unavailable")
         )
-        log.warning("The storage refused: %s", error.__cause__ or error)
+        log.warning("The storage refused: %s", error)
         return error_response(
-            request, status, [Problem("", code, str(error))], {"Retry-After": "30"}
+            request, status, [Problem("", code, error.public_message)], {"Retry-After": "30"}
         )
 
     @app.exception_handler(Exception)

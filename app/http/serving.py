@@ -19,7 +19,7 @@ from app.core.storage import scratch_folder
 from app.core.storage.scratch import sweep_scratch
 from app.jobs.embedded import embedded_worker
 from app.jobs.settings import job_settings
-from app.operations.health import require_own_storage
+from app.operations.stored_files import require_own_storage
 from segboard.problems import Refused
 
 # A request keeps its connection between the threads it visits. With few threads, requests that

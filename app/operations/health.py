@@ -2,16 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 
 from sqlalchemy import select
 
-from app.challenges.models import Version
 from app.core.database import session
-from app.core.storage import StorageUnavailable, storage
+from app.core.storage import storage
 from app.jobs.broker import celery
 from app.jobs.models import live_workers
-from segboard.problems import Refused
 
 # Without the others a submission is still taken, or pages are still served.
 ESSENTIAL = ("database", "storage")
@@ -55,14 +52,3 @@ def _passes(name: str) -> bool:
         log.warning("The check of %s failed: %s", name, error)
         return False
     return True
-
-
-def require_own_storage() -> None:
-    """A process that looks in another folder or bucket would fail submissions, or lose files."""
-    files = storage()
-    with session() as db, suppress(StorageUnavailable):
-        live = select(Version.folder).filter_by(status="live")
-        folder = db.scalar(live.order_by(Version.id.desc()).limit(1))
-        if folder and not any(files.files(folder)):
-            message = "It does not hold this installation's files. Give every process the same."
-            raise Refused.because("bad_setting", message, "SEGBOARD_STORAGE_URL")

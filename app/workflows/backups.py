@@ -11,10 +11,9 @@ backup at its own migration, and then migrates it like any other database.
 import base64
 import json
 import os
-import tempfile
 import zipfile
 from collections.abc import Container, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -28,16 +27,19 @@ from sqlalchemy import (
     Table,
     select,
 )
+from sqlalchemy.orm import Session
 
 from app.core.database import DATABASE_OUTAGES, engine
 from app.core.orm import now
 from app.core.storage import FolderStorage, StorageUnavailable, storage
 from app.core.storage.base import chunks_of
-from app.operations.health import require_own_storage
-from segboard.problems import Refused
+from app.operations.stored_files import named_files
+from segboard.problems import Problem, Refused
+from segboard.scratch import scratch_folder, sweep_scratch
 
 FORMAT = 1
-NOT_SAVED = {"alembic_version", "workers"}
+NOT_SAVED = {"alembic_version", "installation", "workers"}
+PARTIAL_FOLDER = ".partial-backups"
 ROWS_AT_ONCE = 100
 
 
@@ -51,6 +53,7 @@ class Contents:
 
 
 def write_backup(path: Path) -> Contents:
+    """If files are lost, the rest is saved all the same, and the refusal names them."""
     with (
         explaining_failure(),
         _new_file(path) as partial,
@@ -59,9 +62,18 @@ def write_backup(path: Path) -> Contents:
         # A row names a file only while it exists. Copying before and after the snapshot gets
         # both those that are deleted and those that are added in the meantime.
         saved = _save_files(archive, set())
-        rows = _save_tables(archive)
-        require_own_storage()
-        return Contents(rows, len(_save_files(archive, saved)))
+        with _snapshot() as connection:
+            rows = _save_tables(archive, connection)
+            with Session(connection) as db:
+                needed = dict(named_files(db))
+        _save_files(archive, saved)
+    if lost := needed.keys() - saved:
+        problems = [
+            Problem(key, "lost_file", f"is missing: {needed[key]}.") for key in sorted(lost)
+        ]
+        message = f"It was saved, but lacks {len(lost):,} files that are not in the storage."
+        raise Refused([*problems, Problem(str(path), "incomplete", message)])
+    return Contents(rows, len(saved))
 
 
 @contextmanager
@@ -82,14 +94,26 @@ def _new_file(path: Path) -> Iterator[BinaryIO]:
         raise Refused.because("no_folder", "There is no such folder.", str(path.parent))
     if isinstance(files := storage(), FolderStorage) and path.resolve().is_relative_to(files.root):
         raise Refused.because("inside", "It lies among the files that it would hold.", str(path))
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".partial-") as folder:
-        partial = Path(folder, path.name)
+    with _partial_folder(path.parent / PARTIAL_FOLDER) as folder:
+        partial = folder / path.name
         partial.touch(0o600)
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
         partial.rename(path)
+
+
+@contextmanager
+def _partial_folder(root: Path) -> Iterator[Path]:
+    """What a killed backup left there is deleted first. One that is running keeps its own."""
+    sweep_scratch(root)
+    try:
+        with scratch_folder(root) as folder:
+            yield folder
+    finally:
+        with suppress(OSError):
+            root.rmdir()
 
 
 def _save_files(archive: zipfile.ZipFile, saved: set[str]) -> set[str]:
@@ -106,23 +130,22 @@ def _save_files(archive: zipfile.ZipFile, saved: set[str]) -> set[str]:
     return saved
 
 
-def _save_tables(archive: zipfile.ZipFile) -> int:
+def _save_tables(archive: zipfile.ZipFile, connection: Connection) -> int:
+    revision = MigrationContext.configure(connection).get_current_revision()
+    if revision is None:
+        message = "There is no installation here. Check SEGBOARD_DATA_DIR and _DATABASE_URL."
+        raise Refused.because("no_installation", message)
+    header = {"format": FORMAT, "migration": revision, "created_at": now().isoformat()}
+    archive.writestr("backup.json", json.dumps(header))
     rows = 0
-    with _snapshot() as connection:
-        revision = MigrationContext.configure(connection).get_current_revision()
-        if revision is None:
-            message = "There is no installation here. Check SEGBOARD_DATA_DIR and _DATABASE_URL."
-            raise Refused.because("no_installation", message)
-        header = {"format": FORMAT, "migration": revision, "created_at": now().isoformat()}
-        archive.writestr("backup.json", json.dumps(header))
-        for table in reflected_tables(connection, leaving_out=NOT_SAVED):
-            entry = zipfile.ZipInfo(f"tables/{table.name}.jsonl")
-            entry.compress_type = zipfile.ZIP_DEFLATED
-            ordered = select(table).order_by(*table.primary_key)
-            with archive.open(entry, "w", force_zip64=True) as member:
-                for row in connection.execute(ordered.execution_options(yield_per=ROWS_AT_ONCE)):
-                    member.write(json.dumps(row._asdict(), default=_to_text).encode() + b"\n")
-                    rows += 1
+    for table in reflected_tables(connection, leaving_out=NOT_SAVED):
+        entry = zipfile.ZipInfo(f"tables/{table.name}.jsonl")
+        entry.compress_type = zipfile.ZIP_DEFLATED
+        ordered = select(table).order_by(*table.primary_key)
+        with archive.open(entry, "w", force_zip64=True) as member:
+            for row in connection.execute(ordered.execution_options(yield_per=ROWS_AT_ONCE)):
+                member.write(json.dumps(row._asdict(), default=_to_text).encode() + b"\n")
+                rows += 1
     return rows
 
 

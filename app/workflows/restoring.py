@@ -20,12 +20,15 @@ from sqlalchemy import (
     String,
     Table,
     func,
+    insert,
     select,
 )
 
-from app.core.database import changing_tables, engine
-from app.core.storage import storage
+from app.core.database import changing_tables, engine, migrate
+from app.core.storage import open_storage, storage
 from app.core.storage.base import chunks_of
+from app.core.storage.models import Installation, installation_name
+from app.operations.stored_files import claim_storage, require_own_storage
 from app.workflows.backups import (
     FORMAT,
     NOT_SAVED,
@@ -41,7 +44,7 @@ from segboard.problems import Refused
 NOT_CONTENT = {*NOT_SAVED, "jobs"}
 
 
-def restore_backup(path: Path) -> Contents:
+def restore_backup(path: Path, take_over_storage: bool = False) -> Contents:
     """Files go first and the rows in one transaction, so a restore that broke can be run again."""
     try:
         with explaining_failure(), zipfile.ZipFile(path) as archive:
@@ -50,6 +53,10 @@ def restore_backup(path: Path) -> Contents:
                 _require_empty(connection)
             names = {name for name in archive.namelist() if name.startswith("files/")}
             _require_no_other_files(names)
+            migrate()
+            if take_over_storage:
+                claim_storage()
+            require_own_storage()
             for name in sorted(names):
                 with archive.open(name) as member:
                     storage().save(name.removeprefix("files/"), chunks_of(member))
@@ -76,7 +83,7 @@ def _require_empty(connection: Connection) -> None:
 
 def _require_no_other_files(names: Container[str]) -> None:
     """No restored row would name them, so housekeeping would delete them."""
-    for file in storage().files():
+    for file in open_storage().files():
         if f"files/{file.key}" not in names:
             message = f"The storage holds {file.key}, which is not in this backup. Use a new one."
             raise Refused.because("not_empty", message, "SEGBOARD_STORAGE_URL")
@@ -86,6 +93,7 @@ def _load_tables(archive: zipfile.ZipFile, revision: str) -> int:
     rows = 0
     with changing_tables() as connection:
         _require_empty(connection)
+        name = installation_name(connection)
         for table in reversed(reflected_tables(connection)):
             table.drop(connection)
         command.upgrade(configuration(connection), revision)
@@ -96,6 +104,7 @@ def _load_tables(archive: zipfile.ZipFile, revision: str) -> int:
                     rows += len(lines)
             _continue_numbering(connection, table)
         command.upgrade(configuration(connection), "head")
+        connection.execute(insert(Installation).values(name=name))
     return rows
 
 

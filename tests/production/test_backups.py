@@ -81,13 +81,13 @@ def test_backup_wipe_and_restore_change_nothing(place, tmp_path, source, target)
 
 def test_what_arrives_during_a_backup_is_whole_or_absent(site, contest, tmp_path, monkeypatch):
     team, tables = site.add_user("team-a"), backups.reflected_tables
-    save_tables = backups._save_tables
+    snapshot = backups._snapshot
 
     def after_a_submission(step):
         return lambda *args, **named: site.submit(team, contest.archive(1)) and step(*args, **named)
 
     with monkeypatch.context() as patch:
-        patch.setattr(backups, "_save_tables", after_a_submission(save_tables))
+        patch.setattr(backups, "_snapshot", after_a_submission(snapshot))
         patch.setattr(backups, "reflected_tables", after_a_submission(tables))
         write_backup(tmp_path / "backup.zip")
     assert len(site.query("SELECT id FROM submissions")) == 2
@@ -97,7 +97,7 @@ def test_what_arrives_during_a_backup_is_whole_or_absent(site, contest, tmp_path
         assert new.query("SELECT status FROM submissions") == [("scored",)]
 
 
-def test_nothing_is_overwritten(site, tmp_path):
+def test_nothing_is_overwritten(site, contest, tmp_path):
     site.add_user("team-a")
     write_backup(tmp_path / "backup.zip")
     with pytest.raises(Refused, match="exists already"):
@@ -164,4 +164,4 @@ def test_a_restore_does_not_take_over_newer_files(site, contest, tmp_path):
     with Installation(tmp_path / "new", storage_url=storage().path("")):
         with pytest.raises(Refused, match="not in this backup"):
             restore_backup(tmp_path / "before.zip")
-        restore_backup(tmp_path / "after.zip")
+        restore_backup(tmp_path / "after.zip", take_over_storage=True)

@@ -55,7 +55,7 @@ def test_a_broken_upload_leaves_nothing(files, data, tmp_path):
         anyio.run(files.receive, "a/b", body(data, ConnectionError()))
     gc.collect()
     assert not list(files.files())
-    assert not [path for path in tmp_path.rglob("*") if path.is_file()]
+    assert not [path for path in (tmp_path / "files").rglob("*") if path.is_file()]
 
 
 def test_seeking_reads_what_a_file_in_memory_does(files):

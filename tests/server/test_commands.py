@@ -120,4 +120,4 @@ def test_masks_are_not_loaded_into_a_storage_that_the_server_does_not_use(tmp_pa
     with Installation(tmp_path, storage_url=(tmp_path / "elsewhere").as_uri()):
         refused = run("challenge", "create", "two", *options)
         assert (refused.exit_code, "SEGBOARD_STORAGE_URL" in refused.stderr) == (1, True)
-        assert not any(storage().files("references"))
+        assert not storage().root.exists()

@@ -3,7 +3,7 @@
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterable, Iterable, Iterator
-from contextlib import closing
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -12,14 +12,31 @@ from typing import IO, BinaryIO, Protocol
 from anyio import CancelScope, to_thread
 
 CHUNK_BYTES = 2**20
+OWNER_KEY = "owner"
+NO_OWNER = (
+    "It does not hold this installation's files. If it is a mounted folder, mount it. "
+    "Give every process the same setting."
+)
+ANOTHER_OWNER = "It belongs to another installation. Give this one a folder or a prefix of its own."
 
 
 class StorageUnavailable(Exception):
-    """The storage cannot be used for now, through no fault of the caller or the file."""
+    """The storage cannot be used for now, through no fault of the caller or the file.
+
+    Its text is for the operator.
+    """
+
+    public_message = "The file storage cannot be reached. Try again later."
 
 
 class StorageFull(StorageUnavailable):
     """The write would reach into the disk's reserve."""
+
+    public_message = "The server's disk is full. Try again later."
+
+
+class WrongStorage(StorageUnavailable):
+    """The storage answers, but waiting will not help: an operator has to act."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +82,18 @@ class _Recorder:
 
 
 class Storage(ABC):
-    """Writes are atomic and durable. Reading a missing key raises FileNotFoundError."""
+    """Writes are atomic and durable. Reading a missing key raises FileNotFoundError.
+
+    The file `owner` names the installation that the storage belongs to. A folder that has lost
+    its mount looks like an empty one, and only that file tells them apart. Without it, nothing is
+    written, deleted or listed, and no file is reported as missing.
+    """
+
+    owner: str | None
+
+    @abstractmethod
+    def read_owner(self) -> str | None:
+        """The name in the file `owner`, if there is one."""
 
     @abstractmethod
     def draft(self, key: str) -> Draft: ...
@@ -89,6 +117,25 @@ class Storage(ABC):
     @abstractmethod
     def sweep_drafts(self, before: datetime) -> None:
         """Delete what writers that died before that time left behind."""
+
+    def require_owner(self) -> None:
+        if self.owner and (found := self.read_owner()) != self.owner:
+            raise WrongStorage(ANOTHER_OWNER if found else NO_OWNER)
+
+    @contextmanager
+    def confirming_absence(self) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            self.require_owner()
+            raise
+
+    def exists(self, key: str) -> bool:
+        try:
+            self.open(key).close()
+        except FileNotFoundError:
+            return False
+        return True
 
     def save(self, key: str, chunks: Iterable[bytes]) -> Stored:
         with closing(self.draft(key)) as draft:
@@ -125,12 +172,17 @@ class Storage(ABC):
             return file.read()
 
     def chunks(self, key: str) -> Iterator[bytes]:
-        with self.open(key) as file:
-            yield from chunks_of(file)
+        """The file is opened at once, so that a download fails before its answer has begun."""
+        return _chunks_until_closed(self.open(key))
 
     def delete_folder(self, folder: str) -> None:
         for file in list(self.files(folder)):
             self.delete(file.key)
+
+
+def _chunks_until_closed(file: BinaryIO) -> Iterator[bytes]:
+    with file:
+        yield from chunks_of(file)
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:

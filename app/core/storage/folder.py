@@ -12,53 +12,69 @@ from typing import BinaryIO, Self
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from app.core.storage.base import Storage, StorageFull, StoredFile
+from app.core.storage.base import OWNER_KEY, Storage, StorageFull, StorageUnavailable, StoredFile
 from segboard.problems import Refused
 
 DRAFTS = ".drafts"
 NOT_STORED = {DRAFTS, "lost+found"}
-FULL = "The server's disk is full. Try again later."
 
 
 class FolderStorage(Storage):
-    def __init__(self, root: Path, reserve: int) -> None:
+    def __init__(self, root: Path, reserve: int, owner: str | None = None) -> None:
         self.root = root.resolve()
         self.reserve = reserve
-        self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.owner = owner
 
     @classmethod
-    def at(cls, location: str, reserve: int) -> Self:
+    def at(cls, location: str, reserve: int, owner: str | None) -> Self:
         """From a path or a file:// address."""
         if location.startswith("file://"):
             location = url2pathname(urlsplit(location).path)
         elif "://" in location:
             message = "It must be a folder, or start with file:// or s3://."
             raise Refused.because("bad_setting", message, "SEGBOARD_STORAGE_URL")
-        return cls(Path(location), reserve)
+        return cls(Path(location), reserve, owner)
 
     def path(self, key: str) -> Path:
         if key.startswith("/") or ".." in key.split("/"):
             raise ValueError(f"{key!r} is not a storage key")
         return self.root / key
 
+    def read_owner(self) -> str | None:
+        with suppress(FileNotFoundError), _reporting_outage():
+            return self.path(OWNER_KEY).read_bytes().decode()
+        return None
+
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        self.require_owner()
+        with self.confirming_absence(), _reporting_outage():
+            yield
+
     def draft(self, key: str) -> "_Draft":
         return _Draft(self, self.path(key))
 
     def open(self, key: str) -> BinaryIO:
-        return self.path(key).open("rb")
+        with self.confirming_absence(), _reporting_outage():
+            return self.path(key).open("rb")
 
     def delete(self, key: str) -> None:
-        self.path(key).unlink(missing_ok=True)
+        with self.in_use():
+            self.path(key).unlink(missing_ok=True)
 
     def move(self, key: str, new_key: str) -> None:
-        with _reporting_full_disk():
+        with self.in_use():
             _rename(self.path(key), self.path(new_key))
 
     def delete_folder(self, folder: str) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError), self.in_use():
             shutil.rmtree(self.path(folder))
 
     def files(self, folder: str = "") -> Iterator[StoredFile]:
+        with self.in_use():
+            yield from (file for file in self._walk(folder) if file.key != OWNER_KEY)
+
+    def _walk(self, folder: str) -> Iterator[StoredFile]:
         for parent, folders, names in os.walk(
             self.path(folder), onerror=_raise_unless_gone, followlinks=True
         ):
@@ -71,8 +87,10 @@ class FolderStorage(Storage):
                     yield StoredFile(key, status.st_size, modified)
 
     def require_room(self, size: int) -> None:
-        if shutil.disk_usage(self.root).free - size < self.reserve:
-            raise StorageFull(FULL)
+        with self.in_use():
+            self.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+            if shutil.disk_usage(self.root).free - size < self.reserve:
+                raise StorageFull(f"The disk of {self.root} has reached its reserve.")
 
     def sweep_drafts(self, before: datetime) -> None:
         for draft in self.files(DRAFTS):
@@ -93,18 +111,19 @@ class _Draft:
         self.storage = storage
         self.destination = destination
         self.temporary = storage.root / DRAFTS / uuid.uuid4().hex
-        with _reporting_full_disk():
+        with storage.in_use():
+            storage.root.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.temporary.parent.mkdir(exist_ok=True)
             self.temporary.touch(0o600)  # the folder may be one that other users can enter
             self.file = self.temporary.open("wb")
 
     def write(self, data: bytes) -> None:
         self.storage.require_room(len(data))
-        with _reporting_full_disk():
+        with _reporting_outage():
             self.file.write(data)
 
     def publish(self) -> None:
-        with _reporting_full_disk():
+        with self.storage.in_use():
             self.file.flush()
             os.fsync(self.file.fileno())
             self.file.close()
@@ -113,7 +132,8 @@ class _Draft:
     def close(self) -> None:
         with suppress(OSError):  # closing flushes, which fails again on a full disk
             self.file.close()
-        self.temporary.unlink(missing_ok=True)
+        with suppress(OSError):  # a draft that stays is swept later
+            self.temporary.unlink()
 
 
 def _rename(file: Path, destination: Path) -> None:
@@ -129,10 +149,11 @@ def _rename(file: Path, destination: Path) -> None:
 
 
 @contextmanager
-def _reporting_full_disk() -> Iterator[None]:
+def _reporting_outage() -> Iterator[None]:
     try:
         yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StorageFull(FULL) from error
+    except FileNotFoundError:
         raise
+    except OSError as error:
+        is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise (StorageFull if is_full else StorageUnavailable)(str(error)) from error

@@ -1,6 +1,7 @@
 """Storage in an S3 bucket. The endpoint and the keys come from the usual AWS_* variables."""
 
 import io
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
@@ -10,7 +11,8 @@ import obstore
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
-from app.core.storage.base import Storage, StorageUnavailable, StoredFile
+from app.core.storage.base import OWNER_KEY, Storage, StorageUnavailable, StoredFile, WrongStorage
+from segboard.problems import Refused
 
 if TYPE_CHECKING:
     from _typeshed import WriteableBuffer
@@ -18,34 +20,68 @@ if TYPE_CHECKING:
 # S3 takes 10,000 parts, so this allows files of 80 GiB.
 PART_BYTES = 8 * 2**20
 FIRST_READ_BYTES = 2**18
+# With none of these groups of variables set, the client asks the machine's metadata service.
+CREDENTIALS = [
+    ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"),
+    ("AWS_WEB_IDENTITY_TOKEN_FILE", "AWS_ROLE_ARN"),
+    ("AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",),
+    ("AWS_CONTAINER_CREDENTIALS_FULL_URI", "AWS_CONTAINER_AUTHORIZATION_TOKEN_FILE"),
+]
+# The client's error types depend on the request, and only their text has the provider's answer.
+WRONG_SETTINGS = {
+    "NoSuchBucket": "There is no such bucket. Create it, or check AWS_ENDPOINT_URL and AWS_REGION.",
+    "403 Forbidden": (
+        "The provider refuses the keys. Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and "
+        "that they may list, read, write and delete in this bucket."
+    ),
+}
 
 
 class S3Storage(Storage):
-    def __init__(self, url: str) -> None:
-        # Give up soon: a request answers 503, and a job is tried again later.
+    def __init__(self, url: str, may_use_instance_role: bool, owner: str | None) -> None:
+        if not (may_use_instance_role or any(all(map(os.getenv, names)) for names in CREDENTIALS)):
+            message = (
+                "S3 needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. To use this machine's own "
+                "role instead, set SEGBOARD_S3_INSTANCE_ROLE=true."
+            )
+            raise Refused.because("bad_setting", message, "SEGBOARD_STORAGE_URL")
+        self.owner = owner
         self.store = S3Store.from_url(
-            url, retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)}
+            url,
+            disable_bulk_delete=True,  # not every provider has it
+            # Give up soon: a request answers 503, and a job is tried again later.
+            retry_config={"max_retries": 4, "retry_timeout": timedelta(seconds=10)},
         )
 
+    def read_owner(self) -> str | None:
+        with suppress(FileNotFoundError), _reporting_outage():
+            return bytes(self.store.get(OWNER_KEY).bytes()).decode()
+        return None
+
     def draft(self, key: str) -> "_Draft":
+        self.require_owner()
         return _Draft(self.store, key)
 
     def open(self, key: str) -> BinaryIO:
-        return io.BufferedReader(_Reader(self.store, key))
+        with self.confirming_absence():
+            return io.BufferedReader(_Reader(self.store, key))
 
     def read(self, key: str) -> bytes:
-        with _reporting_outage():
+        with self.confirming_absence(), _reporting_outage():
             return bytes(self.store.get(key).bytes())
 
     def delete(self, key: str) -> None:
+        self.require_owner()
         with suppress(FileNotFoundError), _reporting_outage():
             self.store.delete(key)
 
     def files(self, folder: str = "") -> Iterator[StoredFile]:
+        self.require_owner()
         with _reporting_outage():
             for page in self.store.list(folder.rstrip("/") or None):
                 for found in page:
-                    yield StoredFile(found["path"], found["size"], found["last_modified"])
+                    if found["path"] != OWNER_KEY:
+                        yield StoredFile(found["path"], found["size"], found["last_modified"])
 
     def require_room(self, size: int) -> None:
         """A bucket has no end."""
@@ -122,7 +158,10 @@ class _Reader(io.RawIOBase):
 def _reporting_outage() -> Iterator[None]:
     try:
         yield
-    except FileNotFoundError:
-        raise
     except (BaseError, OSError) as error:
-        raise StorageUnavailable("The file storage cannot be reached. Try again later.") from error
+        for sign, advice in WRONG_SETTINGS.items():
+            if sign in str(error):
+                raise WrongStorage(advice) from error
+        if isinstance(error, FileNotFoundError):
+            raise
+        raise StorageUnavailable(str(error).partition("\n")[0]) from error
