@@ -28,6 +28,7 @@ class Volume:
     convention: Literal["slices", "nnunet", "segments", "picture"] | None = None
     notes: list[str] = field(default_factory=list)
     qform: NDArray[np.float64] | None = None  # of a NIfTI file whose `affine` is its sform
+    series: str = ""  # the UID of the DICOM scan that it was drawn on
     may_have_time: bool = False  # whether the format takes a fourth axis for time
     # From the stored values to labels. It is given one value for each run, and may add notes.
     to_labels: Callable[[NDArray[Any]], NDArray[Any]] | None = None

@@ -95,6 +95,7 @@ class Grid:
     # What tools built on ITK may read from the same header, where its axes point other ways.
     itk_affine: Affine | None = None
     frames: int = 1  # a cine's frames follow each other along the last axis, and `shape` has all
+    series: str = ""  # the UID of the case's DICOM scan, where its reference names one
 
     @classmethod
     def of(cls, shape: Shape, affine: NDArray[np.float64], spacing: Spacing) -> Self:

@@ -13,14 +13,16 @@ import zipfile
 from dataclasses import asdict
 
 import nibabel as nib
+import nrrd
 import numpy as np
 import pytest
+from PIL import Image
 
 import segboard
 from segboard.protocols import parse_protocol, preset_names, preset_text
 from tests import plain
 from tests.hostile import zipped
-from tests.inputs import writers
+from tests.inputs import dicom, writers
 
 ROUNDS = int(os.environ.get("SEGBOARD_FUZZ_ROUNDS", 150))
 EXTREMES = [b"\0", b"\xff", b"\x7f", b"\x80", b"\xff\xff\xff\x7f", b"\0\0\xc0\x7f", b"\0\0\x80\x7f"]
@@ -88,6 +90,15 @@ def slicer(b):
     return writers.write_slicer(b.folder / "a.nrrd", layers, b.affine, segments).read_bytes()
 
 
+def pynrrd_file(b, encoding):
+    nrrd.write(buffer := io.BytesIO(), b.mask, {"encoding": encoding})
+    return re.sub(rb"# on .*\n", b"", buffer.getvalue(), count=1)  # the time, which would vary
+
+
+def segments(b):
+    return {name: b.mask == label for name, label in (("NCR", 1), ("ED", 2), ("ET", 4))}
+
+
 SEEDS = {
     "a.nii": lambda b: b.nifti(),
     "two.nii": lambda b: nib.Nifti2Image(writers.one_hot(b.mask), b.affine).to_bytes(),
@@ -98,12 +109,23 @@ SEEDS = {
     "a.seg.nrrd": slicer,
     "a.mha": itk("mha", True),
     "raw.mha": itk("mha", False),
+    "a.mgz": lambda b: gzip.compress(nib.MGHImage(b.mask, b.affine).to_bytes(), mtime=0),
+    "a.mgh": lambda b: nib.MGHImage(b.mask, b.affine).to_bytes(),
+    "a.mhd": itk("mhd", True),
+    "a.nhdr": itk("nhdr", True),
+    "text.nrrd": lambda b: pynrrd_file(b, "ascii"),
+    "bz2.nrrd": lambda b: pynrrd_file(b, "bzip2"),
+    "a.tif": itk("tif", True),
+    "seg.dcm": lambda b: dicom.seg(segments(b), b.affine),
+    "rt.dcm": lambda b: dicom.rtstruct(segments(b), b.affine),
+    "a.tbz": lambda b: writers.tarred({"Brain_001.nii": b.nifti()}, "w:bz2"),
+    "a.txz": lambda b: writers.tarred({"Brain_001.nii": b.nifti()}, "w:xz"),
     "a.zip": lambda b: zipped({"d/Brain_001.nii": b.nifti(), "x": b""}, zipfile.ZIP_DEFLATED),
     "64.zip": lambda b: writers.deflate64_zip({"Brain_001.nii": b.nifti()}),
     "a.tar": lambda b: writers.tarred({"é/Brain_001.nii": b.nifti(), "x": "y"}),
     "a.tgz": lambda b: gzip.compress(writers.tarred({"é/Brain_001.nii": b.nifti()}), mtime=0),
 }
-HAS_CHECKSUM = ("a.nii.gz", "a.npz", "a.zip", "64.zip", "a.tgz")
+HAS_CHECKSUM = ("a.nii.gz", "a.npz", "a.zip", "64.zip", "a.tgz", "a.mgz", "a.tbz", "a.txz")
 
 
 @pytest.mark.usefixtures("each_inflater")
@@ -123,6 +145,25 @@ def test_predictions(brain, name):
         elif name in HAS_CHECKSUM:
             assert score(content) == clean
     assert refusals > ROUNDS / 10
+
+
+@pytest.mark.parametrize("mode", ["1", "L", "P", "RGB"])
+@pytest.mark.parametrize("ending", ["png", "bmp", "tif"])
+def test_pictures(tmp_path, ending, mode):
+    rng, reference, given = (
+        random.Random(ending + mode),
+        tmp_path / f"a.{ending}",
+        tmp_path / "b.png",
+    )
+    mask = plain.boxes(np.random.default_rng(0), (9, 12, 2), [255])[:, :, 0]
+    Image.fromarray(mask).convert(mode).save(reference)
+    protocol = parse_protocol('name = "a"\nlabels.a = 1\npixels.a = [129, 255]\nmetrics.dice = {}')
+
+    def score():
+        given.write_bytes(mutated(rng, reference.read_bytes()))
+        return segboard.score(reference, given, protocol).cases
+
+    assert {ends_well(score) for _ in range(ROUNDS // 2)} >= {False}
 
 
 def test_references(brain):

@@ -2,6 +2,7 @@
 
 import lzma
 import os
+from collections import defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -135,7 +136,7 @@ def _volume_files(members: list[Member], limits: Limits) -> list[VolumeFile]:
     """Each detached header gets the file that it names, if that lies in the same folder."""
     data = {member.name: member for member in members if names.is_data(member.name)}
     images = {names.VOLUME.sub("", name): m for name, m in data.items() if names.suffix(name)}
-    volumes = []
+    volumes, in_series = [], defaultdict(list)
     for member in members:
         row, voxels = names.format_of(member.name), None
         if row and names.suffix(member.name) == ".hdr":
@@ -146,8 +147,12 @@ def _volume_files(members: list[Member], limits: Limits) -> list[VolumeFile]:
                 own = names.printable(reader_of(row).data_file(stream, limits)).removeprefix("./")
                 folder, slash, _ = member.name.rpartition("/")
                 voxels = None if "/" in own else data.get(folder + slash + own)
-        if row:
+        if row and row.has_series:
+            in_series[row].append(member)
+        elif row:
             volumes.append(VolumeFile(member, voxels))
+    for row, own in in_series.items():
+        volumes += reader_of(row).volume_files(own)
     taken = {volume.voxels.name for volume in volumes if volume.voxels}
     return volumes + [VolumeFile(image) for image in images.values() if image.name not in taken]
 

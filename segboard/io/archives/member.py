@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from segboard.io.limits import Limits
@@ -23,6 +23,8 @@ class VolumeFile:
 
     member: Member
     voxels: Member | None = None
+    # Finds the DICOM images beside it that it was drawn on, which give a reference its grid.
+    scan: Callable[[], Sequence[Member]] = tuple
 
     @property
     def name(self) -> str:
@@ -30,7 +32,7 @@ class VolumeFile:
 
     @property
     def members(self) -> list[Member]:
-        """All the files that reading it needs."""
+        """Its own files, without those of its scan."""
         return [self.member, *filter(None, [self.voxels])]
 
 

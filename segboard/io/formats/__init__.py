@@ -6,7 +6,7 @@ from typing import NamedTuple
 class Format(NamedTuple):
     """`module` has `read(file: OpenFile) -> Volume`, and is imported when it is first needed.
 
-    A format whose header may keep its voxels in another file has `data_file` there too.
+    A format whose header may name the file of its voxels has `data_file` there too.
     """
 
     title: str
@@ -16,6 +16,7 @@ class Format(NamedTuple):
     is_detached: bool = False
     # Such files often lie beside masks as previews or scans, and then are no masks themselves.
     is_secondary: bool = False
+    has_series: bool = False  # only some files are volumes, which its `volume_files` picks out
 
 
 FORMATS = (
@@ -31,6 +32,7 @@ FORMATS = (
     Format("PNG", (".png",), "pictures", is_compressed=True, is_secondary=True),
     Format("BMP", (".bmp",), "pictures", is_secondary=True),
     Format("TIFF", (".tif", ".tiff"), "pictures", is_secondary=True),
+    Format("DICOM", (".dcm",), "dicom", is_secondary=True, has_series=True),
 )
 # The only files that a detached header may name, so that it can never name a mask.
 DATA_ENDINGS = (".img", ".img.gz", ".raw", ".zraw", ".raw.gz", ".raw.bz2", ".ascii", ".hex")
