@@ -13,7 +13,8 @@ import numpy as np
 from isal import igzip
 from scipy import ndimage
 
-from segboard.io.matching import Matcher, reference_ids
+from segboard.io.layouts import has_mask_ending, mask_ending, mask_ids
+from segboard.io.matching import Matcher
 from segboard.io.names import stem
 
 CACHE = Path(
@@ -55,7 +56,8 @@ def real_pairs(name: str) -> list[Pair]:
     """Each (reference, prediction) of a source, as the files are."""
     source = SOURCES[name]
     files = sorted(map(str, (data() / source.reference).rglob("*.nii.gz")))
-    references = {case: Path(file) for file, case in reference_ids(files).items()}
+    masks = [file for file in files if has_mask_ending(file, mask_ending())] or files
+    references = {case: Path(file) for file, case in mask_ids(masks).items()}
     matcher = Matcher(references)
     return [
         (references[matcher.case_of(path.name) or ""], path)

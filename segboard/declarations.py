@@ -4,9 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from segboard.problems import Problem, Refused
+from segboard.protocols.files import checked_pattern
 
 _PAIR = re.compile(r"\s*([0-9]{1,5})\s*:\s*([0-9]{1,5})\s*")
 
@@ -17,6 +18,9 @@ class Declarations(BaseModel):
     label_map: dict[int, int] = {}  # a file's label to the protocol's; all pairs apply at once
     channels: tuple[str, ...] = ()  # the region or label of each channel
     layout: tuple[str, ...] = ()  # the array's axes: c, and i, j, k, each with "-" if flipped
+    pattern: str = ""  # which files are the predictions, such as {id}/labels/{label}
+    # The file that the label map was read from, if any. Such a map is whole: no other label exists.
+    source: str = Field("", exclude=True)
 
     @classmethod
     def parse(
@@ -24,6 +28,7 @@ class Declarations(BaseModel):
         label_map: str | Mapping[int, int] | None = None,
         channels: str | Sequence[str] | None = None,
         layout: str | None = None,
+        pattern: str | None = None,
     ) -> Self:
         """From what users type ("3:4", "WT,TC,ET" and "ckji"), or a dict and a list."""
         if isinstance(label_map, Mapping):
@@ -46,9 +51,15 @@ class Declarations(BaseModel):
                 f"the layout {layout!r} must name the array's axes in order, such as ckji: "
                 "i, j and k once each, with - before a flipped one, and c for channels"
             )
+        try:
+            pattern = checked_pattern(pattern) if pattern else ""
+        except ValueError as error:
+            problems.append(f"the pattern {pattern!r} {error}")
         if problems:
             raise Refused(Problem("", "bad_declaration", message) for message in problems)
-        return cls(label_map=mapping, channels=tuple(_split(channels)), layout=tuple(axes))
+        return cls(
+            label_map=mapping, channels=tuple(_split(channels)), layout=tuple(axes), pattern=pattern
+        )
 
 
 def _split(text: str | None) -> list[str]:

@@ -35,9 +35,10 @@ class SubmissionDetails(InputModel):
     answers: Annotated[dict[Line, Remark], FromJson] = Field(
         {}, description="A JSON object with an answer to each of the phase's questions."
     )
-    label_map: Remark = Field("", description="Labels to rename, such as 3:4.")
+    label_map: Remark = Field("", description="Labels to rename, such as 1:2,2:1.")
     channels: Remark = Field("", description="The order of region channels, such as WT,TC,ET.")
     layout: Line = Field("", description="The axes of an array without geometry, such as ckji.")
+    pattern: Line = Field("", description="Which files are meant, such as {id}/labels/{label}.")
     team: Line = Field("", description="For organizers: the team to submit for.")
     baseline: bool = Field(False, description="For organizers: an entry outside the prizes.")
     idempotency_key: Line | None = Field(None, description="As the Idempotency-Key header.")
@@ -51,6 +52,7 @@ class SubmissionDetails(InputModel):
             label_map=self.label_map or None,
             channels=self.channels or None,
             layout=self.layout or None,
+            pattern=self.pattern or None,
         )
 
 

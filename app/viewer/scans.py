@@ -21,7 +21,8 @@ from segboard.io import names
 from segboard.io.archives.contents import VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
 from segboard.io.formats.readers import open_volume
-from segboard.io.matching import MASK_ENDING, Matcher
+from segboard.io.layouts import scans_among
+from segboard.io.matching import Matcher
 from segboard.masks.grid import shape_text
 from segboard.problems import Refused
 from segboard.scoring.manifest import Manifest
@@ -81,10 +82,10 @@ def _convert_all(
         source = cleanup.enter_context(storage().open(upload.key))
         contents = open_contents(source, manifest.limits, budget, cleanup, name=upload.name)
         problems = list(contents.problems)
+        wanted = scans_among([file.name for file in contents.volumes], manifest.protocol)
         for file in contents.volumes:
             case, name = matcher.case_of(file.name), names.stem(file.name)
-            is_mask = MASK_ENDING.search(name) or name.lower() == "segmentation"
-            if case is None or is_mask or (case, name) in scans:
+            if case is None or file.name not in wanted or (case, name) in scans:
                 left_out.append(file.name)
                 continue
             key = scans[case, name] = new_key("scans")

@@ -21,7 +21,7 @@ from app.workflows.corrections import require_confirmations
 from app.workflows.preparation import prepare_masks, record_prepared
 from segboard.scoring.parallel import Progress
 from segboard.scoring.prepared_references import ReferenceReport
-from segboard.scoring.reference_set import mask_files
+from segboard.scoring.reference_set import reference_files
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _pack(masks: Path, version: Version, destination: Path) -> Path:
     with zipfile.ZipFile(
         destination, "w", zipfile.ZIP_DEFLATED, compresslevel=1, strict_timestamps=False
     ) as archive:
-        for name in mask_files(masks, version.case_list):
+        for name in reference_files(masks, version.protocol, version.case_list):
             archive.write(masks / name, name)
     return destination
 

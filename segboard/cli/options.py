@@ -40,6 +40,11 @@ crop_option = click.option(
     callback=_parse_crop,
     help="Take the central N×N of each axial slice, or whole volumes.",
 )
+reference_pattern_option = click.option(
+    "--reference-pattern",
+    metavar="PATTERN",
+    help="Which of the reference's files are the masks, as in {id}/mri/aseg.",
+)
 jobs_option = click.option(
     "--jobs",
     type=click.IntRange(min=1),
@@ -49,11 +54,17 @@ jobs_option = click.option(
 
 
 def declaration_options(command: Command) -> Command:
-    """Gives the command the three arguments of `Declarations.parse`."""
+    """Gives the command the arguments of `Declarations.parse`."""
     for name, metavar, text in (
+        ("--pattern", "PATTERN", "Which files are the predictions, as in {id}/labels/{label}."),
         ("--layout", "ckji", "The axes of arrays that have no geometry; - marks a flipped one."),
         ("--channels", "a,b,c", "The region, or the label, of each channel."),
-        ("--label-map", "3:4", "Your labels, each with the protocol's; all pairs apply at once."),
     ):
         command = click.option(name, metavar=metavar, help=text)(command)
-    return command
+    return click.option(
+        "--label-map",
+        metavar="1:2,2:1",
+        multiple=True,
+        callback=lambda _ctx, _option, maps: ",".join(maps) or None,
+        help="Your labels, each with the protocol's; all pairs apply at once.",
+    )(command)

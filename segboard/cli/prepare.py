@@ -3,7 +3,13 @@ from typing import Any
 
 import click
 
-from segboard.cli.options import cases_option, crop_option, jobs_option, protocol_option
+from segboard.cli.options import (
+    cases_option,
+    crop_option,
+    jobs_option,
+    protocol_option,
+    reference_pattern_option,
+)
 from segboard.cli.progress import progress_bar
 
 
@@ -13,6 +19,7 @@ from segboard.cli.progress import progress_bar
 @protocol_option
 @click.option("--labels", type=Path, metavar="DIR", help="Masks, which may lie among the scans.")
 @cases_option
+@reference_pattern_option
 @crop_option
 @jobs_option
 def prepare(**options: Any) -> None:

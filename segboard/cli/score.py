@@ -11,6 +11,7 @@ from segboard.cli.options import (
     declaration_options,
     jobs_option,
     protocol_option,
+    reference_pattern_option,
 )
 from segboard.cli.output import json_option, print_json, write_file
 from segboard.cli.progress import progress_bar
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 @click.option("--csv", "csv_file", type=Path, metavar="FILE", help="Write each case's values.")
 @jobs_option
 @cases_option
+@reference_pattern_option
 @crop_option
 @declaration_options
 @click.option(

@@ -105,6 +105,7 @@ def submit(
     label_map: str | None,
     channels: str | None,
     layout: str | None,
+    pattern: str | None,
     **details: Any,
 ) -> None:
     """Check, pack and upload predictions, then print their scores.
@@ -118,7 +119,7 @@ def submit(
 
     if fail_below and not wait:
         raise click.UsageError("--fail-below needs the scores, so it cannot go with --no-wait.")
-    details["declarations"] = Declarations.parse(label_map, channels, layout)
+    details["declarations"] = Declarations.parse(label_map, channels, layout, pattern)
     try:
         with Client(phase_url) as phase:
             protocol = phase.manifest().protocol if fail_below else None

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from segboard.io import names
+from segboard.io import dataset_json, names
 from segboard.io.archives.contents import is_part_of_a_pair, open_contents
 from segboard.io.archives.member import Member
 from segboard.io.archives.tars import Budget
@@ -32,7 +32,9 @@ def packed(predictions: Path, limits: Limits) -> Iterator[Path]:
         path = Path(folder, f"{predictions.resolve().name}.zip")
         with zipfile.ZipFile(path, "w") as archive:
             volumes = (*contents.volumes, *contents.spare)
-            for member in {m.name: m for volume in volumes for m in volume.members}.values():
+            members = [m for volume in volumes for m in volume.members]
+            members += dataset_json.among(contents.others).values()
+            for member in {member.name: member for member in members}.values():
                 _add(archive, member)
         yield path
 

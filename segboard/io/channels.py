@@ -40,7 +40,8 @@ def label_classes(protocol: Protocol, declarations: Declarations) -> dict[int, i
             f"{listing(classes, 20)}. Give your label first, then the protocol's."
         )
         raise Refused.because("bad_declaration", message)
-    return classes | {own: classes[label] for own, label in declarations.label_map.items()}
+    unmapped = {0: 0} if declarations.source else classes
+    return unmapped | {own: classes[label] for own, label in declarations.label_map.items()}
 
 
 def _softmax_classes(count: int, protocol: Protocol, declarations: Declarations) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Read a label mask as runs of the protocol's classes."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from segboard.io.names import listing
 from segboard.io.volume import Volume
 from segboard.masks.grid import Shape
-from segboard.masks.runs import CHUNK_BYTES, Runs
+from segboard.masks.runs import CHUNK_BYTES, MAX_VOXELS, Runs
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 
@@ -17,6 +18,8 @@ WHOLE_NUMBER_TOLERANCE = 0.05
 PROBABILITY_TOLERANCE = 0.02
 UNKNOWN = np.iinfo(np.uint16).max
 MAX_UNKNOWN_VALUES = 120  # more than this is a scan; fewer may be another model's labels
+MAX_VALUE = 65535
+ROUNDED = "values close to whole numbers were rounded"
 NOT_FINITE = Problem("", "not_finite", "holds NaN or infinity. Check the model's output.")
 
 
@@ -42,7 +45,38 @@ def read_labels(
         ]
     if classifier.unknown:
         raise _unknown_labels(classifier.unknown, protocol, volume, is_reference)
-    return mask, ["values close to whole numbers were rounded"] if classifier.rounded else []
+    return mask, [ROUNDED] if classifier.rounded else []
+
+
+def read_values(
+    volume: Volume, shape: Shape, *, may_be_soft: bool = False, max_count: int = MAX_VALUE
+) -> tuple[Runs, list[str]]:
+    """The mask whose classes are the file's own values, whichever they are, and notes."""
+    classifier = _Classifier(volume, {0: 0, MAX_VALUE: 0}, may_be_soft)
+    is_seen = np.zeros(MAX_VALUE + 1, np.bool_)
+
+    def as_they_are(stored: NDArray[Any]) -> NDArray[np.uint16]:
+        values = classifier.numbers(stored)
+        low, high = int(values.min()), int(values.max())
+        if low < 0 or high > MAX_VALUE:
+            raise _not_a_mask(low, high)
+        is_seen[values] = True
+        if np.count_nonzero(is_seen[1:]) > max_count:
+            raise _not_a_mask(low, high)
+        return values.astype(np.uint16)
+
+    chunks = volume.chunks(CHUNK_BYTES // volume.dtype.itemsize)
+    mask = Runs.from_chunks(shape, volume.dtype, chunks, as_they_are)
+    return mask, [ROUNDED] if classifier.rounded else []
+
+
+def distinct_values(volume: Volume, label_count: int) -> set[int]:
+    """A mask's values other than 0. A scan is refused, as a rule within its first slices."""
+    size = math.prod(volume.shape)
+    if size > MAX_VOXELS:
+        raise Refused.because("wrong_shape", f"has more than {MAX_VOXELS:,} voxels.")
+    mask, _ = read_values(volume, (size, 1, 1), max_count=label_count + MAX_UNKNOWN_VALUES)
+    return set(mask.present_classes) - {0}
 
 
 class _Classifier:
@@ -54,12 +88,15 @@ class _Classifier:
         self.has_known_label = False
         self.rounded = False
 
-    def classify(self, values: NDArray[Any]) -> NDArray[np.uint16]:
+    def numbers(self, values: NDArray[Any]) -> NDArray[np.int64]:
         if self._volume.to_labels:
             values = self._volume.to_labels(values)
         elif not self._volume.is_whole_numbers:
             values = self._whole(self._volume.scaled(values))
-        values = values.astype(np.int64)
+        return values.astype(np.int64)
+
+    def classify(self, stored: NDArray[Any]) -> NDArray[np.uint16]:
+        values = self.numbers(stored)
         classes = self._table.take(values, mode="clip")
         highest = classes.max()
         if highest == UNKNOWN or values.min() < 0:
@@ -118,8 +155,12 @@ def _unknown_labels(
     unknown: set[int], protocol: Protocol, volume: Volume, is_reference: bool
 ) -> Refused:
     first = min(unknown)
-    nearest = min(protocol.labels.values(), key=lambda label: (abs(label - first), -label))
-    cure = f"If {first} stands for one of them, say so, as with --label-map {first}:{nearest}."
+    # No example: a model that has other numbers often has another order too, as nnU-Net's BraTS.
+    cure = (
+        "Check what each of your labels stands for, also those that the protocol has, and give "
+        "--label-map YOURS:THE_PROTOCOL'S for each that differs, between commas. For nnU-Net's "
+        "output, it is enough to keep its dataset.json beside the files."
+    )
     if is_reference:
         cure = "Choose the protocol with this reference's labels, or write one."
     elif volume.convention == "slices":

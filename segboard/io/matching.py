@@ -1,79 +1,66 @@
-"""Which case a file belongs to."""
+"""Which of the known cases a file belongs to, and the words that names are made of."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 
 from segboard.io import names
 
-MASK_ENDING = re.compile(r"(?<=.)(_seg|-seg|_gt)$", re.I)
 SEPARATORS = re.compile(r"[\W_]+")
-KITS_NAMES = ("segmentation", "imaging")  # these need their folder even in a set of one
+# Also parts `labelsTr` and `label0001`.
+LETTERS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 FRAME = re.compile(r"(.+)_frame(\d+)")
-GENERIC_WORDS = frozenset(
-    [
-        "case",
-        "id",
-        "image",
-        "img",
-        "label",
-        "labels",
-        "mask",
-        "masks",
-        "model",
-        "output",
-        "out",
-        "patient",
-        "pred",
-        "predicted",
-        "prediction",
-        "predictions",
-        "preds",
-        "result",
-        "results",
-        "scan",
-        "seg",
-        "segmentation",
-        "sub",
-        "subject",
-        "submission",
-        "trans",
-        "volume",
-    ]
+FIRST_CHANNEL = re.compile(r"(?<=\d)_0000(?![^\W_])")  # nnU-Net's, after a case's own number
+BIDS_ENTITY = re.compile(r"(?<![^_/])(sub|ses|task|acq|ce|trc|rec|run|echo|hemi)-([a-z0-9]+)")
+MAX_FOLDERS = 16
+
+
+def _word_set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+MASK_WORDS = _word_set(
+    "annotation annotations aseg dseg groundtruth gt label labelmap labels mask masks msk seg segm "
+    "segmentation segmentations segs truth"
 )
+OUTPUT_WORDS = _word_set(
+    "model out output pred predicted prediction predictions preds result results submission trans"
+)
+SCAN_WORDS = _word_set("image images imaging img scan scans volume volumes")
+GENERIC_WORDS = MASK_WORDS | OUTPUT_WORDS | SCAN_WORDS | _word_set("case id patient sub subject")
 
 Words = tuple[str, ...]
+Rule = Callable[[str], set[str]]
 
 
-def is_marked_as_mask(file: str) -> bool:
-    stem = names.stem(file)
-    return bool(MASK_ENDING.search(stem)) or stem.lower() == "segmentation"
+def composed(text: str) -> str:
+    """macOS may store an accent as a letter and a combining mark."""
+    return unicodedata.normalize("NFC", text)
 
 
-def reference_ids(files: Sequence[str]) -> dict[str, str]:
-    """The case of each file that is a mask. Where some are marked as masks, the rest are scans."""
-    masks = list(filter(is_marked_as_mask, files)) or files
-    ids = {file: MASK_ENDING.sub("", names.stem(file)) for file in masks}
-    # Two formats of one file are a duplicate, and not two folders' files of a common name.
-    folders = Counter(
-        case for case, _ in {(case, file.rpartition("/")[0]) for file, case in ids.items()}
-    )
-    return {
-        file: names.folder(file) or case
-        if folders[case] > 1 or case.lower() in KITS_NAMES
-        else case
-        for file, case in ids.items()
-    }
-
-
-def is_named_after(file: str, case: str) -> bool:
-    """Whether the file or its folder has the id itself, so that no rule had to be stretched."""
-    own = MASK_ENDING.sub("", names.stem(file)), names.stem(file), names.folder(file)
-    return case.lower() in map(str.lower, own)
+def folded(text: str) -> str:
+    """The form in which two names are compared."""
+    return composed(text).lower()
 
 
 def words(text: str) -> Words:
-    return tuple(filter(None, SEPARATORS.split(text.lower())))
+    return tuple(filter(None, SEPARATORS.split(folded(text))))
+
+
+def count_words(text: str, wanted: frozenset[str]) -> int:
+    return sum(word.lower() in wanted for word in LETTERS.findall(text))
+
+
+def path_parts(file: str) -> list[str]:
+    """The folders, outermost first, and then the name without its format's ending."""
+    return [*file.split("/")[-MAX_FOLDERS - 1 : -1], names.stem(file)]
+
+
+def is_named_after(file: str, case: str) -> bool:
+    """Whether the file or a folder has the id itself, so that no rule had to be stretched."""
+    own = {words(part) for part in path_parts(file)} | {_core(names.stem(file))}
+    return words(case) in own
 
 
 class Matcher:
@@ -84,15 +71,21 @@ class Matcher:
 
     def __init__(self, cases: Iterable[str], left_out: Iterable[str] = ()) -> None:
         self._left_out = set(left_out)
-        self._exact = {case.lower(): case for case in (*self._left_out, *cases)}
+        self._exact = {folded(case): case for case in (*self._left_out, *cases)}
         self._by_words: dict[Words, set[str]] = defaultdict(set)
+        self._by_core: dict[Words, set[str]] = defaultdict(set)
         self._by_number: dict[Words, list[tuple[str, Words]]] = defaultdict(list)
+        self._by_subject: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
         frames = defaultdict(list)
         for lower, case in self._exact.items():
             self._by_words[words(case)].add(case)
-            number, telling = _number_and_telling_words(case)
+            if not all(map(str.isdecimal, core := _core(_without_channel(case)))):
+                self._by_core[core].add(case)
             if case not in self._left_out:
-                self._by_number[number].append((case, telling))
+                for number, telling in set(map(_number_and_words, [case, _without_channel(case)])):
+                    self._by_number[number].append((case, telling))
+            if "sub" in (entities := dict(BIDS_ENTITY.findall(lower))):
+                self._by_subject[entities["sub"]][case] = entities
             if frame := FRAME.fullmatch(lower):
                 frames[frame[1]].append((int(frame[2]), case))
         self._by_heart_phase = {
@@ -103,25 +96,40 @@ class Matcher:
         }
         self._longest = max(map(len, [*self._by_words, *self._by_heart_phase]), default=0)
 
-    def case_of(self, file: str) -> str | None:
-        stem, folder = names.stem(file), names.folder(file)
+    def case_of(self, file: str, *, by_number: bool = True) -> str | None:
+        """Without `by_number`, only a path that spells out the id will do."""
+        stem, *folders = reversed(path_parts(file))
+        folder, path = names.folder(file), "/".join(path_parts(file))
         rules = (self._same_id, self._contained_id, self._heart_phase)
-        tries = [(rule, text) for rule in rules for text in (stem, folder)]
+        tries: list[tuple[Rule, str]] = [(rule, text) for rule in rules for text in (stem, folder)]
+        further = [(self._contained_id, text) for text in (*folders[1:], path)]
         # A file with a number of its own never takes that of a folder such as `fold_1`.
         has_number = bool(re.search(r"\d", stem))
         if has_number and all(map(str.isdecimal, self._contained_id(folder))):
             tries.remove((self._contained_id, folder))
-        tries.append((self._same_number, stem if has_number else folder))
+        if has_number and all(map(str.isdecimal, self._contained_id(path))):
+            further = []
+        tries += [*further, (self._same_entities, path)]
+        tries += ((self._contained_core, text) for text in (stem, path))
+        if by_number:
+            numbered = stem if has_number else next(filter(re.compile(r"\d").search, folders), "")
+            tries.append((self._same_number, numbered))
         for rule, text in tries:
             if len(cases := rule(text)) == 1:
                 return None if cases <= self._left_out else cases.pop()
         return None
 
+    def is_id(self, name: str) -> bool:
+        return _core(name) in self._by_core or words(name) in self._by_words
+
     def _same_id(self, text: str) -> set[str]:
-        return {self._exact[text.lower()]} if text.lower() in self._exact else set()
+        return {self._exact[folded(text)]} if folded(text) in self._exact else set()
 
     def _contained_id(self, text: str) -> set[str]:
         return self._contained(words(text), self._by_words)
+
+    def _contained_core(self, text: str) -> set[str]:
+        return self._contained(words(text), self._by_core)
 
     def _heart_phase(self, text: str) -> set[str]:
         return self._contained(words(text), self._by_heart_phase)
@@ -138,13 +146,42 @@ class Matcher:
                     break
         return cases
 
+    def _same_entities(self, text: str) -> set[str]:
+        """The subject's cases that differ in no BIDS entity which both names have."""
+        given = dict(BIDS_ENTITY.findall(folded(text)))
+        return {
+            case
+            for case, own in self._by_subject.get(given.get("sub", ""), {}).items()
+            if all(own.get(entity, value) == value for entity, value in given.items())
+        }
+
     def _same_number(self, text: str) -> set[str]:
-        number, telling = _number_and_telling_words(text)
-        candidates = self._by_number.get(number, []) if number else []
-        return {case for case, own in candidates if own == telling or not own or not telling}
+        # In img0001_0000 the zeros are a channel, but in BraTS20_0001 the 1 is the case.
+        is_channel = re.search(r"\d{3}_0000(?!\d)", text)
+        readings = [_without_channel(text)] if is_channel else [text, _without_channel(text)]
+        for number, telling in map(_number_and_words, readings):
+            candidates = self._by_number.get(number, []) if number else []
+            if cases := {
+                case for case, own in candidates if own == telling or not (own and telling)
+            }:
+                return cases
+        return set()
 
 
-def _number_and_telling_words(text: str) -> tuple[Words, Words]:
+def _without_channel(text: str) -> str:
+    return FIRST_CHANNEL.sub("", text)
+
+
+def _core(text: str) -> Words:
+    """Its words, less those at either end that only say that it is a mask."""
+    parts = list(words(text))
+    for end in (-1, 0):
+        while parts and parts[end] in MASK_WORDS:
+            del parts[end]
+    return tuple(parts)
+
+
+def _number_and_words(text: str) -> tuple[Words, Words]:
     """`BraTS20_Training_001` has the number 1, and words that tell it from a validation case."""
     parts = words(text)
     if not any(part.isdecimal() for part in parts):

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from segboard.io.alignment import ALL_ORIENTATIONS
+from segboard.io.channels import interpret
 from segboard.io.decoding import Decoded, Decoder, Opener
 from segboard.io.placement import Placement, place
 from segboard.io.volume import Volume
@@ -24,27 +25,33 @@ def decode_nnunet(decoder: Decoder, array: Opener, label_file: Opener) -> Decode
         decoder.protocol.model_copy(update={"crop": None}),
         decoder.declarations.model_copy(update={"layout": ()}),
         decoder.grid,
-    ).decode(label_file)
-    labels = beside.mask
-    if decoder.protocol.is_binary:  # its probabilities decode to one class
-        labels = labels.relabelled(np.arange(len(decoder.protocol.class_labels)) > 0)
+    )
     with array() as volume:
         usual, *others = _placements(volume, decoder)
-        stored, decoded = decoder.probabilities(volume, usual)
-        best, agreement = usual, _agreement(stored, labels, usual.orientation)
-        for other in others if agreement < SURE_AGREEMENT else ():
-            if (its_agreement := _agreement(stored, labels, other.orientation)) > agreement:
-                best, agreement = other, its_agreement
-        if agreement < MIN_AGREEMENT:
-            message = (
-                "does not agree with the label file beside it, however it is turned. "
-                "Send both from the same run, or only the label file."
-            )
-            raise Refused.because("ambiguous_layout", message)
-    if best is not usual:
+        rule = interpret(usual.channels, decoder.protocol, decoder.declarations).rule
+        stored, decoded = decoder.probabilities(volume, usual, array)
+    if rule == "regions":  # named channels need no label map, and the label file would
+        with label_file() as volume:
+            labels, label_notes = beside.values(volume)
+    else:
+        whole = beside.decode(label_file)
+        labels, label_notes = whole.mask, whole.notes
+    if rule != "argmax":
+        stored, labels = stored.binary(), labels.binary()
+    best, agreement = usual, _agreement(stored, labels, usual.orientation)
+    for other in others if agreement < SURE_AGREEMENT else ():
+        if (its_agreement := _agreement(stored, labels, other.orientation)) > agreement:
+            best, agreement = other, its_agreement
+    if agreement < MIN_AGREEMENT or best is not usual:
         with array() as volume:
-            _, decoded = decoder.probabilities(volume, best)
-    notes = [*beside.notes, *(note for note in decoded.notes if note not in best.notes), NOTE]
+            if agreement < MIN_AGREEMENT:
+                message = (
+                    "does not agree with the label file beside it, however it is turned. "
+                    "Send both from the same run, or only the label file."
+                )
+                raise Refused.because("ambiguous_layout", message)
+            _, decoded = decoder.probabilities(volume, best, array)
+    notes = [*label_notes, *(note for note in decoded.notes if note not in best.notes), NOTE]
     return replace(decoded, notes=list(dict.fromkeys(notes)))
 
 

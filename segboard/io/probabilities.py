@@ -38,9 +38,9 @@ def read_probabilities(
     totals = _TotalsRange(placement)
 
     def winners() -> Iterator[NDArray[np.uint16]]:
-        for channel, start, stored in _channel_chunks(volume, placement):
+        for channel, start, stored in channel_chunks(volume, placement):
             with np.errstate(all="ignore"):
-                values = _in_range(np.ascontiguousarray(volume.scaled(stored), precision))
+                values = in_range(np.ascontiguousarray(volume.scaled(stored), precision))
             block = queue.get() if channel else Block.fresh(len(values), precision)
             voxels[channel] += _add_channel(block, values, channel, channels)
             if zones and (its_class := channels.classes[channel]):
@@ -97,9 +97,7 @@ def _lowest_that_counts(channel: int, channels: Channels) -> float:
     return 0.5 if is_background_whole else 0.0
 
 
-def _channel_chunks(
-    volume: Volume, placement: Placement
-) -> Iterator[tuple[int, int, NDArray[Any]]]:
+def channel_chunks(volume: Volume, placement: Placement) -> Iterator[tuple[int, int, NDArray[Any]]]:
     """Each channel's values in pieces, with the index of the first voxel, in storage order."""
     size, channels, stride = math.prod(placement.shape), placement.channels, placement.stride
     if stride * channels > VALUES_PER_CHUNK:
@@ -115,7 +113,7 @@ def _channel_chunks(
             yield channel, start, blocks[:, channel].ravel()
 
 
-def _in_range(values: NDArray[Any]) -> NDArray[Any]:
+def in_range(values: NDArray[Any]) -> NDArray[Any]:
     low, high = float(values.min()), float(values.max())
     if not (math.isfinite(low) and math.isfinite(high)):
         raise Refused([NOT_FINITE])

@@ -108,6 +108,11 @@ class Runs:
     def lengths(self) -> Starts:
         return np.diff(self.starts, append=np.int32(self.size))
 
+    @property
+    def present_classes(self) -> list[int]:
+        present: list[int] = np.flatnonzero(np.bincount(self.classes)).tolist()
+        return present
+
     def to_array(self, orientation: Orientation = SAME_ORIENTATION) -> NDArray[Any]:
         """The classes, in Fortran order. Only the foreground is visited, whatever the turn."""
         dtype = np.uint8 if self.classes.max() < 256 else np.uint16
@@ -115,9 +120,17 @@ class Runs:
         run_kernels.paint(self.starts, self.classes, orientation.inverse().view(voxels))
         return voxels
 
-    def confusion(self, other: "Runs", class_count: int) -> NDArray[np.int64]:
+    def confusion(self, other: "Runs", class_count: int, columns: int = 0) -> NDArray[np.int64]:
         """The number of voxels of each class here (rows) and in `other` (columns)."""
-        return self._merge(other, np.zeros((class_count, class_count), np.uint16), 0)[0]
+        return self._merge(other, np.zeros((class_count, columns or class_count), np.uint16), 0)[0]
+
+    def classes_at(self, positions: Starts) -> Classes:
+        """Of the voxels with these indices, in Fortran order."""
+        return self.classes[np.searchsorted(self.starts, positions, side="right") - 1]
+
+    def binary(self) -> "Runs":
+        """The mask with class 1 wherever this one has any."""
+        return Runs.tidied(self.shape, self.starts.copy(), self.classes.clip(max=1))
 
     def counts(self, class_count: int) -> NDArray[np.int64]:
         return self.confusion(Runs.empty(self.shape), class_count)[:, 0]

@@ -9,6 +9,7 @@ from segboard.io.decoding import Decoded
 from segboard.masks.runs import Runs
 from segboard.metrics.case import Case
 from segboard.metrics.evaluate import evaluate, find_misses
+from segboard.metrics.raters import bin_counts
 from segboard.metrics.values import Measures, Values, mean, with_mean
 from segboard.protocols import Protocol
 from segboard.scoring.hints import hints_for
@@ -17,7 +18,7 @@ from segboard.scoring.results import CaseScore, summary_of
 
 
 def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> CaseScore:
-    case = _case(protocol, reference, decoded.mask, decoded.soft)
+    case = _decoded_case(protocol, reference, decoded)
     return CaseScore(
         **_measures(protocol, reference, case)._asdict(),
         kind=decoded.kind,
@@ -30,7 +31,7 @@ def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> Ca
 
 def decoded_values(protocol: Protocol, reference: Reference, decoded: Decoded) -> Values:
     """The values of a test set of this one case, without the cost of hints and a fingerprint."""
-    case = _case(protocol, reference, decoded.mask, decoded.soft)
+    case = _decoded_case(protocol, reference, decoded)
     measures = _measures(protocol, reference, case)
     return summary_of(protocol, [measures]) if measures.sums else measures.values
 
@@ -58,7 +59,7 @@ def misses_among(protocol: Protocol, reference: Reference, values: Values) -> Va
 
 def prepare_metrics(protocol: Protocol, reference: Reference) -> None:
     """Fill the reference's store: against itself, each metric does all its work on that side."""
-    _measures(protocol, reference, _case(protocol, reference, reference.mask))
+    _measures(protocol, reference, _case(protocol, reference, reference.mask).perfect())
 
 
 def _measures(
@@ -95,6 +96,22 @@ def _mean_of_frames(frames: list[Measures]) -> Measures:
     return Measures(means([frame.values for frame in frames]), sums, misses)
 
 
+def _decoded_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> Case:
+    """Only here is a prediction cut to the case's box, so no verdict on it can depend on that."""
+    soft, sums = decoded.soft, None
+    if decoded.maps:
+        zones, votes = reference.zones(protocol)
+        sums = decoded.maps.sums(zones, votes, bin_counts(protocol))
+        soft = np.zeros((reference.class_count, reference.class_count))
+        np.add.at(soft, votes[:, 0], sums.by_zone)
+    case = _case(protocol, reference, decoded.mask.cropped(reference.window), soft)
+    case.probabilities = sums
+    if case.instances and decoded.instances:
+        numbered = reference.instances_without_ignored(decoded.instances.cropped(reference.window))
+        case.instances = case.instances[0], numbered
+    return case
+
+
 def _case(
     protocol: Protocol,
     reference: Reference,
@@ -107,9 +124,10 @@ def _case(
         tally.soft,
         reference.mask,
         reference.without_ignored(prediction),
-        reference.grid,
+        reference.grid.cropped(reference.window) if protocol.files.box else reference.grid,
         protocol.scored_members,
         reference.store,
+        instances=(numbered, prediction) if (numbered := reference.instances) else None,
     )
 
 

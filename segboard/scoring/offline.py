@@ -1,7 +1,7 @@
 """Score predictions offline, from files or from arrays."""
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -25,7 +25,7 @@ from segboard.scoring.case_scoring import decoded_values, empty_measures
 from segboard.scoring.manifest import Manifest
 from segboard.scoring.parallel import Progress, for_each_case
 from segboard.scoring.predictions import Predictions
-from segboard.scoring.reference import read_reference
+from segboard.scoring.reference import Reference, read_mask, require_one_mask
 from segboard.scoring.reference_set import ReferenceSet
 from segboard.scoring.results import CaseScore, Result, summarize, summary_of
 
@@ -42,6 +42,8 @@ def score(
     label_map: str | Mapping[int, int] | None = None,
     channels: str | Sequence[str] | None = None,
     layout: str | None = None,
+    pattern: str | None = None,
+    reference_pattern: str | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Result:
@@ -49,22 +51,22 @@ def score(
 
     Raises `Refused` with every problem of the reference and the predictions.
     """
-    chosen = load_protocol(protocol).adjusted(crop, metrics)
-    declarations = Declarations.parse(label_map, channels, layout)
+    chosen = load_protocol(protocol).adjusted(crop, metrics).with_masks(reference_pattern)
+    declarations = Declarations.parse(label_map, channels, layout, pattern)
     baselines: list[Measures] = []
-    with ReferenceSet(reference, case_ids(cases)) as references:
-        grids, problems = for_each_case(lambda c: references.grid(c, chosen), references.files, 1)
+    with ReferenceSet(reference, chosen, case_ids(cases)) as references:
+        grids, problems = for_each_case(references.grid, references.files, 1)
         if problems:
             raise _of_reference(problems)
+        with _attributed_to_reference():
+            chosen = references.find_labels(jobs)
         manifest = Manifest(protocol=chosen, grids=grids, missing=missing)
         left_out = references.left_out
         with Predictions(predictions, manifest, declarations, left_out=left_out) as given:
 
             def score_one(case: str) -> CaseScore:
-                try:
-                    truth = references.read(case, chosen)
-                except Refused as refusal:
-                    raise _of_reference(refusal.problems) from None
+                with _attributed_to_reference():
+                    truth = references.read(case)
                 if any(spec.function == "accuracy" for spec in chosen.metrics.values()):
                     baselines.append(empty_measures(chosen, truth))
                 return given.score(truth)
@@ -72,11 +74,19 @@ def score(
             scores, problems = for_each_case(
                 score_one, given.cases, jobs or given.useful_threads, progress
             )
-    crop_problems = references.crop_problems(chosen) if crop is None else []
+    crop_problems = references.crop_problems if crop is None else []
     if problems := [*given.problems, *problems, *crop_problems]:
         raise Refused(problems)
     result = summarize(chosen, scores, [*references.notes, *given.notes])
     return replace(result, empty_baseline=summary_of(chosen, baselines))
+
+
+@contextmanager
+def _attributed_to_reference() -> Iterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        raise _of_reference(refusal.problems) from None
 
 
 def _of_reference(problems: Iterable[Problem]) -> Refused:
@@ -116,7 +126,12 @@ def score_arrays(
         volume = Volume.of_array(labels)
         volume.spacing = triple([*map(float, spacing), 1.0][:3])
         volume.affine = alignment.upright_affine(volume.spacing, axial_axis)
-        truth, _, _ = read_reference("case", volume, chosen)
+        require_one_mask(chosen)
+        mask = read_mask(volume, chosen)
+        if chosen.needs_labels:
+            labels_found = set(mask.runs.present_classes) - {0, chosen.ignore_label}
+            chosen = chosen.with_labels(labels_found or [1])
+        truth = Reference.of("case", mask, chosen)
     with attributed_to("prediction"):
         decoder = Decoder(chosen, declarations, truth.grid, truth.marked)
         decoded = decoder.decode(lambda: nullcontext(Volume.of_array(given)))

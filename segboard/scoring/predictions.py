@@ -2,20 +2,25 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
-from contextlib import ExitStack
+from collections.abc import Container, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from functools import partial
 from statistics import median_high
 
 from segboard.declarations import NO_DECLARATIONS, Declarations
-from segboard.io import names
+from segboard.io import dataset_json, names, structures
 from segboard.io.archives.contents import Contents, Source, VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
 from segboard.io.channels import label_classes
 from segboard.io.decoding import Decoded, Decoder, Opener
 from segboard.io.formats.readers import open_volume
-from segboard.io.matching import Matcher, is_named_after
+from segboard.io.labels import distinct_values
+from segboard.io.layouts import MASK, Role, duplicates, marked_as_masks, prediction_layout
+from segboard.io.matching import MASK_WORDS, OUTPUT_WORDS, Matcher, is_named_after
 from segboard.io.nnunet import decode_nnunet
+from segboard.io.probability_maps import Channel, ProbabilityMaps
+from segboard.io.structures import StructureNames
 from segboard.masks.runs import Runs
 from segboard.problems import Problem, Refused
 from segboard.scoring.case_scoring import score_case, score_missing
@@ -23,6 +28,8 @@ from segboard.scoring.manifest import Manifest
 from segboard.scoring.parallel import useful_threads
 from segboard.scoring.reference import Reference
 from segboard.scoring.results import CaseScore
+
+MAX_SCANS = 16  # of a case's files, so many are looked into
 
 
 class Predictions(ExitStack):
@@ -45,31 +52,72 @@ class Predictions(ExitStack):
         self.manifest, self.declarations = manifest, declarations
         label_classes(manifest.protocol, declarations)  # refuses a wrong map once, not in each case
         sizes = [self._max_bytes(case) for case in manifest.grids]
+        self._largest = max(sizes)
         budget = Budget(max(sizes), manifest.limits.tar_factor * sum(sizes))
         with ExitStack() as cleanup:
             contents = open_contents(source, manifest.limits, budget, cleanup, name=name)
             self.push(cleanup.pop_all())
         self.problems = list(contents.problems)
+        self._volumes = {volume.name: volume for volume in contents.volumes}
+        matcher = Matcher(manifest.grids, left_out)
+        only_case = next(iter(manifest.grids)) if len(manifest.grids) == 1 else None
+        self._layout = prediction_layout(
+            list(self._volumes), matcher, manifest.protocol, declarations.pattern, self._values_in
+        )
         self.notes: list[str] = []
+        if only_case and not self._layout.placed and not declarations.pattern:
+            self._take_as(only_case, contents)
+        spare = self._spare(contents.spare, matcher)
+        self._datasets = dataset_json.among(contents.others)
         self.files: dict[str, list[VolumeFile]] = defaultdict(list)
-        self._match(contents, Matcher(manifest.grids, left_out))
+        self._sort([*contents.volumes, *spare])
         is_filled = manifest.missing == "worst"
         self.cases = [case for case in manifest.grids if is_filled or case in self.files]
 
-    def _match(self, contents: Contents, matcher: Matcher) -> None:
-        cases = self.manifest.grids
-        unmatched, renamed = [], []
-        for volume in contents.volumes:
-            case = matcher.case_of(volume.name)
-            if case is None and contents.is_one_file and len(cases) == 1:
-                (case,) = cases
-                self.notes.append(f"{volume.name} was taken as the only case, {case}")
-            elif case is not None and not is_named_after(volume.name, case):
-                renamed.append(f"{volume.name} as {case}")
-            if case is None:
-                unmatched.append(volume.name)
-            else:
-                self.files[case].append(volume)
+    def _take_as(self, case: str, contents: Contents) -> None:
+        """One file, or one folder of structures, need not be named after the only case."""
+        files = list(self._volumes)
+        found = StructureNames(self.manifest.protocol).among(files, self._values_in)
+        is_one_folder = {its.owner for its in found.files.values()} == {""}
+        if is_one_folder or contents.is_one_file:
+            roles = {file: Role("structure", its.name) for file, its in found.files.items()}
+            self._layout.placed = {
+                f: (case, role) for f, role in (roles or {files[0]: MASK}).items()
+            }
+            self._layout.unnamed = {case: list(found.unnamed)}
+            self.notes.append(
+                f"{names.listing(self._layout.placed, 3)} was taken as the only case, {case}"
+            )
+
+    def _spare(self, files: list[VolumeFile], matcher: Matcher) -> list[VolumeFile]:
+        """A file of a secondary format is a preview, unless its case has no other."""
+        volumes, protocol = {file.name: file for file in files}, self.manifest.protocol
+        self._volumes |= volumes
+        pattern, settled = self.declarations.pattern, {c for c, _ in self._layout.placed.values()}
+        layout = prediction_layout(list(volumes), matcher, protocol, pattern, self._values_in)
+        taken = {file: its for file, its in layout.placed.items() if its[0] not in settled}
+        self._layout.placed |= taken
+        return [volumes[file] for file in taken]
+
+    def _sort(self, volumes: list[VolumeFile]) -> None:
+        cases, placed = self.manifest.grids, self._layout.placed
+        for volume in volumes:
+            if volume.name in placed:
+                self.files[placed[volume.name][0]].append(volume)
+        renamed = (
+            []
+            if self.notes
+            else [
+                f"{files[0].name} as {case}"
+                for case, files in self.files.items()
+                if not is_named_after(files[0].name, case)
+            ]
+        )
+        unnamed = {file for files in self._layout.unnamed.values() for file in files}
+        unmatched = [v.name for v in volumes if v.name not in placed and v.name not in unnamed]
+        if unnamed:
+            stems = sorted(set(map(names.stem, unnamed)))
+            self.notes.append(f"not in the protocol, and left out: {names.listing(stems)}")
         if renamed:
             self.notes.append(f"taken by a part of the name: {names.listing(renamed, 3)}")
         if unmatched:
@@ -97,37 +145,127 @@ class Predictions(ExitStack):
         protocol = self.manifest.protocol
         if reference.case not in self.files:
             return score_missing(protocol, reference)
-        return score_case(protocol, reference, self.decode(reference.case, reference.marked))
+        return score_case(
+            protocol, reference, self.decode(reference.case, reference.truth(protocol))
+        )
 
     def mask(self, reference: Reference) -> Runs:
         """The prediction as it is scored against `reference.mask`."""
         if reference.case not in self.files:
             return Runs.empty(reference.window.shape)
-        return reference.without_ignored(self.decode(reference.case).mask)
+        return reference.without_ignored(self.decode(reference.case).mask.cropped(reference.window))
 
     def decode(self, case: str, truth: Runs | None = None) -> Decoded:
-        files = sorted(self.files[case], key=lambda file: names.suffix(file.name) != ".npz")
+        """Without `truth`, all is read now. With it, `maps` are read when they are scored."""
+        manifest = self.manifest
         decoder = Decoder(
-            self.manifest.protocol, self.declarations, self.manifest.grids[case], truth
+            manifest.protocol, self._declarations_of(case), manifest.grids[case], truth
         )
+        by_role: dict[Role, list[VolumeFile]] = defaultdict(list)
+        for file in self.files[case]:
+            by_role[self._layout.placed[file.name][1]].append(file)
+        masks = by_role.pop(MASK, [])
+        for role, files in by_role.items():
+            if rivals := files[1:] or (masks if role.kind == "structure" else []):
+                raise self._duplicates(case, role, [files[0], *rivals])
+        parts = {role: files[0] for role, files in by_role.items()}
+        named = {role.name: file.name for role, file in parts.items() if role.kind == "structure"}
+        maps = {role.name: file for role, file in parts.items() if role.kind == "probabilities"}
+        if maps:
+            self._require_every_file(case, maps, has_labels=bool(masks or named))
+        if named:
+            decoded = self._structures(case, named, decoder)
+        else:
+            with _explaining(decoder.declarations):
+                decoded = self._masks(case, masks, decoder)
+        if maps and "probabilities" in manifest.kinds:
+            decoded = self._with_maps(case, decoded, maps, decoder)
+        if decoded.kind not in manifest.kinds:
+            message = f"holds {decoded.kind}, but this phase takes only {manifest.kinds[0]}."
+            raise Refused.because("wrong_kind", message, self.files[case][0].name)
+        return decoded
+
+    def _declarations_of(self, case: str) -> Declarations:
+        dataset = self._datasets.get(self.files[case][0].name.rpartition("/")[0])
+        if dataset is None:
+            return self.declarations
+        return dataset_json.declared_by(dataset, self.manifest.protocol, self.declarations)
+
+    def _masks(self, case: str, files: list[VolumeFile], decoder: Decoder) -> Decoded:
+        files = sorted(files, key=lambda file: names.suffix(file.name) != ".npz")
         first, *others = (self._opener(case, file) for file in files)
         if not others:
-            decoded = decoder.decode(first)
-        elif not self._is_nnunet_pair(files, first):
-            rest = names.listing(file.name for file in files[1:])
-            message = (
-                f"is a prediction for {case}, and so is {rest}. "
-                "Send one file a case, without the scans."
-            )
-            raise Refused.because("duplicate_case", message, files[0].name)
-        elif "probabilities" in self.manifest.kinds:
-            decoded = decode_nnunet(decoder, first, others[0])
-        else:
-            decoded = decoder.decode(others[0])
-        if decoded.kind not in self.manifest.kinds:
-            message = f"holds {decoded.kind}, but this phase takes only {self.manifest.kinds[0]}."
-            raise Refused.because("wrong_kind", message, files[0].name)
-        return decoded
+            return decoder.decode(first)
+        if self._is_nnunet_pair(files, first):
+            if "probabilities" in self.manifest.kinds:
+                return decode_nnunet(decoder, first, others[0])
+            return decoder.decode(others[0])
+        marked = marked_as_masks([file.name for file in files], MASK_WORDS | OUTPUT_WORDS)
+        scans = [f for f in files[:MAX_SCANS] if f.name not in marked and self._is_scan(case, f)]
+        kept = [file for file in files if file not in scans]
+        if not scans or not kept:
+            raise self._duplicates(case, MASK, files)
+        decoded = self._masks(case, kept, decoder)
+        return replace(decoded, notes=[*decoded.notes, "the scans beside it were left out"])
+
+    def _structures(self, case: str, files: dict[str, str], decoder: Decoder) -> Decoded:
+        notes = []
+
+        def read(file: str) -> Runs:
+            with self._opener(case, self._volumes[file])() as volume:
+                values, own_notes = decoder.values(volume)
+                notes.extend(own_notes)
+                return structures.binary(values)
+
+        unnamed = (f for f in self._layout.unnamed.get(case, ()) if self._values_in(f) is not None)
+        mask, own_notes = structures.joined(files, unnamed, read, decoder.protocol)
+        notes += [*own_notes, *decoder.map_notes(by_name=True)]
+        return Decoded(mask, "labels", list(dict.fromkeys(notes)))
+
+    def _require_every_file(self, case: str, maps: Container[str], *, has_labels: bool) -> None:
+        files = self.manifest.protocol.files
+        lacking = [pattern for name, pattern in files.probabilities.items() if name not in maps]
+        lacking += [] if has_labels else [str(files.labels)]
+        if lacking:
+            paths = names.listing(pattern.replace("{id}", case) for pattern in lacking)
+            raise Refused.because("missing_file", f"{case} also needs {paths}. Add it.")
+
+    def _with_maps(
+        self, case: str, labels: Decoded, files: dict[str, VolumeFile], decoder: Decoder
+    ) -> Decoded:
+        """The labels as they were sent, with one file of probabilities for each."""
+        protocol, placements, channels = decoder.protocol, [], []
+        for name, file in files.items():
+            channels.append(Channel(self._opener(case, file), 0, protocol.class_names.index(name)))
+            with channels[-1].open() as volume:
+                placements.append(replace(decoder.one_channel(volume), notes=[]))
+                if placements[-1] != placements[0]:
+                    message = "has its voxels in another order than the case's other probabilities."
+                    raise Refused.because("wrong_geometry", f"{message} Save them all alike.")
+        maps = ProbabilityMaps(channels, placements[0], len(protocol.class_labels))
+        if decoder.truth is None:
+            maps.check()
+        return replace(labels, kind="probabilities", maps=maps)
+
+    def _duplicates(self, case: str, role: Role, files: list[VolumeFile]) -> Refused:
+        rivals = [file.name for file in files]
+        return Refused([duplicates(case, role, rivals, list(self._volumes), "--pattern")])
+
+    def _values_in(self, file: str) -> set[int] | None:
+        limits, protocol = self.manifest.limits, self.manifest.protocol
+        try:
+            with open_volume(self._volumes[file], limits, self._largest, protocol) as volume:
+                return distinct_values(volume, len(protocol.labels))
+        except Refused:
+            return None
+
+    def _is_scan(self, case: str, file: VolumeFile) -> bool:
+        try:
+            with self._opener(case, file)() as volume:
+                distinct_values(volume, len(self.manifest.protocol.labels))
+        except Refused as refusal:
+            return refusal.problems[0].code == "not_a_mask"
+        return False
 
     def _is_nnunet_pair(self, files: list[VolumeFile], first: Opener) -> bool:
         if [names.suffix(file.name) == ".npz" for file in files] != [True, False]:
@@ -147,3 +285,21 @@ class Predictions(ExitStack):
         voxels = max(math.prod(grid.shape), (protocol.crop or 0) ** 2 * max(grid.shape))
         channels = max(len(protocol.labels) + 1, len(protocol.regions))
         return self.manifest.limits.member_bytes(voxels * channels)
+
+
+@contextmanager
+def _explaining(declarations: Declarations) -> Iterator[None]:
+    """Files that were converted after nnU-Net wrote them no longer fit its dataset.json."""
+    try:
+        yield
+    except Refused as refusal:
+        if not declarations.source:
+            raise
+        message = (
+            f"holds a label that {declarations.source} does not list. If the files already have "
+            "the protocol's labels, remove that file."
+        )
+        raise Refused(
+            replace(problem, message=message) if problem.code == "unknown_label" else problem
+            for problem in refusal.problems
+        ) from None

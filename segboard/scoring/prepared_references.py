@@ -59,18 +59,19 @@ def prepare_references(
 ) -> ReferenceReport:
     """Check each mask, and save it with all that the protocol's metrics can work out ahead."""
     destination.mkdir(parents=True, exist_ok=True)
-    with ReferenceSet(source, cases, limits, name) as references:
+    with ReferenceSet(source, protocol, cases, limits, name) as references:
+        protocol = references.find_labels(jobs)
 
         def prepare(case: str) -> tuple[Grid, list[int], Measures]:
-            reference = references.read(case, protocol)
+            reference = references.read(case)
             prepare_metrics(protocol, reference)
             baseline = empty_measures(protocol, reference)
             save_reference(reference, destination / reference_file_name(case))
             return reference.grid, reference.mask.counts(reference.class_count).tolist(), baseline
 
-        jobs = jobs or references.useful_threads(protocol)
+        jobs = jobs or references.useful_threads
         prepared, problems = for_each_case(prepare, references.files, jobs, progress)
-    if problems := problems + ([] if crop_confirmed else references.crop_problems(protocol)):
+    if problems := problems + ([] if crop_confirmed else references.crop_problems):
         raise Refused(problems)
     grids, counts, baselines = zip(*prepared.values(), strict=True)
     label_cases = {

@@ -1,18 +1,20 @@
 """One case's hidden mask, ready to score against."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
+from typing import NamedTuple, Self
 
 import numpy as np
 from nibabel.volumeutils import shape_zoom_affine
 from numpy.typing import NDArray
 
 from segboard.io import alignment
-from segboard.io.labels import read_labels
+from segboard.io.labels import MAX_VALUE, read_labels, read_values
 from segboard.io.placement import three_axes
 from segboard.io.volume import Volume
-from segboard.masks.grid import REVERSED_AXES, Box, Grid, shape_text
+from segboard.masks.grid import REVERSED_AXES, Box, Grid, Shape, shape_text
 from segboard.masks.runs import MAX_VOXELS, Runs
 from segboard.metrics.case import Arrays
 from segboard.metrics.tally import Tally
@@ -22,14 +24,101 @@ from segboard.protocols import Protocol
 PICTURE_AFFINE = ((1.0, 0.0, 0.0, 0.0), (0.0, 1.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0))
 
 
+class Mask(NamedTuple):
+    """A whole reference volume: in classes under a table of labels, or else in its own values."""
+
+    grid: Grid
+    runs: Runs
+    notes: list[str]
+
+
 @dataclass
 class Reference:
+    """`store` also has what the protocol's further files gave, under the keys `instances`,
+    `raters` and `centreline`.
+    """
+
     case: str
     grid: Grid
-    window: Box
+    window: Box  # the crop's, or the case's own box, which participants never learn
     marked: Runs  # the window, with `class_count` as the class of ignored voxels
     class_count: int
     store: dict[str, Arrays] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, case: str, mask: Mask, protocol: Protocol, box: Box | None = None) -> Self:
+        window = box or mask.grid.window(protocol.crop)
+        values = marked = mask.runs.cropped(window)
+        has_instances = protocol.labels_from == "instances"
+        if protocol.labels_from != "table":
+            table, classes = np.full(MAX_VALUE + 1, has_instances, np.uint16), _classes(protocol)
+            table[list(classes)] = list(classes.values())
+            marked = values.relabelled(table)
+        reference = cls(case, mask.grid, window, marked, len(protocol.class_labels))
+        if has_instances:
+            numbered = reference.instances_without_ignored(values)
+            reference.store["instances"] = {"starts": numbered.starts, "classes": numbered.classes}
+        return reference
+
+    def add_raters(self, others: Sequence[Runs]) -> None:
+        """Beside the first, which is `marked`. They are kept as zones of equal votes."""
+        starts = np.unique(np.concatenate([mask.starts for mask in (self.marked, *others)]))
+        zones, votes = np.zeros(len(starts), np.int64), np.zeros((1, 0), np.uint16)
+        for mask in (self.marked, *others):
+            codes = zones * self.class_count + mask.classes_at(starts)
+            codes, zones = np.unique(codes, return_inverse=True)
+            earlier, classes = np.divmod(codes, self.class_count)
+            votes = np.column_stack([votes[earlier], classes.astype(np.uint16)])
+        if len(votes) >= MAX_VALUE:
+            message = f"the raters of {self.case} differ in more than {MAX_VALUE:,} ways."
+            raise Refused.because("too_large", message)
+        self.store["raters"] = {
+            "starts": starts,
+            "zones": (zones + 1).astype(np.uint16),  # zone 0 is what is not scored
+            "votes": np.vstack([np.zeros_like(votes[:1]), votes]),
+        }
+
+    def add_centreline(self, skeleton: Runs, branches: Runs | None) -> None:
+        is_on = skeleton.classes > 0
+        starts, lengths = skeleton.starts[is_on], skeleton.lengths[is_on]
+        before = np.cumsum(lengths) - lengths
+        voxels = (np.repeat(starts - before, lengths) + np.arange(lengths.sum())).astype(np.int32)
+        numbers = {"branches": branches.classes_at(voxels)} if branches else {}
+        self.store["centreline"] = {"voxels": voxels, **numbers}
+
+    @property
+    def foreground(self) -> int:
+        return int(self.mask.counts(self.class_count)[1:].sum())
+
+    @property
+    def instances(self) -> Runs | None:
+        stored = self.store.get("instances")
+        return Runs(self.window.shape, stored["starts"], stored["classes"]) if stored else None
+
+    def instances_without_ignored(self, numbered: Runs) -> Runs:
+        if not self.has_ignored:
+            return numbered
+        table = np.outer([1, 1, 0], np.arange(MAX_VALUE + 1)).astype(np.uint16)
+        return self.marked.combined(numbered, table)
+
+    def truth(self, protocol: Protocol) -> Runs:
+        """`marked`, on all that a prediction is decoded on: beyond a box, voxels are ignored."""
+        if not protocol.files.box:
+            return self.marked
+        classes = np.arange(self.class_count + 1)
+        placed = self.marked.relabelled(classes + 1).placed(self.window.corner, self.grid.shape)
+        return placed.relabelled(np.append(self.class_count, classes))
+
+    def zones(self, protocol: Protocol) -> tuple[Runs, NDArray[np.uint16]]:
+        """Where `truth` lies, the zones and each one's class by each rater. 0 is not scored."""
+        if not (raters := self.store.get("raters")):
+            classes = np.arange(self.class_count, dtype=np.uint16)
+            zones = self.truth(protocol).relabelled(np.append(classes + 1, 0))
+            return zones, np.append(classes[:1], classes)[:, None]
+        zones = Runs(self.window.shape, raters["starts"], raters["zones"])
+        if protocol.files.box:
+            zones = zones.placed(self.window.corner, self.grid.shape)
+        return zones, raters["votes"]
 
     @cached_property
     def has_ignored(self) -> bool:
@@ -111,25 +200,37 @@ def _refuse_channels(whole: Runs, frames: int, protocol: Protocol) -> None:
         raise Refused.because("wrong_shape", message)
 
 
-def read_reference(
-    case: str, volume: Volume, protocol: Protocol
-) -> tuple[Reference, tuple[int, int], list[str]]:
-    """The reference, its foreground voxels after and before the crop, if any, and notes."""
-    grid, notes = grid_of(volume)
-    class_count = len(protocol.class_labels)
+def require_one_mask(protocol: Protocol) -> None:
+    """Arrays in memory have no files beside them."""
+    if keys := [key for key in ("box", "skeleton", "raters") if getattr(protocol.files, key)]:
+        message = f"the protocol needs files.{keys[0]} for each case, so it scores only files."
+        raise Refused.because("missing_file", message)
+
+
+def read_classes(volume: Volume, shape: Shape, protocol: Protocol) -> tuple[Runs, list[str]]:
+    """A reference's mask, in which the class after the last marks ignored voxels, and notes."""
+    return read_labels(volume, shape, _classes(protocol), protocol, is_reference=True)
+
+
+def _classes(protocol: Protocol) -> dict[int, int]:
     classes = {label: index for index, label in enumerate(protocol.class_labels)}
     if protocol.ignore_label is not None:
-        classes[protocol.ignore_label] = class_count
-    stored_shape = grid.shape if volume.fortran_order else grid.shape[::-1]
-    whole, label_notes = read_labels(volume, stored_shape, classes, protocol, is_reference=True)
+        classes[protocol.ignore_label] = len(protocol.class_labels)
+    return classes
+
+
+def read_mask(volume: Volume, protocol: Protocol) -> Mask:
+    grid, notes = grid_of(volume)
+    shape = grid.shape if volume.fortran_order else grid.shape[::-1]
+    if protocol.labels_from == "table":
+        whole, label_notes = read_classes(volume, shape, protocol)
+    else:
+        whole, label_notes = read_values(volume, shape)
     if not volume.fortran_order:
         whole = whole.turned(REVERSED_AXES)
-    if grid.frames > 1:
+    if grid.frames > 1 and protocol.labels_from == "table":
         _refuse_channels(whole, grid.frames, protocol)
-    window = grid.window(protocol.crop)
-    reference = Reference(case, grid, window, whole.cropped(window), class_count)
-    kept, before = (
-        int(mask.counts(class_count + 1)[1:-1].sum()) if protocol.crop else 0
-        for mask in (reference.marked, whole)
-    )
-    return reference, (kept, before), [*volume.notes, *notes, *label_notes]
+    if grid.frames > 1 and (protocol.labels_from == "instances" or protocol.files.box):
+        message = "has a time axis, which cannot go with instances or a box. Save each frame apart."
+        raise Refused.because("wrong_shape", message)
+    return Mask(grid, whole, [*volume.notes, *notes, *label_notes])

@@ -1,71 +1,202 @@
 """A set of reference masks: which files they are, and their checks."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack
+from functools import partial
 from pathlib import Path
 
-from segboard.io.archives.contents import Source, VolumeFile, open_contents
+from segboard.io import structures
+from segboard.io.archives.contents import Contents, Source, VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
+from segboard.io.boxes import read_box
 from segboard.io.formats.readers import open_volume
+from segboard.io.labels import distinct_values, read_values
+from segboard.io.layouts import MASK, Layout, Role, duplicates, reference_layout, reference_patterns
 from segboard.io.limits import DEFAULT_LIMITS, Limits
-from segboard.io.matching import reference_ids
+from segboard.io.matching import folded
 from segboard.io.names import listing
+from segboard.io.placement import place
+from segboard.io.volume import Volume
 from segboard.masks.grid import Grid
+from segboard.masks.runs import Runs
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
-from segboard.scoring.parallel import useful_threads
-from segboard.scoring.reference import Reference, grid_of, read_reference
+from segboard.protocols.model import MAX_LABELS
+from segboard.scoring.parallel import for_each_case, useful_threads
+from segboard.scoring.reference import Mask, Reference, grid_of, read_classes, read_mask
 from segboard.scoring.results import merge_notes
 
 MIN_KEPT_SHARE = 0.5
+MAX_KEPT_RUNS = 40_000_000  # 6 bytes each
+PATTERN_OPTION = "--reference-pattern"
+
+CaseFiles = dict[Role, VolumeFile]
 
 
 class ReferenceSet(ExitStack):
-    """The masks in a folder, an archive or one file. Each is read when it is asked for."""
+    """The cases in a folder, an archive or one file. Each is read when it is asked for.
+
+    `protocol` is the given one, with the labels of all the masks if it takes them from there.
+    """
 
     def __init__(
         self,
         source: Source,
+        protocol: Protocol,
         cases: Sequence[str] | None = None,
         limits: Limits = DEFAULT_LIMITS,
         name: str = "",
     ) -> None:
         super().__init__()
         budget = Budget.for_any_grid(limits)
-        self._limits, self._max_bytes = limits, budget.member
+        self.protocol, self._limits, self._max_bytes = protocol, limits, budget.member
         self._notes: dict[str, list[str]] = {}
         self._foreground: dict[str, tuple[int, int]] = {}
+        self._kept: dict[str, Mask] = {}
         with ExitStack() as cleanup:
-            contents = open_contents(source, limits, budget, cleanup, name=name, follow_links=True)
-            ids = reference_ids([volume.name for volume in contents.volumes])
-            self.files = _select(contents.volumes, ids, cases, contents.problems)
-            self.left_out = set(ids.values()) - set(self.files)
+            self.contents = open_contents(
+                source, limits, budget, cleanup, name=name, follow_links=True
+            )
+            self._volumes = {volume.name: volume for volume in self.contents.volumes}
+            others = [member.name for member in self.contents.others]
+            self.layout = reference_layout(list(self._volumes), others, protocol, self.values_in)
+            self._all, faults = _by_case(self.contents, self.layout, protocol)
+            self.files = _select(self._all, faults, cases, self._problems(cases))
+            self.left_out = set(self._all) - set(self.files)
             self.push(cleanup.pop_all())
 
-    def grid(self, case: str, protocol: Protocol) -> Grid:
-        with open_volume(self.files[case], self._limits, self._max_bytes, protocol) as volume:
+    def _problems(self, cases: Sequence[str] | None) -> list[Problem]:
+        problems = list(self.contents.problems)
+        if not self._all:
+            patterns = listing(reference_patterns(self.protocol).values())
+            message = f"no file is named like {patterns}: there is {listing(self._volumes, 3)}."
+            problems.append(Problem("", "no_volumes", message))
+        if cases is None:
+            like = next(iter(self.layout.placed), "")
+            message = (
+                f"holds a mask, but is not named like the others, such as {like}, so its case "
+                f"would be left out. Rename or remove it, or give {PATTERN_OPTION} or --cases."
+            )
+            problems += (Problem(file, "stray_mask", message) for file in self.layout.stray_masks)
+        return problems
+
+    def open(self, file: VolumeFile) -> AbstractContextManager[Volume]:
+        protocol = None if self.protocol.needs_labels else self.protocol
+        return open_volume(file, self._limits, self._max_bytes, protocol)
+
+    def values_in(self, file: str) -> set[int] | None:
+        try:
+            with self.open(self._volumes[file]) as volume:
+                return distinct_values(volume, len(self.protocol.labels))
+        except Refused:
+            return None
+
+    def grid(self, case: str) -> Grid:
+        with self.open(_first(self._all[case])) as volume:
             return grid_of(volume)[0]
 
-    def useful_threads(self, protocol: Protocol) -> int:
+    @property
+    def useful_threads(self) -> int:
         """Judged by the first mask. If that cannot be read, reading it will say why."""
-        case, file = next(iter(self.files.items()))
+        case, files = next(iter(self.files.items()))
         try:
-            return useful_threads(self.grid(case, protocol), file.member)
+            return useful_threads(self.grid(case), _first(files).member)
         except Refused:
             return 1
 
-    def read(self, case: str, protocol: Protocol) -> Reference:
-        with open_volume(self.files[case], self._limits, self._max_bytes, protocol) as volume:
-            reference, self._foreground[case], self._notes[case] = read_reference(
-                case, volume, protocol
+    def find_labels(self, jobs: int | None = None) -> Protocol:
+        """The protocol with its labels. Those from the reference are of all its cases."""
+        if self.protocol.labels_from != "reference":
+            return self.protocol
+        room = MAX_KEPT_RUNS
+
+        def labels_of(case: str) -> list[int]:
+            nonlocal room
+            mask = self._mask(case)
+            if case in self.files and (room := room - len(mask.runs.starts)) > 0:
+                self._kept[case] = mask  # so that it is inflated only once
+            return mask.runs.present_classes
+
+        found, problems = for_each_case(labels_of, self._all, jobs or self.useful_threads)
+        if problems:
+            raise Refused(problems)
+        labels = set().union(*found.values()) - {0, self.protocol.ignore_label}
+        if not 0 < len(labels) <= MAX_LABELS:
+            message = (
+                f"the masks hold {len(labels):,} labels, where the protocol takes 1 to "
+                f'{MAX_LABELS:,}. For numbered instances, use labels = "instances".'
             )
+            raise Refused.because("unknown_label", message)
+        self.protocol = self.protocol.with_labels(labels)
+        return self.protocol
+
+    def read(self, case: str) -> Reference:
+        files, mask = self.files[case], self._kept.pop(case, None) or self._mask(case)
+        box = (
+            read_box(files[role].member, mask.grid.shape)
+            if (role := Role("box")) in files
+            else None
+        )
+        reference = Reference.of(case, mask, self.protocol, box)
+        notes = list(mask.notes)
+
+        def part(role: Role) -> Runs:
+            return self._on_grid(files[role], mask.grid, role, notes).cropped(reference.window)
+
+        if self.protocol.files.raters:
+            others = [part(role) for role in files if role.kind == "rater" and role.name != "1"]
+            reference.add_raters(others)
+        if self.protocol.files.skeleton:
+            branches = part(Role("branches")) if self.protocol.files.branches else None
+            reference.add_centreline(part(Role("skeleton")), branches)
+        if self.protocol.crop:
+            whole = Reference.of(case, mask, self.protocol.model_copy(update={"crop": None}))
+            self._foreground[case] = reference.foreground, whole.foreground
+        self._notes[case] = list(dict.fromkeys(notes))
         return reference
+
+    def _mask(self, case: str) -> Mask:
+        files = self._all[case]
+        named = {role.name: file for role, file in files.items() if role.kind == "structure"}
+        with self.open(_first(files)) as volume:
+            if not named:
+                return read_mask(volume, self.protocol)
+            grid, notes = grid_of(volume)
+
+        def read(file: str) -> Runs:
+            return self._on_grid(self._volumes[file], grid, Role("structure"), notes)
+
+        unnamed = (f for f in self.layout.unnamed.get(case, ()) if self.values_in(f) is not None)
+        paths = {name: file.name for name, file in named.items()}
+        runs, own_notes = structures.joined(paths, unnamed, read, self.protocol)
+        return Mask(grid, runs, [*notes, *own_notes])
+
+    def _on_grid(self, file: VolumeFile, grid: Grid, role: Role, notes: list[str]) -> Runs:
+        """A further volume of a case, which is placed on its grid as a prediction is."""
+        with self.open(file) as volume:
+            placement = place(volume, grid, None)
+            if placement.channels > 1:
+                raise Refused.because("wrong_shape", "holds several volumes, but must hold one.")
+            read = (
+                partial(read_classes, protocol=self.protocol)
+                if role.kind == "rater"
+                else read_values
+            )
+            stored, own_notes = read(volume, placement.shape)
+            notes += (f"{role}: {note}" for note in [*placement.notes, *own_notes])
+            runs = placement.to_reference(stored)
+            return structures.binary(runs) if role.kind == "structure" else runs
 
     @property
     def notes(self) -> list[str]:
-        """On the masks read so far."""
-        return [f"reference, {note}" for note in merge_notes(self._notes)]
+        """On the set's files, and on the masks read so far."""
+        notes = merge_notes(self._notes)
+        if strays := [*self.layout.stray_masks, *self.layout.stray_scans]:
+            notes.append(f"belonging to no case that has a mask, and left out: {listing(strays)}")
+        if spare := [file.name for file in self.contents.spare]:
+            notes.append(f"taken for previews or scans, and left out: {listing(spare, 3)}")
+        return [f"reference, {note}" for note in notes]
 
     @property
     def kept_share(self) -> float:
@@ -73,53 +204,89 @@ class ReferenceSet(ExitStack):
         kept, whole = map(sum, zip((0, 0), *self._foreground.values(), strict=True))
         return kept / whole if whole else 1.0
 
-    def crop_problems(self, protocol: Protocol) -> list[Problem]:
+    @property
+    def crop_problems(self) -> list[Problem]:
         if self.kept_share >= MIN_KEPT_SHARE:
             return []
+        crop = self.protocol.crop
         message = (
-            f"the central {protocol.crop}×{protocol.crop} window keeps only {self.kept_share:.1%} "
+            f"the central {crop}×{crop} window keeps only {self.kept_share:.1%} "
             "of the reference's foreground, so its scores would say little. Choose: "
-            f"--crop {protocol.crop} keeps the window, and --crop none takes whole volumes."
+            f"--crop {crop} keeps the window, and --crop none takes whole volumes."
         )
         return [Problem("", "crop_loses_foreground", message)]
 
 
+def _first(files: CaseFiles) -> VolumeFile:
+    """The volume that gives a case its grid."""
+    named = (file for role, file in files.items() if role.kind == "structure")
+    return files.get(MASK) or files.get(Role("rater", "1")) or next(named)
+
+
+def _by_case(
+    contents: Contents, layout: Layout, protocol: Protocol
+) -> tuple[dict[str, CaseFiles], dict[str, list[Problem]]]:
+    """Each case's files, and what is wrong with them, which matters only if it is wanted."""
+    spelling: dict[str, str] = {}
+    found: dict[str, dict[Role, list[VolumeFile]]] = defaultdict(lambda: defaultdict(list))
+    for file in [*contents.volumes, *map(VolumeFile, contents.others)]:
+        if file.name in layout.placed:
+            case, role = layout.placed[file.name]
+            found[spelling.setdefault(folded(case), case)][role].append(file)
+    names = [volume.name for volume in contents.volumes]
+    cases = {
+        case: {role: its[0] for role, its in sorted(found[case].items())}
+        for _, case in sorted(spelling.items())
+    }
+    return cases, {case: list(_faults(case, found[case], names, protocol)) for case in found}
+
+
+def _faults(
+    case: str, files: dict[Role, list[VolumeFile]], names: list[str], protocol: Protocol
+) -> Iterator[Problem]:
+    rivals = {role: [file.name for file in its] for role, its in files.items()}
+    if named := [its[0] for role, its in rivals.items() if role.kind == "structure"]:
+        rivals[MASK] = [*rivals.get(MASK, ()), named[0]]
+    for role, its in rivals.items():
+        if its[1:]:
+            yield duplicates(case, role, its, names, PATTERN_OPTION)
+            break
+    needed = ({} if protocol.files.raters else {MASK: "{id}"}) | reference_patterns(protocol)
+    for role, pattern in needed.items():
+        if role not in rivals:
+            message = f"{case} has no {role}. Add it, named like {pattern.replace('{id}', case)}."
+            yield Problem("", "missing_file", message)
+
+
 def _select(
-    volumes: list[VolumeFile],
-    ids: dict[str, str],
+    files: dict[str, CaseFiles],
+    faults: dict[str, list[Problem]],
     cases: Sequence[str] | None,
-    problems: Iterable[Problem],
-) -> dict[str, VolumeFile]:
-    by_id = defaultdict(list)
-    for volume in volumes:
-        if volume.name in ids:
-            by_id[ids[volume.name].lower()].append(volume)
-    wanted = {case.lower(): case for case in (by_id if cases is None else cases)}
-    problems = list(problems)
-    if absent := [case for lower, case in wanted.items() if lower not in by_id]:
+    problems: list[Problem],
+) -> dict[str, CaseFiles]:
+    wanted = {folded(case): case for case in (files if cases is None else cases)}
+    known = set(map(folded, files))
+    if absent := [case for key, case in wanted.items() if key not in known]:
         message = (
             f"the list of cases has {listing(absent, 50)}, which the reference lacks: "
-            f"it has {listing(ids.values(), 3)}."
+            f"it has {listing(files, 3)}."
         )
         problems.append(Problem("", "unknown_case", message))
-    if not wanted:
+    if cases is not None and not wanted:
         problems.append(Problem("", "unknown_case", "the list of cases is empty."))
-    files = {}
-    for first, *others in (by_id[lower] for lower in sorted(wanted) if lower in by_id):
-        files[ids[first.name]] = first
-        if others:
-            message = (
-                f"is the case {ids[first.name]}, and so is {listing(o.name for o in others)}. "
-                "Keep one mask a case, or end the masks' names in _seg to tell them from scans."
-            )
-            problems.append(Problem(first.name, "duplicate_case", message))
-    if problems:
+    selected = {case: its for case, its in files.items() if folded(case) in wanted}
+    if problems := problems + [problem for case in selected for problem in faults[case]]:
         raise Refused(problems)
-    return files
+    return selected
 
 
-def mask_files(folder: Path, cases: Sequence[str] | None = None) -> list[str]:
-    """The paths, within `folder`, of the files that are the masks of `cases`."""
-    with ReferenceSet(folder, cases) as references:
-        files = references.files.values()
-        return [member.name for file in files for member in (file.member, file.voxels) if member]
+def reference_files(folder: Path, protocol: Protocol, cases: Sequence[str] | None) -> list[str]:
+    """The paths, within `folder`, that give the same cases again without the scans.
+
+    Those of the cases that are left out stay, since ids and labels may depend on them.
+    """
+    with ReferenceSet(folder, protocol, cases) as references:
+        layout, contents = references.layout, references.contents
+        kept = {*layout.placed, *(file for files in layout.unnamed.values() for file in files)}
+        files = [*contents.volumes, *map(VolumeFile, contents.others)]
+        return [member.name for file in files if file.name in kept for member in file.members]

@@ -17,7 +17,7 @@ from segboard.metrics.tally import Tally
 from segboard.problems import Refused
 from segboard.protocols import Protocol, load_protocol
 from segboard.protocols.model import Crop
-from segboard.scoring.reference import Reference, read_reference
+from segboard.scoring.reference import Reference, read_mask, require_one_mask
 from segboard.scoring.results import CaseScore, Result, summarize
 
 
@@ -38,6 +38,13 @@ class Accumulator:
         channel_numbers: bool = False,
     ) -> None:
         self.protocol = load_protocol(protocol).adjusted(crop, metrics)
+        require_one_mask(self.protocol)
+        if self.protocol.needs_labels:
+            message = (
+                "the protocol takes its labels from a whole set of masks. Name them, as in "
+                f"load_protocol({self.protocol.name!r}).with_labels([1, 2])."
+            )
+            raise Refused.because("bad_protocol", message)
         self._labels = np.array(self.protocol.class_labels, np.uint16)
         self._channel_numbers = channel_numbers
         self._declarations = Declarations.parse(None, channels, "ijkc")
@@ -94,7 +101,7 @@ class Accumulator:
             is_one_hot = truth.ndim == 3 and len(truth) > 1
             protocol = self._one_hot_protocol if is_one_hot else self.protocol
             labels = self._from_one_hot(truth) if is_one_hot else self._as_labels(truth)
-            reference, _, _ = read_reference(case, Volume.of_array(labels.T), protocol)
+            reference = Reference.of(case, read_mask(Volume.of_array(labels.T), protocol), protocol)
         with attributed_to(f"the prediction of {case}"):
             has_channels = given.ndim == 3 and len(given) > 1
             if has_channels and reference.has_ignored and given.shape[1:] == labels.shape[-2:]:

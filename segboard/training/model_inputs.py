@@ -2,7 +2,6 @@
 
 import math
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -33,6 +32,7 @@ def prepare(
     *,
     labels: Source | None = None,
     cases: Cases = None,
+    reference_pattern: str | None = None,
     crop: Crop = None,
     jobs: int | None = None,
     progress: Progress | None = None,
@@ -42,18 +42,19 @@ def prepare(
     Each has `images`, (slices, modalities, H, W), and given labels one-hot `masks`, (slices,
     classes, H, W).
     """
-    chosen, wanted, folder = load_protocol(protocol).adjusted(crop), case_ids(cases), Path(output)
+    chosen = load_protocol(protocol).adjusted(crop).with_masks(reference_pattern)
+    wanted, folder = case_ids(cases), Path(output)
     with ExitStack() as cleanup:
         references: dict[str, Reference] = {}
         if labels is not None:
-            masks = cleanup.enter_context(ReferenceSet(labels, wanted))
-            read = partial(masks.read, protocol=chosen)
-            threads = jobs or masks.useful_threads(chosen)
-            references, problems = for_each_case(read, masks.files, threads)
-            if problems := problems + (masks.crop_problems(chosen) if crop is None else []):
+            masks = cleanup.enter_context(ReferenceSet(labels, chosen, wanted))
+            chosen = masks.find_labels(jobs)
+            threads = jobs or masks.useful_threads
+            references, problems = for_each_case(masks.read, masks.files, threads)
+            if problems := problems + (masks.crop_problems if crop is None else []):
                 raise Refused(problems)
         scans = cleanup.enter_context(
-            ScanSet(images, chosen.prepare.modalities, list(references) or wanted)
+            ScanSet(images, chosen.prepare.modalities, list(references) or wanted, chosen)
         )
         draft = Path(cleanup.enter_context(_draft_folder(folder)))
 

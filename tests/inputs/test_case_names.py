@@ -1,6 +1,6 @@
 import pytest
 
-from segboard.io.matching import Matcher, reference_ids
+from segboard.io.matching import Matcher
 
 KITS = ["case_00001", "case_00010", "case_00210"]
 BRATS = ["BraTS20_Training_001", "BraTS20_Training_020"]
@@ -41,16 +41,3 @@ ACDC = ["patient001_frame12", "patient001_frame02", "patient002_frame01", "patie
 )
 def test_a_prediction_finds_its_case(cases, file, case):
     assert Matcher(cases).case_of(file) == case
-
-
-@pytest.mark.parametrize(
-    "ids",
-    [
-        {"a.nii.gz": "a", "deep/b.mha": "b"},
-        {"p/a_seg.nii.gz": "a", "p/a_t1.nii.gz": None, "b-seg.nii": "b", "c_gt.nii": "c"},
-        {"case_4/segmentation.nii.gz": "case_4", "case_4/imaging.nii.gz": None},
-        {"a/mask.nii.gz": "a", "b/mask.nii.gz": "b"},
-    ],
-)
-def test_a_reference_has_its_id(ids):
-    assert reference_ids(list(ids)) == {file: case for file, case in ids.items() if case}

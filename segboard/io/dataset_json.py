@@ -1,0 +1,127 @@
+"""nnU-Net's `dataset.json`, which lies beside its predictions and names their labels."""
+
+from collections.abc import Iterable, Mapping
+
+from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
+
+from segboard.declarations import Declarations
+from segboard.io.archives.member import Member
+from segboard.io.matching import words
+from segboard.io.names import listing
+from segboard.io.nesting import painting_order
+from segboard.io.streams import attributed_to
+from segboard.problems import Refused
+from segboard.protocols import Protocol
+
+FILE_NAME = "dataset.json"
+MAX_BYTES = 2**22
+# What nnU-Net's own conversions and the Decathlon call the names that the presets use.
+SYNONYMS = {
+    "NCR": ("non enhancing", "non enhancing tumor", "nonenhancing", "necrosis", "necrotic core"),
+    "ED": ("edema", "oedema"),
+    "ET": ("enhancing",),
+    "MYO": ("myocardium", "MLV"),
+    "LV": ("LVC",),
+}
+
+
+class Dataset(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+    labels: dict[str, NonNegativeInt | list[NonNegativeInt] | str] = {}
+    regions_class_order: list[NonNegativeInt] = []
+    channel_names: dict[int, str] = {}
+    modality: dict[int, str] = {}  # its name in the first version and the Decathlon
+
+    @property
+    def named(self) -> dict[str, int | list[int]]:
+        """The first version gave each number's name, and the second gives each name's number."""
+        pairs = (
+            (value, int(name)) if isinstance(value, str) else (name, value)
+            for name, value in self.labels.items()
+            if name.isdecimal() or not isinstance(value, str)
+        )
+        return {name: value for name, value in pairs if value not in (0, [0]) and name != "ignore"}
+
+
+def _read(member: Member) -> Dataset:
+    """Another tool's file of that name says nothing."""
+    with attributed_to(member.name), member.open() as stream:
+        try:
+            return Dataset.model_validate_json(stream.read(MAX_BYTES).removeprefix(b"\xef\xbb\xbf"))
+        except ValidationError:
+            return Dataset()
+
+
+def among(others: Iterable[Member]) -> dict[str, Member]:
+    """By the folder that each lies in."""
+    paths = ((member.name.rpartition("/"), member) for member in others)
+    return {folder: member for (folder, _, name), member in paths if name == FILE_NAME}
+
+
+def channel_names(others: Iterable[Member]) -> dict[int, str]:
+    dataset = next(map(_read, among(others).values()), Dataset())
+    return dataset.channel_names or dataset.modality
+
+
+def declared_by(member: Member, protocol: Protocol, declared: Declarations) -> Declarations:
+    """The user's declarations, with the label map and the channels that the file implies."""
+    dataset = _read(member)
+    named = dataset.named
+    if declared.label_map or not named or protocol.labels_from != "table" or protocol.is_binary:
+        return declared
+    has_regions = len(dataset.regions_class_order) == len(named)
+    known = list(protocol.regions if has_regions else protocol.labels)
+    meanings = _meanings(named, known, protocol.labels if has_regions else ())
+    if has_regions and len(set(meanings.values())) == len(named):
+        regions = tuple(meanings[name] for name in named)
+        with attributed_to(member.name):
+            order = painting_order(regions, protocol)
+        label_map = {dataset.regions_class_order[place]: label for place, label in order}
+        declared = declared.model_copy(update={"channels": declared.channels or regions})
+    elif has_regions:
+        return declared
+    else:
+        label_map = _label_map(named, meanings, protocol, member.name)
+    if all(own == label for own, label in label_map.items()):
+        return declared
+    return declared.model_copy(update={"label_map": label_map, "source": member.name})
+
+
+def _label_map(
+    named: Mapping[str, int | list[int]], meanings: Mapping[str, str], protocol: Protocol, file: str
+) -> dict[int, int]:
+    values = {name: value for name, value in named.items() if isinstance(value, int)}
+    label_map = {
+        values[name]: protocol.labels[meanings[name]] for name in values if name in meanings
+    }
+    unknown = [name for name in values if name not in meanings]
+    if unknown and any(own != label for own, label in label_map.items()):
+        message = (
+            f"numbers its labels otherwise than the protocol, which has no name like "
+            f"{listing(map(ascii, unknown))}. Say what each label stands for, with --label-map."
+        )
+        raise Refused.because("unknown_label", message, file)
+    return label_map
+
+
+def _meanings(given: Iterable[str], known: list[str], more: Iterable[str]) -> dict[str, str]:
+    """The protocol's name for each that has the same words, its initials, or a synonym."""
+    spellings = {
+        _spelling(text): name
+        for name in [*more, *known]
+        for text in (*SYNONYMS.get(name, ()), name)
+    }
+    found = {
+        name: spellings.get(_spelling(name)) or spellings.get(_initials(name)) for name in given
+    }
+    return {name: meaning for name, meaning in found.items() if meaning}
+
+
+def _spelling(text: str) -> tuple[str, ...]:
+    return tuple(sorted(words(text.lower().replace("tumour", "tumor"))))
+
+
+def _initials(text: str) -> tuple[str, ...]:
+    parts = words(text)
+    return ("".join(part[0] for part in parts),) if len(parts) > 1 else ()
