@@ -283,10 +283,15 @@ def _select(
 def reference_files(folder: Path, protocol: Protocol, cases: Sequence[str] | None) -> list[str]:
     """The paths, within `folder`, that give the same cases again without the scans.
 
-    Those of the cases that are left out stay, since ids and labels may depend on them.
+    The masks of other cases are among them only where the ids or the labels depend on those.
     """
     with ReferenceSet(folder, protocol, cases) as references:
-        layout, contents = references.layout, references.contents
-        kept = {*layout.placed, *(file for files in layout.unnamed.values() for file in files)}
+        placed, contents = references.layout.placed, references.contents
+        wanted = {file.name for files in references.files.values() for file in files.values()}
+        volumes = [file.name for file in contents.volumes if file.name in wanted]
+        others = [member.name for member in contents.others if member.name in wanted]
+        alone = reference_layout(volumes, others, protocol, references.values_in).placed
+        if protocol.labels_from == "reference" or alone != {file: placed[file] for file in wanted}:
+            wanted = set(placed).union(*references.layout.unnamed.values())
         files = [*contents.volumes, *map(VolumeFile, contents.others)]
-        return [member.name for file in files if file.name in kept for member in file.members]
+        return [member.name for file in files if file.name in wanted for member in file.members]
