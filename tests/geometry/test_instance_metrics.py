@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from numpy import s_
 
+import segboard
 from segboard.problems import Refused
+from segboard.protocols import Protocol
 from tests.geometry import oracles
 from tests.geometry.scoring import boxes, values
 
@@ -90,3 +92,29 @@ def test_largest_component_is_refused_beside_a_metric_that_would_not_see_it():
     mask = np.ones((2, 2, 2), bool)
     with pytest.raises(Refused, match=r"largest_component: .* pooled_dice"):
         values(mask, mask, {"pooled_dice": {}}, largest_component=6)
+
+
+def test_numbered_instances_agree_with_plain_sets():
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        numbers = np.array([0, 0, 1, 2, 300, 65535], np.uint16)
+        coarse = random.integers(0, 6, (2, 5, 3, 3))
+        coarse[1] = np.where(
+            random.random(coarse[1].shape) < 0.7, (coarse[0] + seed) % 6, coarse[1]
+        )
+        masks = numbers[coarse].repeat(3, axis=1)
+        rule = {"match": "iou", "threshold": [0.1, 0.5][seed % 2]}
+        expected = oracles.instance_scores(*map(oracles.instances, masks), **rule)
+        metrics = {"dice": {}} | dict.fromkeys(expected, rule)
+        protocol = Protocol.checked({"name": "t", "labels": "instances", "metrics": metrics})
+        found = segboard.score_arrays(*masks, protocol)
+        assert {name: found[name]["all"] for name in expected} == pytest.approx(expected), seed
+
+
+def test_numbered_instances_are_cut_with_their_region():
+    masks = np.zeros((2, 8, 4, 4), np.uint8)
+    masks[:, :2], masks[:, 2:4], masks[:, 6] = 1, 2, 3
+    metrics = {"dice": {}, "instance_tp": {}, "instance_fn": {}}
+    document = {"name": "t", "labels": "instances", "metrics": metrics, "largest_component": 6}
+    found = segboard.score_arrays(*masks, Protocol.checked(document))
+    assert (found["instance_tp"]["all"], found["instance_fn"]["all"]) == (2, 1)
