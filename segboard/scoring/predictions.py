@@ -17,9 +17,10 @@ from segboard.io.decoding import Decoded, Decoder, Opener
 from segboard.io.formats.readers import open_volume
 from segboard.io.labels import distinct_values
 from segboard.io.layouts import MASK, Role, duplicates, marked_as_masks, prediction_layout
-from segboard.io.matching import MASK_WORDS, OUTPUT_WORDS, Matcher, is_named_after
+from segboard.io.matching import MASK_WORDS, OUTPUT_WORDS, Matcher, folded, is_named_after
 from segboard.io.nnunet import decode_nnunet
 from segboard.io.probability_maps import Channel, ProbabilityMaps
+from segboard.io.stacks import as_stack
 from segboard.io.structures import StructureNames
 from segboard.masks.runs import Runs
 from segboard.problems import Problem, Refused
@@ -65,6 +66,7 @@ class Predictions(ExitStack):
             list(self._volumes), matcher, manifest.protocol, declarations.pattern, self._values_in
         )
         self.notes: list[str] = []
+        self._match_by_uid(contents.volumes)
         if only_case and not self._layout.placed and not declarations.pattern:
             self._take_as(only_case, contents)
         spare = self._spare(contents.spare, matcher)
@@ -73,6 +75,26 @@ class Predictions(ExitStack):
         self._sort([*contents.volumes, *spare])
         is_filled = manifest.missing == "worst"
         self.cases = [case for case in manifest.grids if is_filled or case in self.files]
+
+    def _match_by_uid(self, volumes: list[VolumeFile]) -> None:
+        """A DICOM file says which scan it was drawn on, and that outweighs its name."""
+        files = [file for file in volumes if (row := names.format_of(file.name)) and row.has_series]
+        if not files:
+            return
+        from segboard.io.formats.dicom import identifiers
+
+        grids, placed = self.manifest.grids, self._layout.placed
+        ids, by_series = {folded(case): case for case in grids}, defaultdict(list)
+        for case, grid in grids.items():
+            by_series[grid.series].append(case)
+        for file in files:
+            own = identifiers(file)
+            named = [placed[file.name][0]] if file.name in placed else []
+            on_scan = by_series.get(own[0], []) if own else []
+            if len(on_scan) == 1 and on_scan != named:
+                placed[file.name] = on_scan[0], MASK
+            elif not named and (cases := [ids[folded(one)] for one in own if folded(one) in ids]):
+                placed[file.name] = cases[0], MASK
 
     def _take_as(self, case: str, contents: Contents) -> None:
         """One file, or one folder of structures, need not be named after the only case."""
@@ -192,6 +214,8 @@ class Predictions(ExitStack):
         return dataset_json.declared_by(dataset, self.manifest.protocol, self.declarations)
 
     def _masks(self, case: str, files: list[VolumeFile], decoder: Decoder) -> Decoded:
+        if min(decoder.grid.shape) > 1:
+            files = as_stack(files)
         files = sorted(files, key=lambda file: names.suffix(file.name) != ".npz")
         first, *others = (self._opener(case, file) for file in files)
         if not others:

@@ -180,6 +180,8 @@ def grid_of(volume: Volume) -> tuple[Grid, list[str]]:
         notes.append(alignment.OTHER_QFORM)
     if itk_affine is not None:
         grid = replace(grid, itk_affine=Grid.of(shape, itk_affine, volume.spacing).affine)
+    if volume.series:
+        grid = replace(grid, series=volume.series)
     if frames > 1:
         grid = replace(grid, shape=(*shape[:2], shape[2] * frames), frames=frames)
         notes.append("the fourth axis was taken as time, and each labelled frame scored by itself")

@@ -17,6 +17,7 @@ from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.io.matching import folded
 from segboard.io.names import listing
 from segboard.io.placement import place
+from segboard.io.stacks import as_stack
 from segboard.io.volume import Volume
 from segboard.masks.grid import Grid
 from segboard.masks.runs import Runs
@@ -233,6 +234,8 @@ def _by_case(
         if file.name in layout.placed:
             case, role = layout.placed[file.name]
             found[spelling.setdefault(folded(case), case)][role].append(file)
+    for roles in found.values():
+        roles |= {role: as_stack(its) for role, its in roles.items()}
     names = [volume.name for volume in contents.volumes]
     cases = {
         case: {role: its[0] for role, its in sorted(found[case].items())}
@@ -283,15 +286,20 @@ def _select(
 def reference_files(folder: Path, protocol: Protocol, cases: Sequence[str] | None) -> list[str]:
     """The paths, within `folder`, that give the same cases again without the scans.
 
+    A DICOM mask's scan is among them, since it gives the grid.
     The masks of other cases are among them only where the ids or the labels depend on those.
     """
     with ReferenceSet(folder, protocol, cases) as references:
         placed, contents = references.layout.placed, references.contents
-        wanted = {file.name for files in references.files.values() for file in files.values()}
+        chosen = (file for files in references.files.values() for file in files.values())
+        wanted = {member.name for file in chosen for member in (file.member, *file.slices)}
         volumes = [file.name for file in contents.volumes if file.name in wanted]
         others = [member.name for member in contents.others if member.name in wanted]
         alone = reference_layout(volumes, others, protocol, references.values_in).placed
         if protocol.labels_from == "reference" or alone != {file: placed[file] for file in wanted}:
             wanted = set(placed).union(*references.layout.unnamed.values())
         files = [*contents.volumes, *map(VolumeFile, contents.others)]
-        return [member.name for file in files if file.name in wanted for member in file.members]
+        members = (
+            m for file in files if file.name in wanted for m in (*file.members, *file.scan())
+        )
+        return list(dict.fromkeys(member.name for member in members))

@@ -1,11 +1,15 @@
 """DICOM-SEG and RTSTRUCT score as the masks that they were made from."""
 
 import numpy as np
+import pydicom
 import pytest
+from pydicom.data import get_testdata_file
 from skimage.measure import points_in_poly
 
 import segboard
 from segboard.io.formats.dicom.rtstruct import fill
+from segboard.protocols import parse_protocol
+from segboard.scoring.reference_set import ReferenceSet, reference_files
 from tests import plain
 from tests.inputs import dicom
 
@@ -43,6 +47,24 @@ def test_a_reference_has_the_grid_of_its_scan(brain, tmp_path, write):
         segboard.score(folder, brain.save(), "brats2020")
 
 
+@each_kind
+def test_cases_are_matched_by_series_or_patient(brain, tmp_path, write):
+    masks = {"a": brain.mask, "b": brain.mask[::-1]}
+    for series, (case, mask) in enumerate(masks.items(), start=1):
+        (folder := tmp_path / "dicom" / f"scan{series}").mkdir(parents=True)
+        (folder.parent / f"{case}.dcm").write_bytes(
+            write(segments(mask), brain.affine, f"1.{series}")
+        )
+        for number, image in enumerate(dicom.scan(mask.shape, brain.affine, f"1.{series}")):
+            (folder / f"{number}.dcm").write_bytes(image)
+    brain.write("b.dcm", write(segments(masks["a"]), brain.affine, "1.1"))
+    brain.write("RS.7.dcm", write(segments(masks["b"]), brain.affine, "8.8", PatientID="B"))
+    result = segboard.score(tmp_path / "dicom", brain.folder, "brats2020")
+    assert (list(result.cases), result.summary["dice"]["mean"]) == (["a", "b"], 1)
+    needed = reference_files(tmp_path / "dicom", segboard.load_protocol("brats2020"), ["b"])
+    assert set(needed) == {"b.dcm", *(f"scan2/{number}.dcm" for number in range(9))}
+
+
 def test_contours_without_their_scan_are_no_reference(brain):
     contours = brain.write("a.dcm", dicom.rtstruct(segments(brain.mask), brain.affine))
     with pytest.raises(segboard.Refused, match="no grid of their own"):
@@ -66,6 +88,16 @@ def test_regions_nest_but_labels_may_not_overlap(brain, write):
     overlapping = write(segments(brain.mask) | {"ED": brain.mask > 0}, brain.affine)
     (problem,) = brain.problems(brain.write("a.dcm", overlapping))
     assert problem.code == "overlapping_segments"
+
+
+@pytest.mark.parametrize("name", ["liver_1frame.dcm", "liver_expb_1frame.dcm"])
+def test_pydicoms_own_segmentation(name):
+    path = get_testdata_file(name, download=False)
+    protocol = parse_protocol('name = "a"\nlabels.liver = 1\nmetrics.dice = {}')
+    with ReferenceSet(path, protocol) as references:
+        (case,) = references.files
+        mask = references.read(case).mask.to_array()
+    np.testing.assert_array_equal(mask[:, :, 0].T, pydicom.dcmread(path).pixel_array)
 
 
 def filled(outlines, size=(12, 10)):

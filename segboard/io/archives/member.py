@@ -23,6 +23,7 @@ class VolumeFile:
 
     member: Member
     voxels: Member | None = None
+    slices: tuple[Member, ...] = ()  # the pictures that follow it in a stack
     # Finds the DICOM images beside it that it was drawn on, which give a reference its grid.
     scan: Callable[[], Sequence[Member]] = tuple
 
@@ -33,7 +34,7 @@ class VolumeFile:
     @property
     def members(self) -> list[Member]:
         """Its own files, without those of its scan."""
-        return [self.member, *filter(None, [self.voxels])]
+        return [self.member, *filter(None, [self.voxels]), *self.slices]
 
 
 def unreadable(name: str, code: str, message: str) -> Member:

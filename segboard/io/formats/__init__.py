@@ -35,7 +35,7 @@ FORMATS = (
     Format("DICOM", (".dcm",), "dicom", is_secondary=True, has_series=True),
 )
 # The only files that a detached header may name, so that it can never name a mask.
-DATA_ENDINGS = (".img", ".img.gz", ".raw", ".zraw", ".raw.gz", ".raw.bz2", ".ascii", ".hex")
+DATA_ENDINGS = (".img", ".img.gz", ".raw", ".zraw", ".raw.gz", ".raw.bz2", ".txt", ".hex")
 
 BY_ENDING = {ending: row for row in FORMATS for ending in row.endings}
 TITLES = ", ".join(dict.fromkeys(row.title for row in FORMATS))

@@ -25,7 +25,7 @@ from segboard.problems import Refused
 
 Header = dict[str, Any]
 MAX_AXES = 5
-LINE = re.compile(r"(?:([A-Za-z ]{1,40}):(?!=)|(.*?):=)(.*)")
+LINE = re.compile(r"(?:([A-Za-z ]{1,40}):(?: |(?!=|.*:=))|(.*?):=)(.*)")
 SPELLINGS = {"datafile": "data file", "lineskip": "line skip", "byteskip": "byte skip"}
 LOWER_CASE = ("type", "encoding", "endian", "space", "kinds", "centerings")
 TEXT = ("ascii", "text", "txt")

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import BmpImagePlugin, Image, ImageFile, PngImagePlugin, TiffImagePlugin
 
 from segboard.io.formats.open_file import OpenFile, parsing
+from segboard.io.streams import attributed_to
 from segboard.io.volume import Volume, pieces_reader
 from segboard.problems import Refused
 
@@ -25,36 +26,51 @@ LOOKS_LIKE_LABELS = "its only greys are 0 and 1, like a mask of labels, but [pix
 
 
 def read(file: OpenFile) -> Volume:
-    content = file.open().read()
-    if content[:2] not in READERS:
-        message = "is not a PNG, BMP or TIFF file, whatever its name says. Save it as PNG."
-        raise Refused.because("bad_header", message)
-    protocol = file.protocol
-    ranges = (
-        {protocol.labels[name]: span for name, span in protocol.pixels.items()} if protocol else {}
-    )
-    with parsing("a picture"):
-        image = READERS[content[:2]](io.BytesIO(content))
-        page_count = _page_count(image)
-    size, mode = image.size, image.mode
-    dtype = np.dtype(WIDE_MODES.get(mode, "u1"))
+    content, slices, protocol = file.open().read(), file.source.slices, file.protocol
+    spans = protocol.pixels.items() if protocol else ()
+    ranges = {protocol.labels[name]: span for name, span in spans if protocol}
+    first, page_count = _open(content)
+    if slices and page_count > 1:
+        raise Refused.because("wrong_shape", "has several pages, but is one slice of a stack.")
+    size, dtype = first.size, _dtype(first)
+
+    def values(image: ImageFile.ImageFile, content: bytes, page: int = 0) -> NDArray[Any]:
+        with parsing("a picture", "corrupt"):
+            if image.format == "PNG":  # decoding by itself checks no CRC of the pixels
+                PngImagePlugin.PngImageFile(io.BytesIO(content)).verify()
+            image.seek(page)
+            if (image.size, _dtype(image)) != (size, dtype):
+                raise ValueError("the slices differ in size or type")
+            greys = _greys(image, keeps_indices=not ranges)
+        return np.asarray(greys.transpose(Image.Transpose.TRANSPOSE))
 
     def pages() -> Iterator[NDArray[Any]]:
         for page in range(page_count):
-            with parsing("a picture", "corrupt"):
-                if image.format == "PNG":  # decoding by itself checks no CRC of the pixels
-                    PngImagePlugin.PngImageFile(io.BytesIO(content)).verify()
-                image.seek(page)
-                if (image.size, image.mode) != (size, mode):
-                    raise ValueError("its pages differ in size or type")
-                greys = _greys(image, keeps_indices=not ranges)
-            yield np.asarray(greys.transpose(Image.Transpose.TRANSPOSE))
+            yield values(first, content, page)
+        for member in slices:
+            with attributed_to(member.name), file.open(member) as stream:
+                yield values(_open(own := stream.read())[0], own)
 
-    shape = (size[1], size[0], page_count) if page_count > 1 else (size[1], size[0])
+    depth = page_count + len(slices)
+    shape = (size[1], size[0], depth) if depth > 1 else (size[1], size[0])
     volume = Volume(shape, dtype, pieces_reader(pages(), dtype), convention="picture")
     if ranges:
         volume.to_labels = _GreyRanges(ranges, volume.notes)
     return volume
+
+
+def _open(content: bytes) -> tuple[ImageFile.ImageFile, int]:
+    """The picture, not yet decoded, and its number of pages."""
+    if content[:2] not in READERS:
+        message = "is not a PNG, BMP or TIFF file, whatever its name says. Save it as PNG."
+        raise Refused.because("bad_header", message)
+    with parsing("a picture"):
+        image = READERS[content[:2]](io.BytesIO(content))
+        return image, _page_count(image)
+
+
+def _dtype(image: Image.Image) -> np.dtype[Any]:
+    return np.dtype(WIDE_MODES.get(image.mode, "u1"))
 
 
 def _page_count(image: ImageFile.ImageFile) -> int:

@@ -35,7 +35,7 @@ def as_labels(volume: Volume, pairs: dict[str, str], file: OpenFile) -> Volume:
             convention="segments",
             notes=["the segmentation is empty"],
         )
-    if not numbers or file.protocol is None:
+    if not numbers or file.protocol is None or file.protocol.labels_from != "table":
         return volume
     layer_count = math.prod(volume.shape[:-3])
     with parsing("a list of segments"):

@@ -48,8 +48,9 @@ def identifiers(file: VolumeFile) -> list[str]:
 
 
 def read(file: OpenFile) -> Volume:
-    if file.protocol is None:
-        raise Refused.because("unsupported_format", "is a segmentation, and not a scan.")
+    if file.protocol is None or file.protocol.labels_from != "table":
+        message = "holds named segments, which only a protocol with a table of [labels] can read."
+        raise Refused.because("unsupported_format", message)
     with reading():
         dataset = read_dataset(file.source.member, file.open())
         kind = rtstruct if "StructureSetROISequence" in dataset else seg

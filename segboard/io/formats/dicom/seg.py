@@ -47,11 +47,13 @@ def drawings(
     dataset: Dataset, slices: Slices, numbers: set[int], notes: list[str]
 ) -> Iterator[Drawing]:
     kind, shape = dataset.SegmentationType, (int(dataset.Columns), int(dataset.Rows), 1)
-    frames = dataset.PerFrameFunctionalGroupsSequence
-    if len(frames) != int(dataset.get("NumberOfFrames", 1)):
-        raise ValueError("its frames and their descriptions differ in number")
+    frames, count = dataset.PerFrameFunctionalGroupsSequence, int(dataset.get("NumberOfFrames", 1))
+    if not 0 < count <= len(frames):
+        raise ValueError("it does not describe each of its frames")
+    if count < len(frames):
+        notes.append(f"it holds only {count} of the {len(frames)} frames that it describes")
     notes += [FRACTIONS] * (kind == "FRACTIONAL")
-    for index, frame in enumerate(frames):
+    for index, frame in enumerate(frames[:count]):
         plane = _plane(dataset, frame)
         if not index:
             in_voxels = np.linalg.solve(slices.grid.matrix, plane)[:3, :2]

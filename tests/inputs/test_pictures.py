@@ -1,0 +1,125 @@
+"""PNG, BMP and TIFF, with and without [pixels]."""
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import segboard
+from segboard.protocols import parse_protocol
+from tests import plain
+from tests.inputs.writers import write_itk
+
+MASK = plain.boxes(np.random.default_rng(1), (14, 19, 2), [1, 2], 12)[:, :, 0]
+TOML = 'name = "own"\nlabels = { cup = 1, rim = 2 }\nmetrics.dice = {}\n'
+PLAIN = parse_protocol(TOML)
+BY_GREY = parse_protocol(TOML + "pixels = { cup = [0, 0], rim = [1, 254] }")
+GREYS = np.uint8([255, 0, 128])
+
+
+def score(tmp_path, image, protocol, ending="png", truth=MASK):
+    np.save(tmp_path / "a.npy", truth)
+    image.save(path := tmp_path / f"b.{ending}")
+    return segboard.score(tmp_path / "a.npy", path, protocol)
+
+
+def with_palette(colours):
+    image = Image.fromarray(MASK)
+    image.putpalette(np.uint8(colours).tobytes())
+    return image
+
+
+@pytest.mark.parametrize("ending", ["png", "bmp", "tif"])
+@pytest.mark.parametrize(
+    ("image", "protocol"),
+    [
+        (Image.fromarray(MASK), PLAIN),
+        (Image.fromarray(MASK).convert("RGB"), PLAIN),
+        (with_palette([(0, 0, 0), (255, 0, 0), (0, 9, 0)]), PLAIN),
+        (Image.fromarray(GREYS[MASK]), BY_GREY),
+        (Image.fromarray(GREYS[MASK]).convert("RGBA"), BY_GREY),
+        (with_palette(GREYS.repeat(3)), BY_GREY),
+    ],
+)
+def test_axes_are_row_and_column_and_greys_are_labels(tmp_path, image, protocol, ending):
+    assert set(np.unique(MASK)) == {0, 1, 2}
+    assert set(score(tmp_path, image, protocol, ending).summary["dice"].values()) == {1}
+
+
+def test_one_bit_is_0_and_255_and_16_bits_are_kept(tmp_path):
+    result = score(tmp_path, Image.fromarray(MASK != 1), BY_GREY, truth=MASK % 2)
+    assert result.summary["dice"]["cup"] == 1
+    wide = parse_protocol(TOML + "pixels = { cup = [300, 300], rim = [600, 600] }")
+    assert (
+        score(tmp_path, Image.fromarray(np.uint16(MASK) * 300), wide).summary["dice"]["mean"] == 1
+    )
+
+
+def test_greys_that_look_like_labels_get_a_note(tmp_path):
+    for greys, is_noted in ((MASK % 2, True), (MASK, False), (0 * MASK, False)):
+        notes = score(tmp_path, Image.fromarray(greys), BY_GREY).notes
+        assert any("only greys are 0 and 1" in note for note in notes) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("image", "ending", "words"),
+    [
+        (Image.fromarray(np.dstack([MASK, MASK, 0 * MASK])), "png", "colours"),
+        (Image.fromarray(np.dstack([0 * MASK, MASK])), "png", "transparency"),
+        (with_palette([(0, 0, 0), (255, 0, 0), (0, 9, 0)]), "png", "colours"),
+        (Image.fromarray(MASK[1:]), "bmp", "13×19"),
+    ],
+)
+def test_refused(tmp_path, image, ending, words):
+    with pytest.raises(segboard.Refused, match=words):
+        score(tmp_path, image, BY_GREY, ending)
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ("cup = [0, 9], rim = [9, 20]", "shares the grey 9"),
+        ("cup = [3, 0], rim = [9, 20]", "lowest grey"),
+        ("cup = [0, 0]", "none for rim"),
+        ("cup = [0, 0], rim = [1, 2], disc = [3, 4]", r"not in \[labels\]"),
+    ],
+)
+def test_mistakes_in_pixels(table, words):
+    with pytest.raises(segboard.Refused, match=words):
+        parse_protocol(TOML + f"pixels = {{ {table} }}")
+
+
+def test_a_stacks_axes_are_told_by_their_lengths_or_declared(brain):
+    clean = brain.score(brain.save()).cases
+    assert brain.score(write_itk(brain.folder / "a.tif", brain.mask, np.eye(4))).cases == clean
+
+    square = brain.mask[:17]
+    plain.save(brain.reference / "Brain_001_seg.nii.gz", square, brain.affine)
+    stack = write_itk(brain.folder / "a.tif", square, np.eye(4))
+    assert [problem.code for problem in brain.problems(stack)] == ["ambiguous_layout"]
+    assert brain.score(stack, layout="jik").summary["dice"]["mean"] == 1
+    assert segboard.score(stack, stack, "brats2020").summary["dice"]["mean"] == 1
+
+
+def test_a_folder_of_slices_is_a_stack_on_either_side(tmp_path):
+    masks = {
+        case: plain.boxes(np.random.default_rng(n), (7, 9, 12), [1, 2])
+        for n, case in enumerate(("kidney_a", "kidney_b"))
+    }
+    for case, mask in masks.items():
+        plain.save(tmp_path / f"whole/{case}.nii", mask, np.eye(4))
+        (folder := tmp_path / "slices" / case).mkdir(parents=True)
+        for index in range(12):
+            Image.fromarray(mask[:, :, index]).save(folder / f"slice_{index}.png")
+    for sides in (("whole", "slices"), ("slices", "whole"), ("slices", "slices")):
+        result = segboard.score(*(tmp_path / side for side in sides), PLAIN)
+        assert (list(result.cases), result.summary["dice"]["mean"]) == (list(masks), 1)
+    (folder / "slice_5.png").unlink()
+    with pytest.raises(segboard.Refused):
+        segboard.score(tmp_path / "slices", tmp_path / "slices", PLAIN)
+
+
+def test_previews_beside_volumes_are_no_masks(brain):
+    clean = brain.score(brain.save()).cases
+    for path in (brain.reference / "overview_seg.png", brain.folder / "Brain_001.png"):
+        Image.fromarray(MASK).save(path)
+    assert brain.score().cases == clean
