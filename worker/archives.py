@@ -9,6 +9,7 @@ from app.core.storage import storage
 from app.jobs.settings import job_settings
 from app.submissions.models import Score
 from segboard.declarations import Declarations
+from segboard.problems import Problem
 from segboard.scoring.manifest import Manifest
 from segboard.scoring.predictions import Predictions
 from worker.cpu_budget import start_step
@@ -16,8 +17,9 @@ from worker.cpu_budget import start_step
 KEPT_OPEN = 2
 
 
-class NoScratchSpace(Exception):
-    """The reader's refusal for want of disk, which here is not the participant's fault."""
+def lacks_disk_space(problems: list[Problem]) -> bool:
+    """The reader refuses for want of disk, which here is not the participant's fault."""
+    return any(problem.code == "no_disk_space" for problem in problems)
 
 
 @dataclass

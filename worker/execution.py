@@ -7,7 +7,8 @@ import traceback
 from app.core.database import DATABASE_OUTAGES, session
 from app.core.logs import labelled
 from app.core.storage import StorageFull, StorageUnavailable
-from worker.archives import NoScratchSpace
+from segboard.problems import Refused
+from worker.archives import lacks_disk_space
 from worker.cpu_budget import start_step
 from worker.leases import Claim, JobFailure, finish
 from worker.scoring import OlderRelease
@@ -31,10 +32,6 @@ def execute(claim: Claim) -> None:
 def attempt(claim: Claim) -> JobFailure | None:
     try:
         execute(claim)
-    except NoScratchSpace:
-        # Counted, because this upload may never fit.
-        reason, detail = "The server has no room to unpack it.", "A worker's disk is too full."
-        return JobFailure("crash", reason, detail, wait_seconds=300)
     except OlderRelease:
         return JobFailure("pause", "A worker of an older release cannot score it.", wait_seconds=10)
     except StorageFull:
@@ -42,6 +39,10 @@ def attempt(claim: Claim) -> JobFailure | None:
     except (StorageUnavailable, *DATABASE_OUTAGES):
         reason = "The database or the storage is unavailable."
         return JobFailure("pause", reason, traceback.format_exc(), wait_seconds=2)
-    except Exception:
+    except Exception as error:
+        if isinstance(error, Refused) and lacks_disk_space(error.problems):
+            # Counted, because this upload may never fit.
+            reason, detail = "The server has no room to unpack it.", "A worker's disk is too full."
+            return JobFailure("crash", reason, detail, wait_seconds=300)
         return JobFailure("crash", "The server met an error.", traceback.format_exc())
     return None

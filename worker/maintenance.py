@@ -2,13 +2,13 @@
 
 from datetime import timedelta
 
-from sqlalchemy import delete, func, select
+from sqlalchemy import delete, exists, func, select
 from sqlalchemy.orm import Session
 
 from app.core.orm import now
 from app.core.storage import storage
 from app.jobs.models import Job, WorkerRecord
-from app.submissions.models import Submission
+from app.submissions.models import Batch, DecodedMask, Submission
 
 
 def delete_stray_files(db: Session) -> None:
@@ -27,3 +27,5 @@ def delete_old_records(db: Session) -> None:
     db.execute(
         delete(Job).where(Job.status == "failed", Job.run_after < now() - timedelta(days=90))
     )
+    for table in (Batch, DecodedMask):  # which those jobs kept for a retry
+        db.execute(delete(table).where(~exists().where(Job.score_id == table.score_id)))

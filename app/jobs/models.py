@@ -46,19 +46,6 @@ class Job(Base):
     error: Mapped[str] = mapped_column(default="")
 
 
-class Batch(Base):
-    """The outcome of some cases of a score, kept until the others are done."""
-
-    __tablename__ = "batches"
-
-    score_id: Mapped[int] = mapped_column(
-        ForeignKey("scores.id", ondelete="CASCADE"), primary_key=True
-    )
-    start: Mapped[int] = mapped_column(primary_key=True)
-    stop: Mapped[int]
-    outcome_json: Mapped[str]
-
-
 class WorkerRecord(Base):
     """A worker's last sign of life."""
 

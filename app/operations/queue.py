@@ -28,7 +28,7 @@ def list_jobs(db: Session, paging: PageRequest) -> Page[tuple[Job, Score | None]
 
 
 def retry_job(db: Session, job_id: int) -> None:
-    """Start a failed job afresh; a score starts again from its first case."""
+    """Start a failed job afresh. A submission that failed with it starts again from its check."""
     job = db.scalar(
         update(Job)
         .where(Job.id == job_id, Job.status == "failed")
@@ -37,9 +37,12 @@ def retry_job(db: Session, job_id: int) -> None:
     )
     if job is None:
         raise NotFound("No failed job has this number. It may have been retried already.")
-    if job.score_id:
-        cancel_score(db, job.score_id)
-        _score_again(db, db.get_one(Score, job.score_id).submission)
+    score = db.get(Score, job.score_id) if job.score_id else None
+    if score and score.status == "scored":
+        score.failure = None
+    elif score:
+        cancel_score(db, score.id)
+        _score_again(db, score.submission)
 
 
 def _score_again(db: Session, submission: Submission) -> None:

@@ -89,7 +89,7 @@ def _record(db: Session, submission: Submission, cases: bool) -> Record:
 def _score(db: Session, score: Score, cases: bool) -> Record:
     version = score.version
     parts: Record = {}
-    for part in version.parts if score.status == "scored" else ():
+    for part in score.scored_parts:
         parts[part] = {"summary": score.summary(part)}
         if cases:
             arrays, names = read_arrays(db, score.id, part), version.cases(part)
@@ -99,6 +99,7 @@ def _score(db: Session, score: Score, cases: bool) -> Record:
         "version_status": version.status,
         "scoring_version": version.scoring_version,
         "status": score.status,
+        "failure": score.failure,
         "kind": score.kind,
         "problems": score.problems,
         "parts": parts,

@@ -134,8 +134,11 @@ class Score(Base):
     id: Mapped[int] = mapped_column(primary_key=True)
     submission_id: Mapped[int] = mapped_column(ForeignKey("submissions.id"))
     version_id: Mapped[int] = mapped_column(ForeignKey("versions.id"))
+    # As its team sees it. It is `scored` before the parts that the team cannot see are.
     status: Mapped[Status] = mapped_column(String, default="queued")
     finished_at: Mapped[datetime | None]
+    # Why such a part could not be scored. For organizers only.
+    failure: Mapped[str | None]
     kind: Mapped[str | None]
     # The same for scores whose decoded masks are the same in most cases.
     fingerprint: Mapped[str | None]
@@ -153,6 +156,20 @@ class Score(Base):
 
     def summary(self, part: Part) -> Values | None:
         return self.public_summary if part == "public" else self.private_summary
+
+    @property
+    def scored_parts(self) -> list[Part]:
+        parts = self.version.parts if self.status == "scored" else []
+        return [part for part in parts if self.summary(part) is not None]
+
+    @property
+    def parts_left(self) -> list[Part]:
+        return [part for part in self.version.parts if self.summary(part) is None]
+
+    @property
+    def is_unfinished(self) -> bool:
+        """Whether work goes on although its team sees it as scored."""
+        return self.status == "scored" and self.failure is None and bool(self.parts_left)
 
     def summary_with_misses(self, part: Part) -> Values | None:
         return self.public_ranked if part == "public" else self.private_ranked
@@ -191,6 +208,31 @@ class Standing(Base):
     is_entry: Mapped[bool]
     # Its mean, signed so that more is better, if that beat all of its team's earlier ones.
     record: Mapped[float | None] = mapped_column(Double)
+
+
+class Batch(Base):
+    """The outcome of some cases of a score, kept until its stage is done."""
+
+    __tablename__ = "batches"
+
+    score_id: Mapped[int] = mapped_column(
+        ForeignKey("scores.id", ondelete="CASCADE"), primary_key=True
+    )
+    start: Mapped[int] = mapped_column(primary_key=True)
+    stop: Mapped[int]
+    outcome_json: Mapped[str]
+
+
+class DecodedMask(Base):
+    """A prediction as the check decoded it, kept until its submission is scored."""
+
+    __tablename__ = "decoded_masks"
+
+    score_id: Mapped[int] = mapped_column(
+        ForeignKey("scores.id", ondelete="CASCADE"), primary_key=True
+    )
+    case_id: Mapped[str] = mapped_column(primary_key=True)
+    data: Mapped[bytes]
 
 
 class SampledMask(Base):

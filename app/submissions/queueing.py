@@ -3,20 +3,22 @@
 import logging
 from dataclasses import dataclass
 from itertools import count, pairwise, repeat
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import Select, delete, distinct, func, insert, select, tuple_
+from sqlalchemy import Exists, Select, delete, distinct, exists, func, insert, select, tuple_
 from sqlalchemy.orm import Session
 
-from app.challenges.models import Version
+from app.challenges.models import Part, Version
 from app.core.database import after_commit
 from app.jobs.broker import send
-from app.jobs.models import Batch, Job, live_processes
+from app.jobs.models import Job, live_processes
 from app.jobs.tasks import job_key
-from app.submissions.models import Score
+from app.submissions.models import Batch, DecodedMask, Score, Submission
 
 SCORE_SUBMISSION = "segboard.score_submission"
-LIVE, RESCORING = 0, 1
+Stage = Literal["check"] | Part
+# Priorities. BACKGROUND is for what no team waits for: rescoring, and the cases that it cannot see.
+NEXT, LIVE, BACKGROUND = -1, 0, 1
 # Opening an archive costs about as much as scoring a few small cases.
 SMALLEST_SHARE = 8
 # A large tar.gz would keep every process busy unpacking it, so a larger upload is shared only
@@ -34,14 +36,17 @@ class Progress:
     """1 for the next submission to be scored, and None once it has started."""
     cases_done: int
     cases_total: int
+    stage: Stage = "check"
+    """Every case is checked, and then each part is scored. The counts are of this stage."""
 
 
 def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
     """Queue a score, behind all live submissions if `background`. The caller commits."""
     db.flush()
     cancel_score(db, score.id)
-    cases, priority = range(score.version.case_count), RESCORING if background else LIVE
-    enqueue_cases(db, score, cases, priority, score.submission.size <= SHARED_UNOPENED_BYTES)
+    cases, priority = range(score.version.case_count), BACKGROUND if background else LIVE
+    may_share = score.submission.size <= SHARED_UNOPENED_BYTES
+    _insert(db, _shares(db, score, "check", cases, priority, may_share, freed=0))
     log.info("Score queued", extra={"submission": score.submission_id})
 
 
@@ -49,21 +54,40 @@ def enqueue_rescoring(db: Session, version: Version) -> None:
     """Queue all of a new version's scores at once. The caller commits."""
     cases = range(version.case_count)
     waiting = db.scalars(select(Score.id).filter_by(version_id=version.id, status="queued"))
-    _insert(db, [_job(score_id, cases, RESCORING, turn=score_id) for score_id in waiting])
+    _insert(db, [_job(score_id, "check", cases, BACKGROUND, score_id) for score_id in waiting])
 
 
-def enqueue_cases(
+def enqueue_remainder(
+    db: Session, score: Score, stage: Stage, cases: range, priority: int, may_share: bool
+) -> None:
+    """Queue what the running job, which this transaction ends, has left undone."""
+    _insert(db, _shares(db, score, stage, cases, priority, may_share, freed=1))
+
+
+def enqueue_part(db: Session, score: Score, part: Part, priority: int, may_share: bool) -> None:
+    """Queue the stage after the one that the running job ends."""
+    priority = BACKGROUND if score.status == "scored" else priority
+    cases = range(_case_count(score.version, part))
+    jobs = _shares(db, score, part, cases, priority, may_share, freed=1)
+    # Its first slice goes with the turn that ended the check, so a small upload waits only once.
+    _insert(db, [job | {"priority": NEXT} for job in jobs] if priority == LIVE else jobs)
+
+
+def _case_count(version: Version, stage: Stage) -> int:
+    counts = {"public": version.public_count, "private": version.private_count}
+    return counts.get(stage, version.case_count)
+
+
+def _shares(
     db: Session,
     score: Score,
+    stage: Stage,
     cases: range,
     priority: int,
     may_share: bool,
-    is_remainder: bool = False,
-) -> None:
-    """Queue the cases at these places in the version's list, as one job for each idle process.
-
-    A remainder is what the running job, which this transaction ends, has left undone.
-    """
+    freed: int,
+) -> list[dict[str, Any]]:
+    """The cases at these places in the stage's list, as one job for each idle process."""
     team_id = score.submission.team_id
     owner = f"team {team_id}" if team_id else f"user {score.submission.user_id}"
     active = (Job.status.in_(["queued", "running"]), Job.lane == "scoring")
@@ -75,18 +99,21 @@ def enqueue_cases(
     ]
     columns: list[Any] = [func.coalesce(figure.scalar_subquery(), 0) for figure in figures]
     busy, current_turn, own_turn = list(db.execute(select(*columns)).one())
-    idle = live_processes(db, "scoring") - busy + is_remainder if may_share else 1
+    idle = live_processes(db, "scoring") - busy + freed if may_share else 1
     shares = max(1, min(idle, len(cases) // SMALLEST_SHARE))
     bounds = [len(cases) * share // shares for share in range(shares + 1)]
-    # Nobody waits for one rescoring more than for another, so they go in order, each to its end.
+    # Nobody waits for one background score more than another, so they go in order, each to its end.
     turns = count(max(current_turn, own_turn) + 1) if priority == LIVE else repeat(score.id)
     parts = (cases[start:stop] for start, stop in pairwise(bounds))
-    _insert(db, [_job(score.id, part, priority, next(turns), owner) for part in parts])
+    return [_job(score.id, stage, part, priority, next(turns), owner) for part in parts]
 
 
-def _job(score_id: int, cases: range, priority: int, turn: int, owner: str = "") -> dict[str, Any]:
+def _job(
+    score_id: int, stage: Stage, cases: range, priority: int, turn: int, owner: str = ""
+) -> dict[str, Any]:
     arguments = {
         "score_id": score_id,
+        "stage": stage,
         "start": cases.start,
         "stop": cases.stop,
         "priority": priority,
@@ -120,7 +147,13 @@ def cancel_scores(db: Session, version: Version) -> None:
 
 
 def _cancel(db: Session, scores: list[int] | Select[int]) -> None:
-    for table in (Job, Batch):
+    doomed = delete(Job).where(Job.score_id.in_(scores))
+    db.execute(doomed, execution_options={"synchronize_session": False})
+    discard_partial_results(db, scores)
+
+
+def discard_partial_results(db: Session, scores: list[int] | Select[int]) -> None:
+    for table in (Batch, DecodedMask):
         doomed = delete(table).where(table.score_id.in_(scores))
         db.execute(doomed, execution_options={"synchronize_session": False})
 
@@ -130,10 +163,11 @@ def progress_of(db: Session, score_id: int) -> Progress | None:
     jobs = db.scalars(select(Job).where(Job.score_id == score_id, Job.status != "failed")).all()
     if not jobs:
         return None
-    total = db.get_one(Score, score_id).version.case_count
+    stage = jobs[0].arguments["stage"]
+    total = _case_count(db.get_one(Score, score_id).version, stage)
     done = total - sum(job.case_count for job in jobs)
-    if done or any(job.status == "running" for job in jobs):
-        return Progress(None, done, total)
+    if done or stage != "check" or any(job.status == "running" for job in jobs):
+        return Progress(None, done, total, stage)
     first = min((job.priority, job.turn, job.id) for job in jobs)
     ahead = select(func.count(distinct(Job.score_id))).where(
         Job.status == "queued",
@@ -141,3 +175,9 @@ def progress_of(db: Session, score_id: int) -> Progress | None:
         tuple_(Job.priority, Job.turn, Job.id) < first,
     )
     return Progress(db.execute(ahead).scalar_one() + 1, done, total)
+
+
+def is_being_scored() -> Exists:
+    """True for a submission that has work waiting or running, whatever its status says."""
+    of_submission = Job.score_id == Score.id, Score.submission_id == Submission.id
+    return exists().where(*of_submission, Job.status != "failed").correlate(Submission)

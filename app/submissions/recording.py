@@ -6,16 +6,17 @@ from dataclasses import asdict
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from app.challenges.models import lock_phase
+from app.challenges.models import Part, lock_phase
 from app.core.orm import now
 from app.submissions.case_values import store_part
 from app.submissions.duplicate_detection import shared_fingerprint
+from app.submissions.feedback import feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
-from app.submissions.queueing import cancel_score
+from app.submissions.queueing import cancel_score, discard_partial_results
 from app.submissions.rescoring import switch_if_rescored
 from app.submissions.standings import update_standings
 from segboard.problems import Problem
-from segboard.scoring.results import CaseScore, summarize
+from segboard.scoring.results import CaseScore, hints_of, kind_of, merge_notes
 
 
 def record_started(db: Session, score: Score) -> None:
@@ -29,21 +30,43 @@ def record_requeued(db: Session, score: Score) -> None:
     _record(db, score, "queued")
 
 
-def record_scored(
-    db: Session, score: Score, cases: Mapping[str, CaseScore], notes: Iterable[str] = ()
+def record_checked(
+    db: Session, score: Score, cases: Mapping[str, CaseScore], notes: Iterable[str]
 ) -> None:
-    version = score.version
-    if version.is_outdated:
-        # The server was upgraded meanwhile. The submission waits for the version that follows.
+    """Keep all that follows from the upload alone."""
+    score.kind = kind_of(cases.values())
+    score.notes = [*notes, *merge_notes({case: one.notes for case, one in cases.items()})]
+    score.fingerprint = shared_fingerprint(db, score.version, cases)
+    _show_if_ready(db, score)
+
+
+def record_part(db: Session, score: Score, part: Part, cases: Mapping[str, CaseScore]) -> None:
+    store_part(db, score, part, cases)
+    where = f"Among the {part} cases, " if score.version.private_count else ""
+    score.hints = [*score.hints, *(where + hint for hint in hints_of(cases))]
+    if score.status == "scored":
+        lock_phase(db, score.version.phase_id)
+        update_standings(db, score.version.phase, score.submission)
+    else:
+        _show_if_ready(db, score)
+
+
+def _show_if_ready(db: Session, score: Score) -> None:
+    """A team is told `scored` before any mask is opened whose scores it may not see."""
+    phase = score.version.phase
+    db.refresh(phase, ["feedback", "revealed_at"])
+    if not any(feedback_for(phase, False, part).summary for part in score.parts_left):
+        _record(db, score, "scored")
+
+
+def record_outdated(db: Session, score: Score) -> None:
+    """The server was upgraded meanwhile. The submission waits for the version that follows."""
+    discard_partial_results(db, [score.id])
+    if score.status == "scored":
+        score.failure = "The server's scoring was upgraded. The next version scores it."
+    else:
         score.status = "failed"
-        return
-    in_order = {case: cases[case] for case in version.grids}
-    whole = summarize(version.protocol, in_order, list(notes))
-    for part in version.parts:
-        store_part(db, score, part, cases)
-    score.kind, score.notes, score.hints = whole.kind, list(whole.notes), list(whole.hints)
-    score.fingerprint = shared_fingerprint(db, version, in_order)
-    _record(db, score, "scored")
+        _clear(score)
 
 
 def record_rejected(db: Session, score: Score, problems: Iterable[Problem]) -> None:
@@ -61,6 +84,8 @@ def _record(db: Session, score: Score, status: Status, problems: Iterable[Proble
     db.refresh(version, ["status"])
     db.refresh(submission, ["status", "uses_quota"])
     score.status = status
+    if status != "scored":
+        _clear(score)
     score.problems = [asdict(problem) for problem in problems]
     score.finished_at = None if status in PENDING else now()
     if version.status == "live":
@@ -79,5 +104,11 @@ def _reject_in_next_version(db: Session, rejected: Score) -> None:
             cancel_score(db, score.id)
             db.refresh(score)
             score.status, score.problems, score.finished_at = "rejected", rejected.problems, now()
-            score.public_summary = score.private_summary = score.fingerprint = score.kind = None
-            score.public_ranked = score.private_ranked = None
+            _clear(score)
+
+
+def _clear(score: Score) -> None:
+    """Drop what earlier stages recorded."""
+    score.public_summary = score.private_summary = score.fingerprint = score.kind = None
+    score.public_ranked = score.private_ranked = score.failure = None
+    score.notes, score.hints = [], []

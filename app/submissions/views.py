@@ -59,6 +59,8 @@ class SubmissionView(SubmissionRow):
     notes: list[str]
     hints: list[str]
     """For organizers only."""
+    failure: str | None
+    """For organizers only: why cases that the team cannot see were not scored."""
     empty_baseline: Values | None
     """For organizers only: what an empty prediction would score on all cases."""
     cases: dict[str, Values]
@@ -76,7 +78,7 @@ def _summary(access: Access, score: Score | None, part: Part) -> Values | None:
 
 def _cases(db: Session, access: Access, score: Score) -> dict[str, Values]:
     shown = {}
-    for part in score.version.parts if score.status == "scored" else ():
+    for part in score.scored_parts:
         feedback = feedback_for(score.version.phase, access.is_organizer, part, score.version)
         if feedback.per_case:
             arrays = read_arrays(db, score.id, part)
@@ -107,7 +109,9 @@ def viewable_cases(access: Access, submission: Submission) -> set[str]:
 
 def row_of(access: Access, submission: Submission) -> SubmissionRow:
     score = submission.score
+    is_waited_for = access.is_organizer and score and score.is_unfinished
     computed: dict[str, Any] = {
+        "status": "scoring" if is_waited_for else submission.status,
         "team": submission.team.name if submission.team else None,
         "version": score.version.number if score else None,
         "kind": score.kind if score else None,
@@ -121,15 +125,17 @@ def row_of(access: Access, submission: Submission) -> SubmissionRow:
 def view_of(db: Session, access: Access, submission: Submission) -> SubmissionView:
     score = submission.score
     cases = _cases(db, access, score) if score else {}
+    row = row_of(access, submission)
     return SubmissionView(
-        **dict(row_of(access, submission)),
+        **dict(row),
         description=submission.description,
         answers=submission.answers,
         has_paper=submission.paper_key is not None,
-        progress=progress_of(db, score.id) if score and score.status in PENDING else None,
+        progress=progress_of(db, score.id) if score and row.status in PENDING else None,
         problems=score.problems if score else [],
         notes=score.notes if score else [],
         hints=score.hints if score and access.is_organizer else [],
+        failure=score.failure if score and access.is_organizer else None,
         empty_baseline=score.version.report["empty_baseline"]
         if score and access.is_organizer
         else None,

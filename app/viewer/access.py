@@ -38,6 +38,8 @@ def viewed_case(
         raise Forbidden("The viewer shows the reference masks, which are not public.", "hidden")
     if case not in version.grids:
         raise NotFound("This phase has no such case.")
+    if part in db.get_one(Score, score_id).parts_left:
+        raise NotFound("This case has not been scored.")
     if submission.archive_key is None:
         raise NotFound("This submission's archive has been deleted; only its scores are kept.")
     if region not in version.protocol.regions:

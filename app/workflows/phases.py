@@ -1,5 +1,6 @@
 """The changes to a phase that bear on its entries: its settings, closing it and the reveal."""
 
+from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.challenges import audit
@@ -10,6 +11,8 @@ from app.challenges.schemas import PhaseSettings
 from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.orm import now
+from app.submissions.models import Submission
+from app.submissions.queueing import is_being_scored
 from app.submissions.standings import DECIDING_SETTINGS, update_standings
 
 
@@ -45,6 +48,10 @@ def reveal(db: Session, access: Actor, phase: Phase) -> None:
             "Wait for it, switch to it or discard it first.",
             "correction_waits",
         )
+    scored = select(Submission.id).filter_by(phase_id=phase.id, status="scored")
+    if phase.revealed_at is None and db.scalar(scored.where(is_being_scored()).limit(1)):
+        message = "Cases that the teams cannot see are still being scored. Try again shortly."
+        raise Conflict(message, "still_scoring")
     if phase.revealed_at is None:
         phase.revealed_at = now()
         update_standings(db, phase)

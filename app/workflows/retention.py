@@ -16,6 +16,7 @@ from app.core.fields import InputModel
 from app.core.files import delete_after_commit
 from app.core.orm import now
 from app.submissions.models import Submission
+from app.submissions.queueing import is_being_scored
 
 
 class Retention(InputModel):
@@ -40,6 +41,7 @@ def _expired(phase: Phase, days: int) -> Select[Submission]:
         Submission.phase_id == phase.id,
         Submission.archive_key.is_not(None),
         Submission.status.in_(["scored", "rejected"]),
+        ~is_being_scored(),
         Submission.created_at < now() - timedelta(days=days),
     )
 

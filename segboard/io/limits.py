@@ -10,6 +10,8 @@ class Limits(BaseModel):
     header_bytes: PositiveInt = 16 * 2**20
     value_bytes: PositiveInt = 8
     tar_factor: PositiveInt = 2
+    # Of one prediction. Noise that fills a brain scan has a quarter of this, and takes seconds.
+    surface_faces: PositiveInt = 100_000_000
     disk_reserve_bytes: int = 2**30
 
     def member_bytes(self, values: int) -> int:

@@ -1,7 +1,5 @@
 """Score one decoded prediction against its reference."""
 
-import hashlib
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -14,7 +12,7 @@ from segboard.metrics.values import Measures, Values, mean, with_mean
 from segboard.protocols import Protocol
 from segboard.scoring.hints import hints_for
 from segboard.scoring.reference import Reference
-from segboard.scoring.results import CaseScore, summary_of
+from segboard.scoring.results import MISSING_NOTE, CaseScore, summary_of
 
 
 def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> CaseScore:
@@ -23,14 +21,13 @@ def score_case(protocol: Protocol, reference: Reference, decoded: Decoded) -> Ca
         **_measures(protocol, reference, case)._asdict(),
         kind=decoded.kind,
         notes=decoded.notes,
-        fingerprint=_fingerprint(decoded.mask),
         hints=hints_for(protocol, case),
         volumes=_volumes(protocol, case),
     )
 
 
 def decoded_values(protocol: Protocol, reference: Reference, decoded: Decoded) -> Values:
-    """The values of a test set of this one case, without the cost of hints and a fingerprint."""
+    """The values of a test set of this one case, without the cost of hints."""
     case = _decoded_case(protocol, reference, decoded)
     measures = _measures(protocol, reference, case)
     return summary_of(protocol, [measures]) if measures.sums else measures.values
@@ -41,7 +38,7 @@ def score_missing(protocol: Protocol, reference: Reference) -> CaseScore:
     return CaseScore(
         **_measures(protocol, reference, case, missing=True)._asdict(),
         kind="missing",
-        notes=["there is no prediction, so the worst values were given"],
+        notes=[MISSING_NOTE],
         volumes=_volumes(protocol, case),
     )
 
@@ -138,11 +135,3 @@ def _volumes(protocol: Protocol, case: Case) -> dict[str, tuple[float, float]]:
         region: ((counts.tp + counts.fn) * case.voxel_ml, (counts.tp + counts.fp) * case.voxel_ml)
         for region, counts in zip(protocol.regions, case.overlaps(protocol.members), strict=True)
     }
-
-
-def _fingerprint(mask: Runs) -> str:
-    if not mask.classes.any():
-        return ""
-    digest = hashlib.sha256(mask.starts.data)
-    digest.update(mask.classes.data)
-    return digest.hexdigest()[:32]

@@ -63,6 +63,11 @@ def score(
         manifest = Manifest(protocol=chosen, grids=grids, missing=missing)
         left_out = references.left_out
         with Predictions(predictions, manifest, declarations, left_out=left_out) as given:
+            threads = jobs or given.useful_threads
+            if given.problems:  # nothing will be scored, so only list what else is wrong
+                present = [case for case in given.cases if case in given.files]
+                _, problems = for_each_case(lambda c: given.decode(c).kind, present, threads)
+                raise Refused([*given.problems, *problems])
 
             def score_one(case: str) -> CaseScore:
                 with _attributed_to_reference():
@@ -71,11 +76,9 @@ def score(
                     baselines.append(empty_measures(chosen, truth))
                 return given.score(truth)
 
-            scores, problems = for_each_case(
-                score_one, given.cases, jobs or given.useful_threads, progress
-            )
+            scores, problems = for_each_case(score_one, given.cases, threads, progress)
     crop_problems = references.crop_problems if crop is None else []
-    if problems := [*given.problems, *problems, *crop_problems]:
+    if problems := [*problems, *crop_problems]:
         raise Refused(problems)
     result = summarize(chosen, scores, [*references.notes, *given.notes])
     return replace(result, empty_baseline=summary_of(chosen, baselines))

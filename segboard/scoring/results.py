@@ -15,6 +15,7 @@ from segboard.metrics.values import Measures, Sums, Values, finite, jsonable, me
 from segboard.protocols import Protocol
 
 ResultKind = Literal["labels", "probabilities", "mixed"]
+MISSING_NOTE = "there is no prediction, so the worst values were given"
 
 
 class CaseScore(BaseModel):
@@ -139,11 +140,16 @@ def merge_notes(by_case: Mapping[str, Iterable[str]]) -> list[str]:
     ]
 
 
-def _kind_of(scores: Iterable[CaseScore]) -> ResultKind:
+def kind_of(scores: Iterable[CaseScore]) -> ResultKind:
     kinds = {score.kind for score in scores}
     if "probabilities" not in kinds:
         return "labels"
     return "mixed" if "labels" in kinds else "probabilities"
+
+
+def hints_of(scores: Mapping[str, CaseScore]) -> list[str]:
+    misses = Counter(name for s in scores.values() for name, row in s.misses.items() for _ in row)
+    return merge_notes({case: score.hints for case, score in scores.items()}) + miss_notes(misses)
 
 
 def summarize(
@@ -152,7 +158,7 @@ def summarize(
     cases = {case: scores[case].measures for case in sorted(scores)}
     measures = list(cases.values())
     summary = summary_of(protocol, measures)
-    misses = Counter(name for case in measures for name, row in case.misses.items() for _ in row)
+    has_misses = any(case.misses for case in measures)
     clinical = {}
     if protocol.clinical:
         from segboard.metrics.clinical import clinical_indices
@@ -162,11 +168,11 @@ def summarize(
     return Result(
         protocol,
         summary,
-        summary_of(protocol, measures, ranked=True) if misses else summary,
+        summary_of(protocol, measures, ranked=True) if has_misses else summary,
         cases,
         _counts(summary, measures),
-        _kind_of(scores.values()),
+        kind_of(scores.values()),
         [*notes, *merge_notes({case: score.notes for case, score in scores.items()})],
-        merge_notes({case: score.hints for case, score in scores.items()}) + miss_notes(misses),
+        hints_of(scores),
         clinical,
     )

@@ -15,9 +15,9 @@ from app.accounts.users import create_user, find_user
 from app.core.database import session
 from app.core.orm import now
 from app.core.storage import StorageUnavailable, storage
-from app.jobs.models import Batch, Job, WorkerRecord
+from app.jobs.models import Job, WorkerRecord
 from app.jobs.tasks import enqueue, is_pending, task
-from app.submissions.models import Score
+from app.submissions.models import Batch, DecodedMask, Score
 from app.submissions.queueing import Progress, enqueue_score, progress_of
 from tests.hostile import zipped
 from tests.inline import run_queued_jobs
@@ -91,6 +91,10 @@ def test_a_worker_that_lost_its_lease_cannot_record(site, contest, team):
     assert site.submission(team, number)["status"] == "scoring"
     for again in (fresh, fresh, stale):
         execute(again)
+    scoring = claim()
+    assert claim() is None
+    for again in (scoring, scoring, stale):
+        execute(again)
     assert site.recordings() == [number]
     assert stored_summary(number) == contest.offline(contest.archive(1))
 
@@ -112,8 +116,13 @@ def test_idle_workers_share_a_submission(site, contest, team, order):
     execute(claims[order[0]])
     assert in_transaction(progress_of, 1) == Progress(None, 8, 16)
     execute(claims[order[1]])
+    claims = [claim(), claim()]
+    execute(claims[order[0]])
+    assert in_transaction(progress_of, 1) == Progress(None, 8, 16, "public")
+    execute(claims[order[1]])
     assert stored_summary(number) == contest.offline(contest.archive(1))
     assert not rows(Batch)
+    assert not rows(DecodedMask)
 
 
 def tar_gz(files):
@@ -182,11 +191,29 @@ def test_teams_take_turns_and_rescoring_comes_last(site, contest, team, one_case
     while job := claim():
         order.append(job.submission_id)
         execute(job)
-    # Team B needs 16 turns, and team A gets one for each of them, however much it has queued.
+    # Team B needs 32 turns, and team A gets one for each of them, however much it has queued.
     finished_at = len(order) - order[::-1].index(other)
-    assert finished_at <= 2 * 16 + 2
+    assert finished_at <= 2 * 32 + 2
     assert set(order[:finished_at]) == {*many, other}
-    assert order[-16:] == [rescored] * 16
+    assert order[-32:] == [rescored] * 32
+
+
+def test_a_small_upload_is_scored_right_after_its_check(site, contest):
+    numbers = [site.submit(site.add_user(f"team-{n}"), contest.archive(n)) for n in (1, 2)]
+    order = []
+    while job := claim():
+        order.append(job.submission_id)
+        execute(job)
+    assert order == [numbers[0]] * 2 + [numbers[1]] * 2
+
+
+def test_a_mask_that_is_too_large_to_keep_is_decoded_again(site, contest, team, monkeypatch):
+    monkeypatch.setattr("worker.decoded_masks.MAX_RUNS", 1)
+    number = site.submit(team, tar_gz(contest.files(1)))
+    execute(claim())
+    assert not rows(DecodedMask)
+    run_queued_jobs()
+    assert stored_summary(number) == contest.offline(contest.archive(1))
 
 
 def test_crashes_are_capped_cost_no_quota_and_can_be_retried(site, contest, team):
@@ -248,6 +275,7 @@ def test_a_limit_rejects_at_once_and_ends_the_other_shares(site, contest, team):
     assert problems == [{"file": "case_002", "code": "limit", "message": "Too slow."}]
     assert not rows(Job)
     assert not rows(Batch)
+    assert not rows(DecodedMask)
 
 
 def test_an_outage_at_any_read_is_nobodys_fault(site, contest, team, monkeypatch):
@@ -278,6 +306,7 @@ def test_an_outage_at_any_read_is_nobodys_fault(site, contest, team, monkeypatch
         assert failure.kind == "pause"
         in_transaction(settle, job, replace(failure, wait_seconds=0))
     assert failing_read > 16
+    run_queued_jobs()
     assert stored_summary(number) == contest.offline(archive)
 
 

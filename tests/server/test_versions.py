@@ -48,6 +48,11 @@ def step(lane):
     execute(claim_next(lane, "test"))
 
 
+def score_next():
+    for _stage in ("check", "public"):
+        step("scoring")
+
+
 def test_a_correction_rescores_behind_live_uploads_and_switches_at_once(site, owner):
     phase = site.phase(owner=owner, total_quota=2)
     teams = {name: site.person(name) for name in ("team-a", "team-b", "team-c")}
@@ -61,16 +66,16 @@ def test_a_correction_rescores_behind_live_uploads_and_switches_at_once(site, ow
     while version(owner, phase, 2)["status"] == "preparing":
         step("background")
     late = site.upload(teams["team-c"], phase, masks(2)).json()
-    step("scoring")
+    score_next()
     assert teams["team-c"].api.get(late["url"]).json()["status"] == "scored"
     old_board = ranking(site, phase)
     assert [row for row in old_board if row[0] != "team-c"] == before
 
     for _ in range(2):
-        step("scoring")
+        score_next()
         assert ranking(site, phase) == old_board
         assert teams["team-a"].api.get("/submissions/1").json()["version"] == 1
-    step("scoring")
+    score_next()
     after = ranking(site, phase)
     assert (len(after), after[0][0], after[0][1]["dice"]["mean"]) == (3, "team-b", 1)
     assert ranking(site, phase, version=1) == old_board
@@ -196,7 +201,7 @@ def test_an_upload_that_only_the_next_version_accepts_gets_no_free_score(site, o
     url = site.upload(team, phase, masks(1, CASES[1:])).json()["url"]
     if first == "next":
         live, rescoring = (claim_next("scoring", "test") for _ in range(2))
-        step("scoring")
+        score_next()
         assert version(owner, phase, 2)["scores"]["scored"] == 1
         execute(live)
         execute(rescoring)
