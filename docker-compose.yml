@@ -18,8 +18,9 @@ x-segboard: &segboard
     SEGBOARD_BROKER_URL: redis://:${REDIS_PASSWORD:?set it in .env}@redis:6379/0
     SEGBOARD_STORAGE_URL: ${SEGBOARD_STORAGE_URL:-/data/files}
     SEGBOARD_WORKER_PROCESSES: ${SEGBOARD_WORKER_PROCESSES:-1}
-    # The port is published on the host's loopback, so only a proxy there can reach it.
-    SEGBOARD_TRUSTED_PROXIES: ${SEGBOARD_TRUSTED_PROXIES:-172.16.0.0/12,192.168.0.0/16}
+    # The port is published on the host's loopback, so only a proxy there can reach it. Its requests
+    # come from the containers' own network, and no visitor has an address in that one.
+    SEGBOARD_TRUSTED_PROXIES: ${SEGBOARD_TRUSTED_PROXIES:-${CONTAINER_SUBNET:-10.213.77.0/24}}
   volumes:
     - data:/data
   depends_on:
@@ -84,6 +85,12 @@ services:
     healthcheck:
       test: [CMD-SHELL, redis-cli ping | grep -q PONG]
       interval: 5s
+
+networks:
+  default:
+    ipam:
+      config:
+        - subnet: ${CONTAINER_SUBNET:-10.213.77.0/24}
 
 volumes:
   data:

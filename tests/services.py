@@ -66,6 +66,10 @@ class Service:
     def prepare(self):
         pass
 
+    def answers(self):
+        with suppress(OSError), socket.create_connection((HOST, self.port)):
+            return True
+
     def start(self):
         log = self.folder / "log"
         with log.open("ab") as output:
@@ -130,6 +134,24 @@ class PostgreSQL(Service):
         return self.url(name)
 
 
+class PgBouncer(Service):
+    """In transaction mode, where nothing that a transaction leaves on its connection is kept."""
+
+    def __init__(self, postgres):
+        self.postgres, self.user = postgres, postgres.user
+
+    def prepare(self):
+        self.folder.chmod(0o755)
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host={HOST} port={self.postgres.port} user=segboard\n"
+            f"[pgbouncer]\nlisten_addr = {HOST}\nlisten_port = {self.port}\nunix_socket_dir =\n"
+            "auth_type = any\npool_mode = transaction\nserver_reset_query_always = 1\n"
+        )
+
+    def command(self):
+        return [find_program("pgbouncer", "/usr/sbin"), "pgbouncer.ini"]
+
+
 class Redis(Service):
     def command(self):
         return [
@@ -151,10 +173,6 @@ class Redis(Service):
 
         with redis.Redis.from_url(self.url) as client:
             return client.flushall()
-
-    def answers(self):
-        with suppress(OSError), socket.create_connection((HOST, self.port)):
-            return True
 
 
 class S3(Service):

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -9,12 +10,16 @@ from typing import Any
 
 from pydantic import PositiveInt
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url, text
+from sqlalchemy.engine import ExceptionContext
 from sqlalchemy.orm import Session, SessionTransaction
 
 from app.core.settings import EnvironmentSettings, cached, settings
 from segboard.problems import Refused
 
 MIGRATION_LOCK = 0x5E6B0A2D
+# The first with RETURNING. It comes with Python, so no requirement can ask for it.
+MIN_SQLITE = (3, 35)
+READ_ONLY_SQLSTATE = "25006"
 # The database is away, full, locked or out of connections: the same request may work later.
 DATABASE_OUTAGES = (exc.OperationalError, exc.TimeoutError)
 
@@ -44,6 +49,12 @@ def engine() -> Engine:
 
 
 def _sqlite_engine(url: URL, options: dict[str, Any]) -> Engine:
+    if sqlite3.sqlite_version_info < MIN_SQLITE:
+        message = (
+            f"segboard needs SQLite {MIN_SQLITE[0]}.{MIN_SQLITE[1]} or newer, and this Python has "
+            f"{sqlite3.sqlite_version}. Use a newer Python, or PostgreSQL."
+        )
+        raise Refused.because("database", message)
     # SQLite would let every user read a new file. Its journals take after this one.
     with suppress(OSError):
         Path(url.database or "").touch(0o600, exist_ok=False)
@@ -66,9 +77,22 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
 
 def _postgresql_engine(url: URL, options: dict[str, Any]) -> Engine:
     url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": "5", **url.query})
-    created = create_engine(url, pool_pre_ping=True, **options)
+    # Behind PgBouncer, the next transaction may get a connection that lacks a prepared statement.
+    unprepared = {"prepare_threshold": None}
+    created = create_engine(url, pool_pre_ping=True, connect_args=unprepared, **options)
+    event.listen(created, "handle_error", _recognize_outage)
     event.listen(created, "before_execute", _bound_lock_time)
     return created
+
+
+def _recognize_outage(context: ExceptionContext) -> Exception | None:
+    """The driver takes a read-only server, and a session that the server ended, for our faults."""
+    error = context.original_exception
+    if getattr(error, "sqlstate", None) == READ_ONLY_SQLSTATE:
+        context.is_disconnect = True  # after a failover, only new connections reach the primary
+    if context.is_disconnect and context.sqlalchemy_exception and not context.is_pre_ping:
+        return exc.OperationalError(context.statement, None, error)
+    return None
 
 
 def _bound_lock_time(connection: Connection, statement: Any, *_: object) -> None:

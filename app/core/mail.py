@@ -3,13 +3,14 @@
 import logging
 import smtplib
 import ssl
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from email.message import EmailMessage
 from email.utils import formatdate, make_msgid
 from typing import Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import SecretStr, model_validator
+from pydantic import Field, SecretStr, model_validator
 from sqlalchemy.orm import Session
 
 from app.core.database import after_commit
@@ -19,6 +20,7 @@ from app.core.templates import environment
 log = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 30
+SMTP_GO_ON, SMTP_LOGGED_IN = 334, 235
 
 # Not a stored job, which would put one-time links in the database. Not in the request either,
 # whose duration would then tell which addresses have an account.
@@ -28,8 +30,10 @@ _plain_text = environment.overlay(autoescape=False)
 
 class MailSettings(EnvironmentSettings):
     smtp_host: str = ""
-    smtp_port: int = 587
     smtp_security: Literal["starttls", "tls", "none"] = "starttls"
+    smtp_port: int = Field(
+        default_factory=lambda given: 465 if given["smtp_security"] == "tls" else 587
+    )
     smtp_user: str = ""
     smtp_password: SecretStr = SecretStr("")
     mail_from: str = ""
@@ -85,7 +89,22 @@ def _deliver(message: EmailMessage) -> None:
             if chosen.smtp_security == "starttls":
                 smtp.starttls(context=tls)
             if chosen.smtp_user:
-                smtp.login(chosen.smtp_user, chosen.smtp_password.get_secret_value())
+                _log_in(smtp, chosen.smtp_user, chosen.smtp_password.get_secret_value())
             smtp.send_message(message)
     except Exception:
         log.exception("The mail %r was not sent", message["Subject"])
+
+
+def _log_in(smtp: smtplib.SMTP, user: str, password: str) -> None:
+    """smtplib sends only ASCII, where RFC 4616 allows UTF-8."""
+    if (user + password).isascii():
+        smtp.login(user, password)
+        return
+    smtp.ehlo_or_helo_if_needed()
+    has_plain = "PLAIN" in smtp.esmtp_features.get("auth", "").upper().split()
+    code, reply = smtp.docmd("AUTH", "PLAIN" if has_plain else "LOGIN")
+    for answer in [f"\0{user}\0{password}"] if has_plain else [user, password]:
+        if code == SMTP_GO_ON:
+            code, reply = smtp.docmd(b64encode(answer.encode()).decode())
+    if code != SMTP_LOGGED_IN:
+        raise smtplib.SMTPAuthenticationError(code, reply)

@@ -7,6 +7,7 @@ import re
 import shutil
 import socket
 import subprocess
+from ipaddress import ip_network
 from pathlib import Path
 
 import click
@@ -14,7 +15,10 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 from click.testing import CliRunner
+from fastapi.responses import PlainTextResponse
+from fastapi.testclient import TestClient
 from pydantic import BaseModel, SecretStr, TypeAdapter
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from app.core.database import engine
 from app.core.settings import forget_cached
@@ -104,6 +108,21 @@ def test_compose_publishes_one_port_and_uses_real_commands_and_settings(compose)
         environment = services[name]["environment"]
         assert environment["SEGBOARD_SIGN_UP"] == "false"
         assert {name for name in environment if name.startswith("SEGBOARD_")} <= known.keys()
+
+
+@pytest.mark.parametrize("visitor", ["192.168.4.7", "172.17.4.7", "10.0.4.7"])
+def test_under_compose_a_campus_visitor_cannot_choose_an_address(compose, visitor):
+    config = json.loads(compose("POSTGRES_PASSWORD=a\nREDIS_PASSWORD=b").stdout)
+    trusted = config["services"]["web"]["environment"]["SEGBOARD_TRUSTED_PROXIES"]
+    # The host's proxy reaches a container from the first address of the containers' network.
+    [network] = config["networks"]["default"]["ipam"]["config"]
+    proxy = str(ip_network(network["subnet"])[1])
+
+    def tell_address(scope, receive, send):
+        return PlainTextResponse(scope["client"][0])(scope, receive, send)
+
+    client = TestClient(ProxyHeadersMiddleware(tell_address, trusted), client=(proxy, 1))
+    assert client.get("/", headers={"X-Forwarded-For": f"203.0.113.9, {visitor}"}).text == visitor
 
 
 @pytest.mark.parametrize(

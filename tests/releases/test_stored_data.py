@@ -20,12 +20,14 @@ from tests.services import wait_until
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json.gz"))
 NOT_STORED = {"progress"}
+# An upgrade may leave the analyses to a worker. They are compared once it has run.
+ANALYSED = {"score_ci", "rank_ci", "level_with_leader"}
 # Of new work, the time differs and the wording may. Its numbers may differ in their last bits.
 NOT_REPEATED = {"created_at", "live_at", "message", "notes", "hints", *NOT_STORED}
 LAST_BITS = 1e-12
 
 
-def differences(then, now, ignored=NOT_STORED, tolerance=0.0, place=""):
+def differences(then, now, ignored, tolerance=0.0, place=""):
     """Where an answer has lost or changed something. It may have gained fields."""
     if isinstance(then, dict) and isinstance(now, dict):
         pairs = [(key, then[key], now.get(key, "absent")) for key in then if key not in ignored]
@@ -99,8 +101,10 @@ def test_an_earlier_installation_goes_on(stored):
 
 
 def check_values_are_unchanged(stored):
-    before = stored.record["before"]
-    assert differences(before, {path: stored.get(path).json() for path in before}) == []
+    for path, expected in stored.record["before"].items():
+        if not path.endswith("/analysis"):
+            answer = stored.get(path).json()
+            assert differences(expected, answer, NOT_STORED | ANALYSED, place=path) == []
 
 
 def check_pages_open(stored):

@@ -7,11 +7,13 @@ from typing import Annotated
 from fastapi import Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from app.accounts import oidc, passwords, sign_up
+from app.accounts import passwords, sign_up
+from app.accounts.oidc import user_for
 from app.accounts.secrets import MIN_PASSWORD_LENGTH
 from app.accounts.settings import account_settings
 from app.core.mail import sends_mail
 from app.core.templates import environment
+from app.http import oidc
 from app.http.callers import Caller, ClientAddress, OptionalCaller, open_to_strangers
 from app.http.cookies import set_cookie, sign_browser_in, sign_browser_out
 from app.http.forms import FormValues, refill
@@ -154,10 +156,11 @@ async def connect_provider(request: Request, user: Caller) -> Response:
 @router.get(oidc.CALLBACK_PATH)
 @open_to_strangers
 async def back_from_provider(
-    request: Request, db: Db, caller: OptionalCaller, state: str = "", code: str = ""
+    request: Request, db: Db, caller: OptionalCaller, answer: Annotated[oidc.Answer, Query()]
 ) -> Response:
-    claims, flow = await oidc.finish(request.cookies.get(OIDC_COOKIE, ""), state, code)
-    user = await run_in_threadpool(oidc.user_for, db, claims, flow, caller)
+    claims, flow = await oidc.finish(request.cookies.get(OIDC_COOKIE, ""), answer)
+    connecting = caller if caller and caller.id == flow.connects_user else None
+    user = await run_in_threadpool(user_for, db, claims, connecting)
     response = redirect(_next_path(flow.next_path))
     response.delete_cookie(OIDC_COOKIE)
     return await run_in_threadpool(sign_browser_in, db, request, response, user)

@@ -135,6 +135,27 @@ def test_mail_goes_only_to_a_server_with_a_trusted_certificate(
     assert logins == [(b"site", b"its password")]
 
 
+@pytest.mark.parametrize("lacking", ["LOGIN", "PLAIN"])
+@pytest.mark.filterwarnings("ignore:Session.login_data")
+def test_a_password_need_not_be_ascii(site, smtp, configure, lacking):
+    def log_in(_server, _session, _envelope, _mechanism, credentials):
+        return AuthResult(success=tuple(credentials) == (b"site", "clé secrète".encode()))
+
+    options = {"auth_required": True, "auth_require_tls": False}
+    with pytest.warns(UserWarning, match="not requiring TLS"):
+        mailbox = smtp(authenticator=log_in, auth_exclude_mechanism=[lacking], **options)
+    configure(smtp_user="site", smtp_password="clé secrète")
+    site.person("user-a", email=ADDRESS)
+    forgot(site)
+    assert mailbox.next_code(ADDRESS, "reset-password")
+
+
+@pytest.mark.parametrize(("security", "port"), [("starttls", 587), ("tls", 465)])
+def test_the_port_follows_the_security(app, configure, security, port):
+    configure(smtp_security=security)
+    assert mail_settings().smtp_port == port
+
+
 def test_mail_without_a_public_address_stops_the_start(app, configure):
     configure(smtp_host=HOST, mail_from="segboard@example.org")
     with pytest.raises(ValueError, match="SEGBOARD_PUBLIC_URL"):

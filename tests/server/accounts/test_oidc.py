@@ -22,6 +22,8 @@ class Provider(ThreadingHTTPServer):
         super().__init__((HOST, 0), Endpoints)
         self.issuer = f"http://{HOST}:{self.server_port}"
         self.key = self.signing_key = new_key()
+        self.client_authentication = "client_secret_basic"
+        self.user_info = None
         self.claims = {
             "sub": "1",
             "preferred_username": "user.a@example.org",
@@ -39,7 +41,12 @@ class Provider(ThreadingHTTPServer):
     def token(self, authorization, form):
         digest = hashlib.sha256(form["code_verifier"].encode()).digest()
         assert base64.urlsafe_b64encode(digest).decode().rstrip("=") == self.asked["code_challenge"]
-        assert base64.b64decode(authorization.split()[1]).decode() == ":".join(CLIENT)
+        if self.client_authentication == "client_secret_post":
+            client = form.get("client_id"), form.get("client_secret")
+        else:
+            client = tuple(base64.b64decode(authorization.split()[1]).decode().split(":"))
+        if client != CLIENT:
+            return {"error": "invalid_client"}
         assert (form["code"], form["redirect_uri"]) == ("c", self.asked["redirect_uri"])
         claims = {"iss": self.issuer, "aud": CLIENT[0], "nonce": self.asked["nonce"]}
         claims |= {"iat": int(time.time()), "exp": int(time.time()) + 600} | self.claims
@@ -58,12 +65,17 @@ class Endpoints(BaseHTTPRequestHandler):
             self.answer({}, 302, Location=self.server.authorize(self.path))
         elif self.path == "/keys":
             self.answer(KeySet([self.server.key]).as_dict(private=False))
+        elif self.path == "/user":
+            assert self.headers["Authorization"] == "Bearer a"
+            self.answer(self.server.user_info or {"sub": self.server.claims["sub"]})
         else:
             self.answer(
                 {
                     "issuer": issuer,
                     "authorization_endpoint": f"{issuer}/authorize",
                     "token_endpoint": f"{issuer}/token",
+                    "token_endpoint_auth_methods_supported": [self.server.client_authentication],
+                    "userinfo_endpoint": f"{issuer}/user",
                     "jwks_uri": f"{issuer}/keys",
                     "id_token_signing_alg_values_supported": ["ES256"],
                 }
@@ -138,6 +150,44 @@ def test_a_token_for_anything_else_is_refused(site, provider, claims):
         provider.signing_key = new_key()
     assert sign_in(site.browser, provider).status_code == 403
     assert site.browser.get("/api/v1/account").status_code == 401
+
+
+def test_a_provider_that_tells_the_rest_only_when_asked(site, provider):
+    """As ORCID: no user name, and the client's secret in the form."""
+    provider.client_authentication = "client_secret_post"
+    provider.claims = {"sub": "1", "given_name": "Given", "family_name": "Family"}
+    provider.user_info = {
+        "sub": "1",
+        "name": None,
+        "email": "b@example.org",
+        "email_verified": True,
+    }
+    sign_in(site.browser, provider)
+    assert account(site.browser).items() >= {("name", "Given-Family"), ("email", "b@example.org")}
+
+
+@pytest.mark.parametrize(
+    ("claims", "user_info"),
+    [
+        ({}, {"sub": "2", "email": "b@example.org", "email_verified": True}),
+        ({"email_verified": True}, {"sub": "1", "email": "b@example.org"}),
+        ({"email": "b@example.org"}, {"sub": "1", "email_verified": True}),
+    ],
+)
+def test_an_address_counts_only_where_it_is_said_to_be_verified(site, provider, claims, user_info):
+    provider.claims, provider.user_info = {"sub": "1", **claims}, user_info
+    sign_in(site.browser, provider)
+    assert account(site.browser)["email"] is None
+
+
+def test_the_providers_error_is_shown(site, provider, configure):
+    back = provider.authorize(site.browser.get("/sign-in/oidc").headers["location"])
+    refusal = back.replace("code=c", "error=access_denied&error_description=<Not+assigned>")
+    assert "access_denied: &lt;Not assigned&gt;" in site.browser.get(refusal).text
+    # Or anyone could make a link that shows their own words on this site.
+    assert "assigned" not in site.browser.get(refusal.replace("state=", "state=x")).text
+    configure(oidc_client_secret="wrong")
+    assert "invalid_client" in sign_in(site.browser, provider).text
 
 
 def test_the_answer_counts_only_in_the_browser_that_asked(site, provider):
