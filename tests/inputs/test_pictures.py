@@ -123,3 +123,13 @@ def test_previews_beside_volumes_are_no_masks(brain):
     for path in (brain.reference / "overview_seg.png", brain.folder / "Brain_001.png"):
         Image.fromarray(MASK).save(path)
     assert brain.score().cases == clean
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_no_damaged_png_is_scored(tmp_path, mode):
+    Image.fromarray(MASK).convert(mode).save(whole := tmp_path / "a.png")
+    content, given = whole.read_bytes(), tmp_path / "b.png"
+    for at in range(len(content)):
+        given.write_bytes(content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :])
+        with pytest.raises(segboard.Refused):
+            segboard.score(whole, given, PLAIN)

@@ -1,16 +1,17 @@
 """PNG, BMP and TIFF, by Pillow. The axes are (row, column) and, in a stack, the page."""
 
 import io
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import BmpImagePlugin, Image, ImageFile, PngImagePlugin, TiffImagePlugin
 
+from segboard.io.formats import png
 from segboard.io.formats.open_file import OpenFile, parsing
 from segboard.io.streams import attributed_to
-from segboard.io.volume import Volume, pieces_reader
+from segboard.io.volume import Volume, array_reader, pieces_reader
 from segboard.problems import Refused
 
 # By their first bytes, since names are often wrong. JPEG is left out: it blurs labels.
@@ -25,48 +26,62 @@ MAX_PAGES = 20_000
 LOOKS_LIKE_LABELS = "its only greys are 0 and 1, like a mask of labels, but [pixels] was applied"
 
 
-def read(file: OpenFile) -> Volume:
-    content, slices, protocol = file.open().read(), file.source.slices, file.protocol
-    spans = protocol.pixels.items() if protocol else ()
-    ranges = {protocol.labels[name]: span for name, span in spans if protocol}
-    first, page_count = _open(content)
-    if slices and page_count > 1:
-        raise Refused.because("wrong_shape", "has several pages, but is one slice of a stack.")
-    size, dtype = first.size, _dtype(first)
+class Picture(NamedTuple):
+    """One file, not yet decoded."""
 
-    def values(image: ImageFile.ImageFile, content: bytes, page: int = 0) -> NDArray[Any]:
+    size: tuple[int, int]
+    dtype: np.dtype[Any]
+    page_count: int
+    page: Callable[[int], Image.Image]
+
+
+def read(file: OpenFile) -> Volume:
+    slices, protocol = file.source.slices, file.protocol
+    ranges = {protocol.labels[name]: to for name, to in protocol.pixels.items()} if protocol else {}
+    first = _open(file.open().read())
+
+    def values(picture: Picture, page: int = 0) -> NDArray[Any]:
         with parsing("a picture", "corrupt"):
-            if image.format == "PNG":  # decoding by itself checks no CRC of the pixels
-                PngImagePlugin.PngImageFile(io.BytesIO(content)).verify()
-            image.seek(page)
-            if (image.size, _dtype(image)) != (size, dtype):
-                raise ValueError("the slices differ in size or type")
+            image = picture.page(page)
+            if (image.size, _dtype(image)) != first[:2] or (slices and picture.page_count > 1):
+                raise ValueError("the slices differ in size or type, or one has several pages")
             greys = _greys(image, keeps_indices=not ranges)
-        return np.asarray(greys.transpose(Image.Transpose.TRANSPOSE))
+        return np.asarray(greys.transpose(Image.Transpose.TRANSPOSE), first.dtype)
 
     def pages() -> Iterator[NDArray[Any]]:
-        for page in range(page_count):
-            yield values(first, content, page)
+        for page in range(first.page_count):
+            yield values(first, page)
         for member in slices:
             with attributed_to(member.name), file.open(member) as stream:
-                yield values(_open(own := stream.read())[0], own)
+                yield values(_open(stream.read()))
 
-    depth = page_count + len(slices)
-    shape = (size[1], size[0], depth) if depth > 1 else (size[1], size[0])
-    volume = Volume(shape, dtype, pieces_reader(pages(), dtype), convention="picture")
+    (width, height), depth = first.size, first.page_count + len(slices)
+    if depth == 1:
+        volume = Volume((height, width), first.dtype, array_reader(lambda: values(first).ravel()))
+    else:
+        volume = Volume((height, width, depth), first.dtype, pieces_reader(pages(), first.dtype))
+    volume.convention = "picture"
     if ranges:
         volume.to_labels = _GreyRanges(ranges, volume.notes)
     return volume
 
 
-def _open(content: bytes) -> tuple[ImageFile.ImageFile, int]:
-    """The picture, not yet decoded, and its number of pages."""
+def _open(content: bytes) -> Picture:
+    if size := png.plain_grey_size(content):
+        return Picture(size, np.dtype("u1"), 1, lambda _page: png.plain_grey(content, size))
     if content[:2] not in READERS:
         message = "is not a PNG, BMP or TIFF file, whatever its name says. Save it as PNG."
         raise Refused.because("bad_header", message)
+
+    def page(number: int) -> Image.Image:
+        if image.format == "PNG":
+            png.checked_pixels(content)
+        image.seek(number)
+        return image
+
     with parsing("a picture"):
         image = READERS[content[:2]](io.BytesIO(content))
-        return image, _page_count(image)
+        return Picture(image.size, _dtype(image), _page_count(image), page)
 
 
 def _dtype(image: Image.Image) -> np.dtype[Any]:
