@@ -14,7 +14,7 @@ from app.core.orm import Base, now
 from app.core.settings import settings
 from segboard.protocols import Protocol
 from segboard.scoring.manifest import Manifest
-from segboard.scoring.prepared_references import reference_file_name
+from segboard.scoring.prepared_references import UNCONFIRMED_LABELS, reference_file_name
 
 Registration = Literal["open", "approval", "invitation"]
 FeedbackLevel = Literal["none", "summary", "per_case"]
@@ -215,6 +215,12 @@ class Version(Base):
     @property
     def is_outdated(self) -> bool:
         return self.scoring_version != str(segboard.SCORING_VERSION)
+
+    @property
+    def awaits_labels(self) -> bool:
+        """Whether it is the phase's newest, and stopped until its masks' labels are confirmed."""
+        codes = [problem["code"] for problem in self.problems]
+        return codes == [UNCONFIRMED_LABELS] and self is self.phase.versions[-1]
 
     @property
     def case_count(self) -> int:

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 
 from app.challenges.models import FeedbackLevel, Registration
 from app.core.fields import CROP, BlankIsNone, Count, InputModel, Line, Moment, Slug, Text
+from segboard.protocols.files import Pattern
 
 Title = Annotated[Line, Field(min_length=1)]
 Limit = Annotated[Count | None, BlankIsNone]
@@ -79,6 +80,9 @@ class Scoring(InputModel):
         Annotated[str, Field(pattern=CROP)] | None,
         BeforeValidator(_crop_as_text),
     ] = Field(None, description="A window size or `none`, in place of the protocol's crop.")
+    reference_pattern: Annotated[Pattern | None, BlankIsNone] = Field(
+        None, description="Which files are the masks, such as `{id}/mri/aseg`."
+    )
     missing: Literal["refuse", "worst"] = "refuse"
     accepts: Literal["any", "labels", "probabilities"] = "any"
     cases: list[Title] = Field(default_factory=list, description="Empty for all of the masks.")
@@ -92,6 +96,9 @@ class NewVersion(Scoring):
     )
     publish_private: bool = Field(
         False, description="Go on although cases leave the private list, and so give feedback."
+    )
+    publish_labels: bool = Field(
+        False, description="Go on although participants will see which labels the masks hold."
     )
 
 

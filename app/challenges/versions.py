@@ -34,6 +34,7 @@ def scoring_of(version: Version) -> Scoring:
     return Scoring.model_construct(
         protocol=version.protocol_source,
         crop=version.crop,
+        reference_pattern=version.protocol.files.masks,
         missing=version.missing,
         accepts=version.accepts,
         cases=version.case_list or [],
@@ -45,8 +46,8 @@ def changed_scoring(base: Version | None, changes: Scoring) -> Scoring:
     given = changes.model_dump(include=set(Scoring.model_fields), exclude_unset=True)
     current = scoring_of(base) if base else Scoring()
     if given.get("protocol", current.protocol) != current.protocol:
-        # A crop chosen for one protocol must not narrow another unasked.
-        given.setdefault("crop", None)
+        # A crop or a pattern chosen for one protocol must not narrow another unasked.
+        given = {"crop": None, "reference_pattern": None} | given
     return current.model_copy(update=given)
 
 
@@ -59,6 +60,7 @@ def _read_protocol(scoring: Scoring) -> Protocol:
     else:
         presets = ", ".join(preset_names())
         raise Invalid(f"protocol: give a protocol's TOML, or one of the presets {presets}.")
+    protocol = protocol.with_masks(scoring.reference_pattern)
     if scoring.crop is None:
         return protocol
     return protocol.adjusted(crop="none" if scoring.crop == "none" else int(scoring.crop))
@@ -67,7 +69,8 @@ def _read_protocol(scoring: Scoring) -> Protocol:
 def draft_version(base: Version | None, changes: NewVersion) -> Version:
     """The version that follows `base`, not yet in any phase. What is not given carries over."""
     scoring = changed_scoring(base, changes)
-    if base and (scoring.protocol, scoring.crop) == (base.protocol_source, base.crop):
+    sources = {"protocol", "crop", "reference_pattern"}
+    if base and scoring.model_dump(include=sources) == scoring_of(base).model_dump(include=sources):
         protocol_json = base.protocol_json
     else:
         protocol_json = _read_protocol(scoring).model_dump_json()

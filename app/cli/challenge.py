@@ -1,10 +1,20 @@
+import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from segboard.cli.options import EXISTING_FILE, cases_option, crop_option, protocol_option
+from segboard.cli.options import (
+    EXISTING_FILE,
+    cases_option,
+    crop_option,
+    protocol_option,
+    reference_pattern_option,
+)
 from segboard.cli.progress import progress_bar
+from segboard.problems import Refused
 
 if TYPE_CHECKING:
     from sqlalchemy.orm import Session
@@ -37,6 +47,7 @@ def challenge() -> None:
 @reference_option
 @cases_option
 @private_option
+@reference_pattern_option
 @crop_option
 @owner_option
 @click.option("--title", default="", help="The title that pages show.")
@@ -51,8 +62,7 @@ def create(slug: str, reference: Path, owner: str | None, title: str, **scoring:
     phase = NewPhase(slug="main", title="Main phase")
     with _database() as db:
         user = user_named(db, owner) if owner else None
-        with progress_bar("Checking the masks") as progress:
-            version = create_from_masks(db, user, new, phase, changes, reference, progress)
+        version = _loaded(partial(create_from_masks, db, user, new, phase), changes, reference)
         db.commit()
         _describe(version)
     click.echo("Teams can submit there while `segboard serve` runs.")
@@ -92,6 +102,7 @@ def apply(file: Path, owner: str | None) -> None:
 @click.option("--protocol", metavar="NAME|FILE", help="A preset or a TOML file.")
 @cases_option
 @private_option
+@reference_pattern_option
 @crop_option
 @click.option("--reason", help="What was corrected.")
 @click.option("--drop-deleted", is_flag=True, help="Let entries without an archive drop out.")
@@ -105,8 +116,7 @@ def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
     with _database() as db:
         access = command_line_access(db, slug)
         found = find_phase(access.challenge, phase)
-        with progress_bar("Checking the masks") as progress:
-            version = load_masks(db, access, found, changes, reference, progress)
+        version = _loaded(partial(load_masks, db, access, found), changes, reference)
         db.commit()
         _describe(version)
 
@@ -123,6 +133,22 @@ def add_organizer(slug: str, name: str) -> None:
         editing.add_organizer(db, command_line_access(db, slug), name)
         db.commit()
     click.echo(f"{name} organizes {slug}.")
+
+
+def _loaded(load: Callable[..., "Version"], changes: "NewVersion", masks: Path) -> "Version":
+    """Labels that come from the masks are shown first, and at a terminal confirmed."""
+    from segboard.scoring.prepared_references import UNCONFIRMED_LABELS
+
+    try:
+        with progress_bar("Checking the masks") as progress:
+            return load(changes, masks, progress)
+    except Refused as refusal:
+        if refusal.problems[0].code != UNCONFIRMED_LABELS:
+            raise
+        click.echo(refusal.problems[0], err=True)
+    if sys.stdin.isatty():
+        click.confirm("Go on?", abort=True, err=True)
+    return _loaded(load, changes.model_copy(update={"publish_labels": True}), masks)
 
 
 def _database() -> "Session":

@@ -42,8 +42,19 @@ def queue_version(
         version.take_source(source.key, source.name, source.sha256)
     add_version(db, access, phase, version)
     if version.source_key:
-        enqueue(db, prepare_version, version_id=version.id)
+        enqueue(db, prepare_version, version_id=version.id, publish_labels=changes.publish_labels)
     return version
+
+
+def confirm_labels(db: Session, access: Actor, version: Version) -> None:
+    """Go on with a version that was stopped so that an organizer sees the labels in its masks."""
+    lock_phase(db, version.phase_id)
+    db.expire_all()
+    if not version.awaits_labels:
+        raise Conflict("This version is not waiting for its labels to be confirmed.")
+    version.status, version.problems = "preparing", []
+    audit_version(db, access, version, "labels_confirmed")
+    enqueue(db, prepare_version, version_id=version.id, publish_labels=True)
 
 
 def count_deleted_archives(db: Session, phase: Phase) -> int:

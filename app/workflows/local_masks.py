@@ -62,7 +62,9 @@ def _prepare(
     base: Version | None, changes: NewVersion, masks: Path, progress: Progress | None
 ) -> Prepared:
     version = draft_version(base, changes)
-    report = prepare_masks(version, masks, jobs=None, progress=progress)
+    report = prepare_masks(
+        version, masks, jobs=None, progress=progress, publish_labels=changes.publish_labels
+    )
     # The masks are kept as they came, to be prepared again when the protocol changes.
     with scratch_folder() as folder:
         source = _pack(masks, version, folder / "reference.zip") if masks.is_dir() else masks

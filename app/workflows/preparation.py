@@ -30,6 +30,8 @@ def prepare_masks(
     name: str = "",
     jobs: int | None = 1,
     progress: Progress | None = None,
+    *,
+    publish_labels: bool = False,
 ) -> ReferenceReport:
     """Write the prepared cases to storage, or refuse with every problem. It changes no row."""
     with scratch_folder() as prepared:
@@ -39,6 +41,7 @@ def prepare_masks(
             prepared,
             cases=version.case_list,
             crop_confirmed=version.crop is not None,
+            labels_confirmed=publish_labels,
             limits=settings().limits,
             name=name,
             jobs=jobs,
@@ -49,7 +52,10 @@ def prepare_masks(
             storage().put_file(version.reference_key(case), prepared / reference_file_name(case))
         # Written now, so that no request has to compress hundreds of empty volumes.
         with TemporaryFile(dir=prepared) as example:
-            write_example_archive(version.manifest_for(report.grids), example)
+            manifest = version.manifest_for(report.grids)
+            write_example_archive(
+                manifest.model_copy(update={"protocol": report.protocol}), example
+            )
             example.seek(0)
             storage().save(version.example_key, chunks_of(example))
     return report
@@ -71,7 +77,9 @@ def _check_private_cases(version: Version, cases: list[str]) -> None:
 def record_prepared(db: Session, version: Version, report: ReferenceReport) -> None:
     if not _still_preparing(db, version):
         return
-    stored = report.model_dump(mode="json")
+    stored = report.model_dump(mode="json", exclude={"protocol"})
+    if report.protocol.labels != version.protocol.labels:
+        version.protocol_json = report.protocol.model_dump_json()
     version.grids = stored.pop("grids")
     if added := _unassigned_cases(version):
         version.private_cases = [*version.private_cases, *added]
@@ -106,19 +114,21 @@ def _still_preparing(db: Session, version: Version) -> bool:
     return version.status == "preparing"
 
 
-def _give_up(db: Session, reason: str, version_id: int) -> None:
+def _give_up(db: Session, reason: str, version_id: int, **_: bool) -> None:
     if version := db.get(Version, version_id):
         _record_refused(db, version, [Problem("", "server_failed", reason)])
 
 
 @task("segboard.prepare_version", seconds=4 * 3600, on_failure=_give_up)
-def prepare_version(db: Session, version_id: int) -> None:
+def prepare_version(db: Session, version_id: int, publish_labels: bool = False) -> None:
     version = db.get(Version, version_id)
     if version is None or version.status != "preparing" or version.source_key is None:
         return
     try:
         with storage().open(version.source_key) as masks:
-            report = prepare_masks(version, masks, version.source_name)
+            report = prepare_masks(
+                version, masks, version.source_name, publish_labels=publish_labels
+            )
     except Refused as refusal:
         _record_refused(db, version, refusal.problems)
     else:

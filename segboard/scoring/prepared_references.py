@@ -20,6 +20,7 @@ from segboard.masks.runs import Runs
 from segboard.metrics.values import Measures, Values
 from segboard.problems import Refused
 from segboard.protocols import Protocol
+from segboard.protocols.model import MAX_LABELS
 from segboard.scoring.case_scoring import empty_measures, prepare_metrics
 from segboard.scoring.parallel import Progress, for_each_case
 from segboard.scoring.reference import Reference
@@ -27,13 +28,15 @@ from segboard.scoring.reference_set import ReferenceSet
 from segboard.scoring.results import summary_of
 
 FORMAT = 1
+UNCONFIRMED_LABELS = "unconfirmed_labels"
 
 
 class ReferenceReport(BaseModel):
-    """All but `grids` describes the masks, and is for organizers only."""
+    """All but `protocol` and `grids` describes the masks, and is for organizers only."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
 
+    protocol: Protocol  # with the masks' labels, if it takes them from there
     grids: dict[str, Grid]
     notes: list[str]
     label_cases: dict[str, int]  # in how many cases each label occurs
@@ -52,6 +55,7 @@ def prepare_references(
     *,
     cases: Sequence[str] | None = None,
     crop_confirmed: bool = False,
+    labels_confirmed: bool = False,
     limits: Limits = DEFAULT_LIMITS,
     name: str = "",
     jobs: int | None = 1,
@@ -60,7 +64,13 @@ def prepare_references(
     """Check each mask, and save it with all that the protocol's metrics can work out ahead."""
     destination.mkdir(parents=True, exist_ok=True)
     with ReferenceSet(source, protocol, cases, limits, name) as references:
-        protocol = references.find_labels(jobs)
+        published, protocol = protocol.labels, references.find_labels(jobs)
+        if protocol.labels != published and not labels_confirmed:
+            message = (
+                f"The masks hold the labels {listing(protocol.labels, MAX_LABELS)}. Every case "
+                "will be scored on them, and participants will see this list."
+            )
+            raise Refused.because(UNCONFIRMED_LABELS, message)
 
         def prepare(case: str) -> tuple[Grid, list[int], Measures]:
             reference = references.read(case)
@@ -85,6 +95,7 @@ def prepare_references(
     if empty := [case for case, its in zip(prepared, counts, strict=True) if not any(its[1:])]:
         notes.append(f"the reference is empty in {listing(empty)}")
     return ReferenceReport(
+        protocol=protocol,
         grids=dict(zip(prepared, grids, strict=True)),
         notes=notes,
         label_cases=label_cases,

@@ -152,6 +152,7 @@ TABLE = {
         POST PHASE /reveal
         GET,POST PHASE /versions
         GET PHASE /versions/{number}
+        POST PHASE /versions/{number}/confirm-labels
         POST PHASE /versions/{number}/discard
         POST PHASE /versions/{number}/switch
         POST PHASE /downloads
@@ -178,6 +179,7 @@ TABLE = {
         POST API PHASE /reveal
         GET,POST API PHASE /versions
         GET API PHASE /versions/{number}
+        POST API PHASE /versions/{number}/confirm-labels
         POST API PHASE /versions/{number}/discard
         POST API PHASE /versions/{number}/switch
         POST API PHASE /downloads

@@ -170,6 +170,16 @@ def discard_version(db: Db, access: OrganizerAccess, phase: VisiblePhase, number
     corrections.discard_version(db, access, versions.find_version(phase, number))
 
 
+@router.post("/{phase}/versions/{number}/confirm-labels", status_code=202)
+def confirm_labels(
+    db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int
+) -> VersionDetails:
+    """Go on with a version that was refused as `unconfirmed_labels`, and publish those labels."""
+    version = versions.find_version(phase, number)
+    corrections.confirm_labels(db, access, version)
+    return _details(db, version)
+
+
 @router.post("/{phase}/versions/{number}/switch", status_code=204)
 def switch_to_version(db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int) -> None:
     """Make a version live although it rejected, or failed on, some entries."""

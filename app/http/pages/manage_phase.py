@@ -129,6 +129,12 @@ def discard_version(db: Db, access: OrganizerAccess, phase: VisiblePhase, number
     return redirect(f"{phase.url}/versions")
 
 
+@router.post(f"{PHASE}/versions/{{number}}/confirm-labels")
+def confirm_labels(db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int) -> Response:
+    corrections.confirm_labels(db, access, versions.find_version(phase, number))
+    return redirect(f"{phase.url}/versions/{number}")
+
+
 @router.post(f"{PHASE}/versions/{{number}}/switch")
 def switch_to_version(
     db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int

@@ -75,7 +75,7 @@ async def upload_without_script(
 
 def _details(form: dict[str, str], questions: list[str]) -> dict[str, object]:
     """What the page's script makes of the same fields."""
-    texts = ("method", "description", "label_map", "channels", "layout")
+    texts = ("method", "description", "label_map", "channels", "layout", "pattern")
     sender = form.get("sender", "")
     return {name: form.get(name, "") for name in texts} | {
         "answers": {

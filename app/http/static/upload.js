@@ -9,7 +9,7 @@ const warnOfLeaving = (event) => event.preventDefault();
 const visit = crypto.getRandomValues(new Uint32Array(2)).join("");
 
 function details(file) {
-  const fields = ["method", "description", "label_map", "channels", "layout"];
+  const fields = ["method", "description", "label_map", "channels", "layout", "pattern"];
   const answers = [...form.querySelectorAll("[data-question]")].map((input) => [input.dataset.question, input.value]);
   const sender = form.elements.sender?.value ?? "";
   return {
