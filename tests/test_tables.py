@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from segboard.io.case_lists import read_case_ids
+from segboard.io.case_lists import named_cases, read_case_ids
 from segboard.io.tables import read_table, write_csv
 from segboard.problems import Refused
 
@@ -43,7 +43,9 @@ def test_saved_forms_read_alike(text):
         (b"case,dice,dice\na,1,1\n", "duplicate_column", "'dice'"),
         (b"case,dice\na,1\na,1\n", "duplicate_case", "line 3"),
         (b"case,dice\na,1\n,1\n", "no_case", "line 3"),
-        (b"case,dice\na,inf\n", "not_a_number", "'inf'"),
+        (b"case,dice\na,1e999\n", "not_a_number", "'1e999'"),
+        (b"case,dice\na,0,5\nb,0,7\n", "unnamed_column", "line 2"),
+        (b"case\tET\n101\t0.5\t0.5\n102\t0.6\t0.6\n", "no_header", "line 2"),
         (b"case;hd\na;1.234\nb;0,5\n", "decimal_mark", "'1.234'"),
         (b'case,hd\na,"1,234"\n', "decimal_mark", "thousands"),
     ],
@@ -63,15 +65,32 @@ def test_refusals_name_the_cause(data, code, named):
         "\ufeffCase ID\r\ncase_1\r\n\r\ncase_2\r\ncase_1\r\n",
         "Test split;\nBrats20ID;site\ncase_1;a\ncase_2;b\n",
         "case_1,a\ncase_2,b\n",
+        "file\ncase_1.nii.gz\nlabels/CASE_2_seg.nii.gz\ncase_1\n",
     ],
 )
 def test_case_ids(text):
-    assert read_case_ids(text.encode()) == ["case_1", "case_2"]
+    assert named_cases(read_case_ids(text.encode()), ["case_1", "case_2", "x"]) == [
+        "case_1",
+        "case_2",
+    ]
 
 
-@pytest.mark.parametrize("ids", [["1_COVID", "COVID"], ["a1_id", "a2_id"], ["a1", "a2", "scan"]])
-def test_an_id_is_not_taken_for_a_heading(ids):
-    assert read_case_ids("\n".join(ids).encode()) == ids
+@pytest.mark.parametrize(
+    "ids",
+    [
+        ["1_COVID", "COVID"],
+        ["a1_id", "a2_id"],
+        ["a1", "a2", "scan"],
+    ],
+)
+def test_a_line_that_names_a_case_is_a_case(ids):
+    lines = read_case_ids("\n".join(ids).encode())
+    assert named_cases(lines, ids) == named_cases(["case", *lines], ids) == ids
+
+
+@pytest.mark.parametrize("lines", [["a1", "scan", "a2"], ["a9", "case", "a1"], ["alhpa", "a1"]])
+def test_a_mistyped_id_is_kept_for_the_refusal(lines):
+    assert named_cases(lines, ["a1", "a2", "alpha"]) == lines
 
 
 @pytest.mark.parametrize(

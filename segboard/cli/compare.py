@@ -11,12 +11,13 @@ from segboard.problems import Refused
 
 if TYPE_CHECKING:
     from segboard.stats.comparison import Compared
-    from segboard.stats.score_tables import Missing
+    from segboard.stats.gaps import Missing
 
 
 @click.command()
 @click.argument("tables", metavar="TABLE.csv...", nargs=-1, required=True, type=EXISTING_FILE)
 @click.option("--protocol", metavar="NAME|FILE", help="Rank as this protocol does.")
+@click.option("--metric", metavar="NAME", help="Without a protocol, rank by this metric.")
 @click.option(
     "--missing",
     type=click.Choice(["skip", "worst"]),
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 def compare(
     tables: tuple[Path, ...],
     protocol: str | None,
+    metric: str | None,
     missing: "Missing | None",
     case_table: Path | None,
     report: Path | None,
@@ -41,8 +43,8 @@ def compare(
     """Rank per-case tables, and test which differences are real.
 
     Each table is one entry, named after its file. Its first column is the case; the others are
-    metric/region, as `segboard score --csv` writes them, or the regions of one metric where
-    higher is better.
+    metric/region, as `segboard score --csv` writes them, names such as Dice_liver, or the regions
+    of one metric. One long table with a column of algorithms holds several entries.
     """
     from segboard.protocols import load_protocol
     from segboard.stats.comparison import compare_files
@@ -50,11 +52,14 @@ def compare(
     # `--report *.csv`, with the name forgotten, would overwrite the first table.
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise Refused.because("bad_option", "--report needs a name ending in .html.", str(report))
+    if metric and protocol:
+        raise Refused.because("bad_option", "Give --metric or --protocol, not both.")
     compared = compare_files(
         _named(tables),
         load_protocol(protocol) if protocol else None,
         missing or "refuse",
         case_table,
+        metric,
     )
     if report:
         write_file(report, compared.report())

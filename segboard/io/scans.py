@@ -9,6 +9,7 @@ from typing import NamedTuple
 from segboard.io import names
 from segboard.io.archives.contents import Source, VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
+from segboard.io.case_lists import named_cases
 from segboard.io.dataset_json import channel_names
 from segboard.io.formats.readers import open_volume
 from segboard.io.layouts import mask_ids, scans_among
@@ -121,7 +122,8 @@ def _discovered(files: list[VolumeFile], cases: Sequence[str]) -> list[Scan]:
 def _complete(
     found: list[Scan], modalities: Modalities, cases: Sequence[str] | None
 ) -> dict[str, list[VolumeFile]]:
-    cases = sorted({scan.case for scan in found}) if cases is None else cases
+    known = sorted({scan.case for scan in found})
+    cases = known if cases is None else named_cases(cases, known)
     wanted, own = set(map(folded, cases)), {folded(scan.case) for scan in found}
     # A scan that has no case's id may belong to one that has no scan yet, as volume-1 does.
     matcher = Matcher(wanted - own, left_out=wanted & own)

@@ -91,3 +91,13 @@ def with_mean(row: Mapping[str, float | None]) -> dict[str, float | None]:
 
 def finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
+
+
+def miss_notes(counts: Mapping[str, int]) -> list[str]:
+    """From the number of misses of each metric."""
+    return [
+        f"{metric} has no finite value for {count} region{'s' * (count != 1)} that the reference "
+        "has; a ranking uses the metric's worst value there"
+        for metric, count in counts.items()
+        if count
+    ]

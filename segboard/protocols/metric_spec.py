@@ -185,6 +185,13 @@ class MetricSpec(BaseModel):
             return self.metric.both_empty
         return self.metric.one_empty if self.one_empty is None else self.one_empty
 
+    @property
+    def blank_is_no_miss(self) -> bool:
+        """Whether a blank value beside another entry's can only mean an empty reference."""
+        both, reference = self.rule("both_empty"), self.rule("reference_empty")
+        only_one = (both == "undefined") != (reference == "undefined")
+        return only_one and self.rule("prediction_empty") != "undefined"
+
     def mistakes(
         self, regions: Sequence[str], labels: Collection[str], is_stored: bool
     ) -> Iterator[tuple[str, str]]:

@@ -10,6 +10,7 @@ from segboard.io import structures
 from segboard.io.archives.contents import Contents, Source, VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
 from segboard.io.boxes import read_box
+from segboard.io.case_lists import named_cases
 from segboard.io.formats.readers import open_volume
 from segboard.io.labels import distinct_values, read_values
 from segboard.io.layouts import MASK, Layout, Role, duplicates, reference_layout, reference_patterns
@@ -267,7 +268,8 @@ def _select(
     cases: Sequence[str] | None,
     problems: list[Problem],
 ) -> dict[str, CaseFiles]:
-    wanted = {folded(case): case for case in (files if cases is None else cases)}
+    listed = files if cases is None else named_cases(cases, files)
+    wanted = {folded(case): case for case in listed}
     known = set(map(folded, files))
     if absent := [case for key, case in wanted.items() if key not in known]:
         message = (

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
@@ -11,7 +11,19 @@ from pydantic import BaseModel, ConfigDict
 
 from segboard.io.names import listing
 from segboard.io.tables import write_csv
-from segboard.metrics.values import Measures, Sums, Values, finite, jsonable, mean, with_mean
+from segboard.metrics.values import (
+    MEAN,
+    MISS,
+    Column,
+    Measures,
+    Sums,
+    Values,
+    finite,
+    jsonable,
+    mean,
+    miss_notes,
+    with_mean,
+)
 from segboard.protocols import Protocol
 
 ResultKind = Literal["labels", "probabilities", "mixed"]
@@ -73,9 +85,18 @@ class Result:
     def to_csv(self) -> bytes:
         """One row a case and one column a `metric/region`, as `segboard compare` reads it."""
         cells = {case: measures.flat() for case, measures in self.measures.items()}
-        columns = list(dict.fromkeys(column for row in cells.values() for column in row))
+        filled = (column for row in cells.values() for column in row)
+        columns = list(dict.fromkeys([*filled, *self._miss_columns()]))
         rows = ([case, *map(row.get, columns)] for case, row in cells.items())
         return write_csv([["case", *map("/".join, columns)], *rows])
+
+    def _miss_columns(self) -> Iterator[Column]:
+        """Where a blank value could pass for a miss, a blank in such a column says it is none."""
+        for step in self.protocol.ranked_steps:
+            is_plain = self.protocol.metrics[step.name].blank_is_no_miss
+            rows = (values[step.name] for values in self.cases.values() if step.name in values)
+            if any(row[MEAN if is_plain else step.region] is None for row in rows):
+                yield step.name, f"{step.region}/{MISS}"
 
 
 def summary_of(protocol: Protocol, cases: Sequence[Measures], *, ranked: bool = False) -> Values:
@@ -116,16 +137,6 @@ def _counts(summary: Values, cases: Sequence[Measures]) -> dict[str, dict[str, i
         }
         for metric, row in summary.items()
     }
-
-
-def miss_notes(counts: Mapping[str, int]) -> list[str]:
-    """From the number of misses of each metric."""
-    return [
-        f"{metric} has no finite value for {count} region{'s' * (count != 1)} that the reference "
-        "has; a ranking uses the metric's worst value there"
-        for metric, count in counts.items()
-        if count
-    ]
 
 
 def merge_notes(by_case: Mapping[str, Iterable[str]]) -> list[str]:

@@ -8,8 +8,9 @@ from segboard.metrics.values import MEAN, Values
 from segboard.protocols import Protocol
 from segboard.stats.case_table import CaseTable, read_case_table
 from segboard.stats.findings import Findings, find
+from segboard.stats.gaps import Missing
 from segboard.stats.rows import Layout, Row
-from segboard.stats.score_tables import Missing, line_up
+from segboard.stats.score_tables import line_up
 from segboard.stats.scores import Floats, defined
 from segboard.stats.summaries import summary
 
@@ -35,9 +36,13 @@ class Compared:
 
 
 def compare_files(
-    paths: Mapping[str, Path], protocol: Protocol | None, missing: Missing, case_table: Path | None
+    paths: Mapping[str, Path],
+    protocol: Protocol | None,
+    missing: Missing,
+    case_table: Path | None,
+    metric: str | None = None,
 ) -> Compared:
-    comparison = line_up(paths, protocol, missing)
+    comparison = line_up(paths, protocol, missing, metric)
     scores, rules, table = comparison.scores, comparison.rules, CaseTable()
     notes = list(comparison.notes)
     if case_table:

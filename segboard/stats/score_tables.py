@@ -1,34 +1,30 @@
 """Per-case tables, one for each entry, lined up so that all are ranked on the same cases."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
+from segboard.io.names import listing
 from segboard.io.tables import Table, read_table
 from segboard.metrics.registry import find_metric
-from segboard.metrics.values import MEAN, WHOLE_CASE, Column
-from segboard.problems import Problem, Refused
+from segboard.metrics.values import MEAN, MISS, WHOLE_CASE, Column
+from segboard.problems import Refused
 from segboard.protocols import Protocol
 from segboard.protocols.metric_spec import MetricSpec
+from segboard.stats.entry_tables import EntryTable, read_entry, unnamed_scores
+from segboard.stats.gaps import Missing, Stack, settle_gaps
+from segboard.stats.headings import UNNAMED, metric_named
+from segboard.stats.long_tables import widened
 from segboard.stats.rules import Rules
-from segboard.stats.scores import Floats, Scores, mean_of_defined
+from segboard.stats.scores import Floats, Scores, case_means, with_misses_filled
 
 T = TypeVar("T")
 U = TypeVar("U")
-Missing = Literal["refuse", "skip", "worst"]
 
 UNNAMED_METRIC = "score"
-# Rows and columns that people add to a table, and that are no case or region.
-SUMMARY = re.compile(
-    r"(mean|average|avg|median|std|sd|stdev|min|max|total|sum|overall)"
-    r"([ .:]+(±.*|dev|dice|score))?:?",
-    re.IGNORECASE,
-)
 
 
 @dataclass(frozen=True)
@@ -40,72 +36,35 @@ class Comparison:
 
 
 def line_up(
-    files: Mapping[str, Path], protocol: Protocol | None = None, missing: Missing = "refuse"
+    files: Mapping[str, Path],
+    protocol: Protocol | None = None,
+    missing: Missing = "refuse",
+    metric: str | None = None,
 ) -> Comparison:
-    """Without a protocol, entries are ranked by the mean of the first metric."""
-    tables = _each(lambda path: read_table(path.read_bytes(), str(path)), files.values())
-    rules = Rules.of(protocol) if protocol else _plain_rules(tables[0])
-    spelled = {region.casefold(): region for region in protocol.regions} if protocol else {}
-    read = _each(lambda table: _read(table, rules, protocol, spelled), tables)
-    cases = sorted({case for entry in read for case in entry.cases})
-    columns = list(dict.fromkeys(column for entry in read for column in entry.columns))
-    values = np.stack([entry.spread(cases, columns) for entry in read])
-    notes = list(dict.fromkeys(note for entry in read for note in entry.notes))
-
-    gaps = _gaps(values, columns, protocol)
-    kept = np.count_nonzero(~np.isnan(values), axis=(0, 2)) > 0
-    incomplete = gaps.any(axis=(0, 2))
-    if not incomplete.any():
-        notes.append("No entry lacked a result.")
-    elif missing == "worst":
-        notes += _fill_with_worst(values, gaps, columns, protocol)
-    elif missing == "skip" and (kept & ~incomplete).any():
-        kept &= ~incomplete
-        notes.append(f"Cases that some entry lacks were left out for all: {incomplete.sum()}.")
+    """Without a protocol, entries are ranked by the mean of `metric`, or else of the first one."""
+    tables = _tables(files)
+    entries = _each(lambda t: read_entry(t, protocol.regions if protocol else ()), tables.values())
+    if protocol and protocol.needs_labels:
+        protocol = protocol.with_labels(_label_numbers(entries))
+    if protocol:
+        rules = Rules.of(protocol)
+        specs = {name: protocol.metrics[name] for name in rules.metrics_used}
     else:
-        raise Refused(_gap_problems(read, gaps, cases, columns, missing))
-    if not kept.any():
-        raise Refused.because("empty_table", "The tables hold no value.")
-    above_one = np.any(values > 1, axis=(1, 2))
-    if 0 < above_one.sum() < len(files) and min(rules.signs.values()) > 0:
-        notes.append("Only some tables have values above 1: check that none is in percent.")
+        rules, specs = _plain_rules(entries[0], metric)
+    spelled = {region.casefold(): region for region in protocol.regions} if protocol else {}
+    is_named = bool(protocol or metric)
+    entries = _each(lambda entry: _ranked(entry, specs, protocol, spelled, is_named), entries)
+    stack = Stack.of(entries)
+    _check_scales(stack, specs)
+    kept, gap_notes = settle_gaps(stack, specs, missing, has_protocol=protocol is not None)
 
-    cases = [case for case, keep in zip(cases, kept, strict=True) if keep]
+    cases = [case for case, keep in zip(stack.cases, kept, strict=True) if keep]
+    values = with_misses_filled({column: own[:, kept] for column, own in stack.values.items()})
+    for name in specs.keys() - rules.whole_set.keys():
+        values[name, MEAN] = case_means(values, name)
     patients = [protocol.patient_of(case) for case in cases] if protocol else cases
-    by_column = {column: values[:, kept, index] for index, column in enumerate(columns)}
-    for metric in rules.metrics_used:
-        regions = [array for (name, _), array in by_column.items() if name == metric]
-        by_column[metric, MEAN] = mean_of_defined(np.array(regions), axis=0)
-    return Comparison(Scores(list(files), cases, patients, by_column), rules, notes)
-
-
-@dataclass(frozen=True)
-class _Entry:
-    file: str
-    cases: dict[str, list[float]]
-    columns: dict[Column, int]
-    """Where in a case's values each column that counts is."""
-    notes: list[str]
-
-    def spread(self, cases: list[str], columns: list[Column]) -> Floats:
-        """(cases, columns), with NaN for what this table lacks."""
-        values = np.full((len(cases), len(columns)), np.nan)
-        rows = np.searchsorted(cases, list(self.cases))
-        own = np.array(list(self.cases.values()))
-        for column, position in self.columns.items():
-            values[rows, columns.index(column)] = own[:, position]
-        return values
-
-
-def _plain_rules(table: Table) -> Rules:
-    name, has_region, _ = table.header[1].partition("/")
-    if not has_region:
-        return Rules("mean", {UNNAMED_METRIC: 1})
-    metric = find_metric(name.lower())
-    if metric is None or metric.better is None:
-        message = f"whether a higher {name!r} is better is not known. Give --protocol to say how."
-        raise Refused.because("unknown_metric", message, table.file)
-    return Rules("mean", {name: 1 if metric.better == "higher" else -1})
+    notes = list(dict.fromkeys(note for entry in entries for note in entry.notes))
+    return Comparison(Scores(list(tables), cases, patients, values), rules, notes + gap_notes)
 
 
 def _each(read: Callable[[T], U], sources: Iterable[T]) -> list[U]:
@@ -121,110 +80,121 @@ def _each(read: Callable[[T], U], sources: Iterable[T]) -> list[U]:
     return results
 
 
-def _read(table: Table, rules: Rules, protocol: Protocol | None, spelled: dict[str, str]) -> _Entry:
-    """`spelled` collects how each region was first written, so that letter case does not matter."""
-    found = {_column(table, name, rules): at for at, name in enumerate(table.header[1:])}
-    columns: dict[Column, int] = {}
-    left_out = []
-    for metric in rules.metrics_used:
+def _tables(files: Mapping[str, Path]) -> dict[str, Table]:
+    """By entry. A file is one entry, unless it names several."""
+    read = _each(lambda path: widened(read_table(path.read_bytes(), str(path))), files.values())
+    tables: dict[str, Table] = {}
+    for file_name, own in zip(files, read, strict=True):
+        for name, table in own.items():
+            if tables.setdefault(name or file_name, table) is not table:
+                message = (
+                    f"is the entry {name or file_name}, and so is {tables[name or file_name].file}."
+                )
+                raise Refused.because("duplicate_table", message, table.file)
+    return tables
+
+
+def _label_numbers(entries: list[EntryTable]) -> list[int]:
+    regions = {place.partition("/")[0] for entry in entries for _, place in entry.columns}
+    numbers = [int(region) for region in regions if region.isdecimal()]
+    if not numbers:
+        message = "needs columns such as dice/1, since this protocol names regions by their labels."
+        entries[0].refuse("wrong_columns", message)
+    return numbers
+
+
+def _plain_rules(first: EntryTable, asked: str | None) -> tuple[Rules, dict[str, MetricSpec]]:
+    name = asked or _first_metric(first)
+    if name == UNNAMED:
+        return Rules("mean", {UNNAMED_METRIC: 1}), {UNNAMED_METRIC: MetricSpec(function="dice")}
+    spec = MetricSpec(function=name if find_metric(name) else metric_named(name) or name)
+    if spec.about.better is None:
+        message = (
+            f"whether a higher {name!r} is better is not known. Give --protocol to say how, or "
+            "choose another metric with --metric."
+        )
+        first.refuse("unknown_metric", message)
+    signs = {spec.function: 1 if spec.about.better == "higher" else -1}
+    specs = {spec.function: spec}
+    return Rules("mean", signs, whole_set=specs if spec.about.sums else {}), specs
+
+
+def _first_metric(entry: EntryTable) -> str:
+    first, *others = entry.metrics
+    if first != UNNAMED or not others:
+        return first
+    unnamed = entry.regions(UNNAMED)
+    if shares := [name for name, values in unnamed.items() if not np.any(values > 1)]:
+        message = (
+            f"has {others[0]}, and before it {listing(shares, 3)}, of no known metric. Say which "
+            "to rank by with --metric, or name each column metric/region."
+        )
+        entry.refuse("unknown_metric", message)
+    return others[0]
+
+
+def _ranked(
+    entry: EntryTable,
+    specs: Mapping[str, MetricSpec],
+    protocol: Protocol | None,
+    spelled: dict[str, str],
+    is_named: bool,
+) -> EntryTable:
+    """With only the columns that the ranking needs, named as in the other tables.
+
+    `spelled` collects how each region was first written, so that letter case does not matter.
+    """
+    columns: dict[Column, Floats] = {}
+    notes = list(entry.notes)
+    for metric, spec in specs.items():
+        own = entry.regions(metric)
+        if not own and not columns and UNNAMED in entry.metrics:
+            own, more = unnamed_scores(entry, is_named=is_named)
+            notes += more
+        elif not protocol and len(entry.metrics) > 1:
+            notes.append(f"Entries were ranked by {metric} alone; --metric chooses another.")
         stated = protocol.regions_of(metric) if protocol else ()
-        own = {
-            region if region in stated else spelled.setdefault(region.casefold(), region): at
-            for (name, region), at in found.items()
-            if name.casefold() == metric.casefold()
-        }
-        regions = {
-            name: at for name, at in own.items() if name in stated or not SUMMARY.fullmatch(name)
-        }
-        if own and not regions and not protocol:
-            regions = {WHOLE_CASE: next(iter(own.values()))}
-        else:
-            left_out += [name for name in own if name not in regions and name != MEAN]
-        expected = stated or regions
-        if not regions or set(expected) != set(regions):
-            wanted = ", ".join(f"{metric}/{region}" for region in expected or ["REGION"])
-            message = f"the ranking needs the columns {wanted}, and no other region of {metric}."
-            raise Refused.because("wrong_columns", message, table.file)
-        columns |= {(metric, region): regions[region] for region in expected}
-
-    numbers = table.numbers()
-    cases = {case: row for case, row in numbers.items() if not SUMMARY.fullmatch(case)}
-    if not cases:
-        raise Refused.because("empty_table", "has no row for a case.", table.file)
-    left_out += [name for name in numbers if name not in cases]
-    notes = [f"{name!r} was taken as a summary, and left out." for name in left_out]
-    return _Entry(table.file, cases, columns, notes)
+        own = _by_region(own, stated, spelled)
+        regions = stated or list(dict.fromkeys(place.partition("/")[0] for place in own))
+        parts = [f"/{name}" for name in spec.about.sums] or [""]
+        wanted = [region + part for region in regions for part in parts]
+        if not own or set(wanted) != {place for place in own if not place.endswith(f"/{MISS}")}:
+            names = ", ".join(f"{metric}/{place}" for place in wanted or ["REGION"])
+            message = f"the ranking needs the columns {names}, and no other region of {metric}."
+            entry.refuse("wrong_columns", message)
+        misses = [place for region in regions if (place := f"{region}/{MISS}") in own]
+        columns |= {(metric, place): own[place] for place in (*wanted, *misses)}
+    return replace(entry, columns=columns, notes=notes)
 
 
-def _column(table: Table, heading: str, rules: Rules) -> Column:
-    metric, has_region, region = heading.partition("/")
-    if has_region:
-        return metric, region
-    named = find_metric(heading.lower())
-    if named and (len(table.header) > 2 or named.better != "higher"):
-        message = f"{heading!r} is a metric, not a region. Name the column {heading.lower()}/all."
-        raise Refused.because("wrong_columns", message, table.file)
-    return rules.first_metric, heading
+def _by_region(
+    own: Mapping[str, Floats], stated: tuple[str, ...], spelled: dict[str, str]
+) -> dict[str, Floats]:
+    if len(own) == 1 and (only := next(iter(own))) in (MEAN, WHOLE_CASE):
+        return {stated[0] if len(stated) == 1 else WHOLE_CASE: own[only]}
+    columns = {}
+    for place, values in own.items():
+        region, slash, part = place.partition("/")
+        if region not in stated:
+            region = spelled.setdefault(region.casefold(), region)
+        if region != MEAN:
+            columns[region + slash + part] = values
+    return columns
 
 
-def _gaps(values: Floats, columns: list[Column], protocol: Protocol | None) -> NDArray[np.bool_]:
-    """Which blanks of (entries, cases, columns) are missing values, not undefined ones."""
-    blank = np.isnan(values)
-    gaps: NDArray[np.bool_] = blank & ~blank.all(axis=0)
-    if protocol:
-        # Under this rule, a blank is what an entry gets for rightly leaving a region empty.
-        excused = [protocol.metrics[metric].both_empty == "undefined" for metric, _ in columns]
-        gaps &= ~(np.array(excused) & ~blank.all(axis=2, keepdims=True))
-    return gaps
-
-
-def _gap_problems(
-    entries: list[_Entry],
-    gaps: NDArray[np.bool_],
-    cases: list[str],
-    columns: list[Column],
-    missing: Missing,
-) -> Iterator[Problem]:
-    cure = "--missing skip drops such cases for every entry; --missing worst fills them."
-    if missing == "skip":
-        cure = "No case is left that every table has."
-    for entry, own in zip(entries, gaps, strict=True):
-        lacking = np.argwhere(own)
-        absent = [
-            columns[at][1] for at in np.unique(lacking[:, 1]) if columns[at] not in entry.columns
-        ]
-        if absent:
-            message = f"lacks a column that other tables have: {', '.join(absent)}."
-            yield Problem(entry.file, "missing_column", message)
-        elif len(lacking):
-            case, column = lacking[0]
-            message = (
-                f"lacks values that other tables have, in {own.any(axis=1).sum()} of the cases, "
-                f"such as {columns[column][1]} of {cases[case]}. {cure}"
-            )
-            yield Problem(entry.file, "missing_case", message)
-
-
-def _fill_with_worst(
-    values: Floats, gaps: NDArray[np.bool_], columns: list[Column], protocol: Protocol | None
-) -> list[str]:
-    notes = []
-    for metric in dict.fromkeys(name for name, _ in columns):
-        own = np.array([name == metric for name, _ in columns])
-        function = "dice" if metric == UNNAMED_METRIC else metric.lower()
-        spec = protocol.metrics[metric] if protocol else MetricSpec(function=function)
-        seen = values[:, :, own]
-        if spec.metric.better == "lower":
-            worst = max(_stated_worst(spec), np.nanmax(seen))
-        else:
-            worst = min(0, np.nanmin(seen))
-        values[gaps & own] = worst
-        if count := np.sum(gaps & own):
-            notes.append(f"Missing values of {metric} were set to {worst:g}: {count}.")
-    return notes
-
-
-def _stated_worst(spec: MetricSpec) -> float:
-    """A table does not give a volume's diagonal; the largest value in any table stands in."""
-    stated = spec.metric.worst, spec.one_empty, spec.options.get("penalty")
-    return next((value for value in stated if isinstance(value, int | float)), 0)
+def _check_scales(stack: Stack, specs: Mapping[str, MetricSpec]) -> None:
+    """No share is infinite, and none is in percent in only some tables."""
+    for name, spec in specs.items():
+        metric = spec.metric
+        if metric.better != "higher" or metric.worst != 0 or metric.version:
+            continue
+        values = np.array(
+            [own for (of, place), own in stack.values.items() if of == name and "/" not in place]
+        )
+        highest = np.fmax.reduce(values, axis=(0, 2), initial=0) if len(values) else np.zeros(1)
+        top = stack.entries[int(highest.argmax())]
+        if np.isinf(highest).any():
+            top.refuse("not_a_number", f"has an infinite {name}, which is no score.")
+        if highest.max() > 1 + 1e-6 and np.any((highest > 0) & (highest <= 1)):
+            message = f"has {name} above 1, and other tables do not. Write all without percent."
+            top.refuse("mixed_scales", message)

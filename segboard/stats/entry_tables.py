@@ -1,0 +1,143 @@
+"""One entry's table of scores: which of its rows are cases, and which columns hold what."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import NoReturn
+
+import numpy as np
+
+from segboard.io.names import listing
+from segboard.io.tables import CASE_HEADING, PATIENT_COLUMN, ROW_NUMBERS, Table
+from segboard.metrics.values import MEAN, WHOLE_CASE, Column
+from segboard.problems import Refused
+from segboard.stats.headings import UNNAMED, column_of, metric_named
+from segboard.stats.scores import Floats
+from segboard.stats.summary_rows import SUMMARY, find_summaries
+
+NO_SCORE = re.compile(r"(remark|comment|note)s?|fold|split|age|sex|site|cent(er|re)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class EntryTable:
+    file: str
+    cases: list[str]
+    columns: dict[Column, Floats]
+    """With `UNNAMED` as the metric where a heading names none."""
+    notes: list[str]
+
+    @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(metric for metric, _ in self.columns))
+
+    def regions(self, metric: str) -> dict[str, Floats]:
+        """A metric's columns, under whichever of its names and in whichever letter case."""
+        own = [name for name in self.metrics if name.casefold() == metric.casefold()]
+        own = own or [name for name in self.metrics if name and metric_named(name) == metric]
+        return {place: values for (name, place), values in self.columns.items() if name in own}
+
+    def refuse(self, code: str, message: str) -> NoReturn:
+        raise Refused.because(code, message, self.file)
+
+
+def read_entry(table: Table, regions: Collection[str]) -> EntryTable:
+    """`regions` are a protocol's, which are regions whatever their names look like."""
+    others = [at for at in range(1, len(table.header)) if not _holds_scores(table, at, regions)]
+    notes = [f"The column {table.header[at]!r} holds no scores, and was left out." for at in others]
+    table = table.without(others)
+    rows = table.numbers()
+    summaries, doubtful = find_summaries(rows)
+    if doubtful:
+        message = (
+            f"is {doubtful[0]!r} a case? It stands beside the table's statistics. Delete the row, "
+            "or move it in among the cases."
+        )
+        raise Refused.because("doubtful_row", message, table.file)
+    cases = [case for case in rows if case not in summaries]
+    if not cases or len(table.header) == 1:
+        raise Refused.because("empty_table", "has no scores of a case.", table.file)
+
+    values = np.array([rows[case] for case in cases]).T
+    by_heading = dict(zip(table.header[1:], values, strict=True))
+    headings = _headings(table, regions)
+    summary_columns = [
+        column
+        for metric in dict.fromkeys(metric for metric, _ in headings)
+        for column in _summary_columns(metric, headings, by_heading)
+        if column[1] not in regions
+    ]
+    columns = {c: by_heading[text] for c, text in headings.items() if c not in summary_columns}
+    left_out = [
+        headings[column] for column in summary_columns if column[1] != MEAN or not column[0]
+    ]
+    notes += [f"{name!r} was taken as a summary, and left out." for name in left_out + summaries]
+    return EntryTable(table.file, cases, columns, notes)
+
+
+def _holds_scores(table: Table, at: int, regions: Collection[str]) -> bool:
+    heading = table.header[at]
+    if heading in regions or "/" in heading or column_of(heading)[0] != UNNAMED:
+        return True
+    is_other = any(
+        p.fullmatch(heading) for p in (NO_SCORE, CASE_HEADING, PATIENT_COLUMN, ROW_NUMBERS)
+    )
+    return not is_other and not table.holds_text(at)
+
+
+def _headings(table: Table, regions: Collection[str]) -> dict[Column, str]:
+    named = {
+        text: (UNNAMED, text) if text in regions else column_of(text) for text in table.header[1:]
+    }
+    if any(metric == UNNAMED for metric, _ in named.values()):  # then "Mean Dice" sums those up
+        named |= {text: (UNNAMED, text) for text in named if SUMMARY.fullmatch(text)}
+    headings: dict[Column, str] = {}
+    for text, column in named.items():
+        if headings.setdefault(column, text) != text:
+            message = f"{headings[column]!r} and {text!r} are both {'/'.join(column)}. Rename one."
+            raise Refused.because("duplicate_column", message, table.file)
+    return headings
+
+
+def _summary_columns(
+    metric: str, headings: Mapping[Column, str], values: Mapping[str, Floats]
+) -> list[Column]:
+    """Those beside a metric's regions. If it has nothing else, the first is its score."""
+    own = {region: text for (name, region), text in headings.items() if name == metric}
+    if any("/" in text for text in own.values()):
+        # `score --csv` adds only the mean, and one of a hundred regions could imitate a statistic.
+        found = [region for region in own if SUMMARY.fullmatch(region)]
+    else:
+        by_value = find_summaries({region: values[text].tolist() for region, text in own.items()})
+        found = [region for region in own if region in (*by_value.certain, WHOLE_CASE)]
+    return [(metric, region) for region in found[len(found) == len(own) :]]
+
+
+def unnamed_scores(entry: EntryTable, *, is_named: bool) -> tuple[dict[str, Floats], list[str]]:
+    """The columns that name no metric, if they can only be the regions of one; and notes.
+
+    Unless the user has named that metric, it must look like one where higher is better.
+    """
+    columns = entry.regions(UNNAMED)
+    known = {name: values[~np.isnan(values)] for name, values in columns.items()}
+    shares = [name for name, own in known.items() if np.all((own >= 0) & (own <= 1))]
+    others = [name for name in columns if name not in shares]
+    if any(np.any(known[name] % 1) for name in shares):
+        # Beside fractions, whole numbers are ids, counts or ages.
+        counts = [name for name in others if np.array_equal(known[name], known[name].round())]
+        if len(counts) == len(others):
+            notes = [f"The column {name!r} holds no scores, and was left out." for name in counts]
+            return {name: columns[name] for name in shares}, notes
+        message = (
+            f"has values from 0 to 1 in {listing(shares, 3)}, but not in {listing(others, 3)}, so "
+            "they are not one metric. Name each column metric/region, such as dice/liver."
+        )
+        entry.refuse("wrong_columns", message)
+    # Distances are seldom typically above 50 and yet never above 100.
+    in_percent = all(np.median(known[name]) >= 50 and known[name].max() <= 100 for name in others)
+    if not (in_percent or is_named):
+        message = (
+            f"does not say what {listing(others, 3)} measure, and the values are not between 0 and "
+            "1. Say which metric it is, as in --metric hd95 or --metric dice."
+        )
+        entry.refuse("unknown_metric", message)
+    return columns, []
