@@ -1,15 +1,19 @@
 """An organizer's table of cases: their subgroups, and which of them are one patient."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Sequence
 
 from pydantic import BaseModel
 
+from segboard.io.case_lists import case_finder
 from segboard.io.tables import BLANKS, PATIENT_COLUMN, read_table
 from segboard.problems import Refused
 
 MAX_GROUPS = 20
 NOT_GIVEN = "not given"
+UNKNOWN = BLANKS - {"none"}  # which may be a treatment, or a grade
+BAND = re.compile(r"(?:(<=?|≤|under|below|up to)|(>=?|≥|over|above))? *(.*)", re.DOTALL)
 
 
 class CaseTable(BaseModel):
@@ -33,8 +37,8 @@ class CaseTable(BaseModel):
         if absent := [name for name in columns if name.casefold() not in factors]:
             message = f"the case table has no column {absent[0]!r}, whose subgroups are ranked."
             raise Refused.because("missing_column", message)
-        numbers: dict[tuple[str | None, ...], int] = {}
-        keys = (tuple(factors[name.casefold()].get(case) for name in columns) for case in cases)
+        numbers: dict[tuple[str, ...], int] = {}
+        keys = (tuple(_group(factors[name.casefold()], case) for name in columns) for case in cases)
         return [numbers.setdefault(key, len(numbers)) for key in keys]
 
     def groups(self, cases: Sequence[str]) -> dict[str, dict[str, list[int]]]:
@@ -42,12 +46,27 @@ class CaseTable(BaseModel):
         found: dict[str, dict[str, list[int]]] = {factor: {} for factor in self.factors}
         for factor, groups in found.items():
             for position, case in enumerate(cases):
-                groups.setdefault(self.factors[factor].get(case, NOT_GIVEN), []).append(position)
+                groups.setdefault(_group(self.factors[factor], case), []).append(position)
         return {
-            factor: dict(sorted(groups.items()))
+            factor: {name: groups[name] for name in sorted(groups, key=_reading_order)}
             for factor, groups in found.items()
             if 1 < len(groups) <= MAX_GROUPS
         }
+
+
+def _group(groups: dict[str, str], case: str) -> str:
+    name = groups.get(case, "")
+    return NOT_GIVEN if name.lower() in UNKNOWN else name
+
+
+def _reading_order(name: str) -> tuple[bool, list[str | float], int, list[str | float]]:
+    """Numbers by their size, so that <5, 5-10, 10-20 and >20 stand in that order."""
+    band = BAND.fullmatch(name.casefold())
+    assert band is not None
+    parts = re.split(r"(\d+(?:[.,]\d+)?)", band[3])
+    # Text and numbers take turns, so two names never compare one with the other.
+    by_size = [float(part.replace(",", ".")) if at % 2 else part for at, part in enumerate(parts)]
+    return name == NOT_GIVEN, by_size[:2], bool(band[2]) - bool(band[1]), by_size[2:]
 
 
 def read_case_table(
@@ -55,10 +74,9 @@ def read_case_table(
 ) -> CaseTable:
     """A row describes the case, or all cases of the patient, that its first cell names."""
     table = read_table(data, file)
-    rows = {name.casefold(): row for name, row in table.by_case().items()}
-    found = {
-        case: rows.get(case.casefold()) or rows.get(patient_of(case).casefold()) for case in cases
-    }
+    known = case_finder([*map(patient_of, cases), *cases])
+    rows = {known(name): row for name, row in table.by_case().items()}
+    found = {case: rows.get(case) or rows.get(known(patient_of(case))) for case in cases}
     if absent := [case for case, row in found.items() if row is None]:
         message = (
             f"has no row for {len(absent)} of the {len(cases)} cases, such as {absent[0]}. The "
