@@ -91,6 +91,7 @@ class Scoring(InputModel):
 
 class NewVersion(Scoring):
     reason: Line = ""
+    drop_cases: list[Title] = Field(default_factory=list, description="Cases to take out.")
     drop_deleted: bool = Field(
         False, description="Go on although entries whose archives were deleted will drop out."
     )

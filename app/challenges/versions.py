@@ -1,5 +1,7 @@
 """Making a phase's versions: a reference set with its protocol, checked and prepared once."""
 
+from collections.abc import Collection, Mapping
+
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
@@ -9,6 +11,8 @@ from app.challenges.models import Phase, Version, VersionStatus, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.files import new_key
+from segboard.io.names import listing
+from segboard.problems import Problem
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text
 
 
@@ -48,7 +52,28 @@ def changed_scoring(base: Version | None, changes: Scoring) -> Scoring:
     if given.get("protocol", current.protocol) != current.protocol:
         # A crop or a pattern chosen for one protocol must not narrow another unasked.
         given = {"crop": None, "reference_pattern": None} | given
-    return current.model_copy(update=given)
+    scoring = current.model_copy(update=given)
+    if dropped := set(changes.drop_cases if isinstance(changes, NewVersion) else ()):
+        cases = scoring.cases or list(base.grids if base else ())
+        if unknown := sorted(dropped - set(cases)):
+            raise Invalid(f"drop_cases: this phase has no case {listing(unknown)}.")
+        scoring.cases = [case for case in cases if case not in dropped]
+        scoring.private_cases = [case for case in scoring.private_cases if case not in dropped]
+        if not scoring.cases:
+            raise Invalid("drop_cases: no case would be left. List the new ones in cases instead.")
+    return scoring
+
+
+def split_patients(patients: Mapping[str, str], private: Collection[str]) -> Problem | None:
+    """Takes each case's patient. Scores on one frame would tell of that patient's others."""
+    hidden = {patients[case] for case in private if case in patients}
+    if public := sorted({case for case in patients if patients[case] in hidden} - set(private)):
+        message = (
+            f"Some patients have both public and private cases. Make {listing(public, 20)} "
+            "private too, so that no feedback tells of a private patient."
+        )
+        return Problem("", "split_patient", message)
+    return None
 
 
 def _read_protocol(scoring: Scoring) -> Protocol:

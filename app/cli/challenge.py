@@ -105,6 +105,7 @@ def apply(file: Path, owner: str | None) -> None:
 @reference_pattern_option
 @crop_option
 @click.option("--reason", help="What was corrected.")
+@click.option("--drop-cases", type=EXISTING_FILE, help="Cases to take out of the phase.")
 @click.option("--drop-deleted", is_flag=True, help="Let entries without an archive drop out.")
 @click.option("--publish-private", is_flag=True, help="Let cases leave the private list.")
 def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
@@ -168,7 +169,7 @@ def _changes(**options: Any) -> "NewVersion":
     from segboard.protocols import load_protocol, preset_names
 
     given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() & {"cases", "private_cases"}:
+    for name in given.keys() & {"cases", "private_cases", "drop_cases"}:
         given[name] = read_case_ids(given[name].read_bytes(), given[name].name)
     if "protocol" in given and given["protocol"] not in preset_names():
         load_protocol(given["protocol"])

@@ -3,7 +3,7 @@
 import secrets
 from dataclasses import dataclass
 from functools import partial
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 
 from sqlalchemy.orm import Session
 
@@ -21,6 +21,12 @@ class ReceivedFile:
 
 def new_key(folder: str) -> str:
     return f"{folder}/{secrets.token_hex(16)}"
+
+
+def store_file(folder: str, path: Path) -> ReceivedFile:
+    key = new_key(folder)
+    stored = storage().put_file(key, path)
+    return ReceivedFile(key, path.name, stored.size, stored.sha256)
 
 
 def plain_name(name: str) -> str:

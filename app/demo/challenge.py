@@ -1,7 +1,7 @@
 """Filling an empty server with the demo's challenge, teams and submissions."""
 
 import secrets
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,9 +10,8 @@ from sqlalchemy.orm import Session
 from app.accounts.users import create_user
 from app.challenges.models import Phase
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
-from app.core.files import ReceivedFile, new_key
+from app.core.files import store_file
 from app.core.orm import now
-from app.core.storage import storage
 from app.demo.hearts import PATIENTS, predicted_masks, reference_masks, write_archive
 from app.leaderboards.case_tables import set_case_table
 from app.submissions.accept import SubmissionDetails, accept_submission
@@ -106,8 +105,7 @@ def _submit(
     archive: Path,
     days_ago: int,
 ) -> None:
-    key = new_key("archives")
-    received = ReceivedFile(key, archive.name, **asdict(storage().put_file(key, archive)))
+    received = store_file("archives", archive)
     submission = accept_submission(db, access, phase, details, received, now())
     # A history gives the chart of progress something to draw.
     submission.created_at -= timedelta(days=days_ago)

@@ -24,7 +24,7 @@ from app.workflows.corrections import queue_version
 from segboard.io.case_lists import read_case_ids
 from segboard.protocols import preset_names
 
-CASE_LISTS = ("cases", "private_cases")
+CASE_LISTS = ("cases", "private_cases", "drop_cases")
 VERSION_FILES = ("protocol", *CASE_LISTS)
 
 

@@ -69,9 +69,9 @@ def count_deleted_archives(db: Session, phase: Phase) -> int:
 def require_confirmations(db: Session, phase: Phase, changes: NewVersion) -> None:
     """Refuse a loss that cannot be undone, unless it was asked for by name."""
     if phase.version and not (changes.publish_private or phase.revealed_at):
-        # An old definition or a stale form is enough to send a list that is too short.
+        # An old definition is enough to send a list that is too short.
         staying = changed_scoring(phase.version, changes).private_cases
-        if leaving := sorted(set(phase.version.private_cases) - set(staying)):
+        if leaving := sorted(set(phase.version.private_cases) - {*staying, *changes.drop_cases}):
             raise Conflict(
                 f"This takes {listing(leaving, 5)} off the private cases of {phase.title}, and "
                 "teams would see scores on them. If you mean that, confirm it in the phase's "
