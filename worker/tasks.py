@@ -5,6 +5,7 @@ from app.jobs.tasks import Task
 from app.leaderboards.analyses import analyse_version, rank_version
 from app.uploads.lifecycle import delete_abandoned_uploads
 from app.viewer.error_maps import map_errors
+from app.viewer.scans import convert_scans
 from app.workflows.deletion import delete_refused_files
 from app.workflows.preparation import prepare_version
 from app.workflows.retention import delete_old_archives
@@ -27,6 +28,7 @@ TASKS = {
         rank_version,
         analyse_version,
         map_errors,
+        convert_scans,
         *HOURLY_TASKS,
     )
 }

@@ -18,7 +18,7 @@ from app.http.routing import Db
 from app.leaderboards.board import Board, board_for
 from app.leaderboards.case_tables import set_case_table
 from app.teams.access import Access
-from app.viewer.scans import LoadedScans, add_scans
+from app.viewer.scans import ScanUploadView, add_scans
 from segboard.stats.case_table import CaseTable
 
 MAX_TABLE_BYTES = 16 * 2**20
@@ -74,6 +74,8 @@ async def receive_case_table(
     return await run_in_threadpool(set_case_table, db, access, phase, data, file.name)
 
 
-async def receive_scans(request: Request, db: Session, access: Access, phase: Phase) -> LoadedScans:
+async def receive_scans(
+    request: Request, db: Session, access: Access, phase: Phase
+) -> ScanUploadView:
     async with receive_body(request, "uploads") as body:
         return await run_in_threadpool(add_scans, db, access, phase, body.require_file())

@@ -1,9 +1,11 @@
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import ForeignKey, UniqueConstraint
+from sqlalchemy import ForeignKey, String, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.core.orm import Base
+
+UploadStatus = Literal["waiting", "loaded", "refused"]
 
 
 class ErrorMap(Base):
@@ -36,3 +38,20 @@ class Scan(Base):
     case_id: Mapped[str] = mapped_column(primary_key=True)
     name: Mapped[str] = mapped_column(primary_key=True)
     key: Mapped[str]
+
+
+class ScanUpload(Base):
+    """An organizer's file of scans, and what a worker made of it."""
+
+    __tablename__ = "scan_uploads"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id", ondelete="CASCADE"), index=True)
+    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"))
+    # The file is deleted once the upload no longer waits.
+    key: Mapped[str]
+    file_name: Mapped[str]
+    status: Mapped[UploadStatus] = mapped_column(String, default="waiting")
+    loaded: Mapped[int] = mapped_column(default=0)
+    left_out: Mapped[list[str]] = mapped_column(default=list)
+    problems: Mapped[list[Any]] = mapped_column(default=list)

@@ -12,7 +12,7 @@ from app.core.files import delete_after_commit
 from app.core.storage import storage
 from app.submissions.models import Submission
 from app.teams.models import Team
-from app.viewer.models import Scan
+from app.viewer.models import Scan, ScanUpload
 
 
 def delete_phase(db: Session, access: Actor, phase: Phase) -> None:
@@ -62,5 +62,6 @@ def _lock_and_list_files(db: Session, phase: Phase) -> list[str]:
         *(version.source_key for version in phase.versions),
         *(download.file_key for download in phase.downloads),
         *db.scalars(select(Scan.key).filter_by(phase_id=phase.id)),
+        *db.scalars(select(ScanUpload.key).filter_by(phase_id=phase.id, status="waiting")),
     ]
     return list(filter(None, keys))

@@ -164,7 +164,7 @@ TABLE = {
         POST PHASE /analysis/data/scans
         POST PHASE /analysis/data/scans/remove
         PUT,DELETE API PHASE /case-table
-        POST,DELETE API PHASE /scans
+        GET,POST,DELETE API PHASE /scans
         GET ENTRY /viewer
         GET API ENTRY /viewer/errors.nii.gz
         GET API ENTRY /viewer/scan.nii.gz
@@ -188,7 +188,7 @@ TABLE = {
         GET API PHASE /report
         GET API PHASE /analysis/bland-altman
         PUT,DELETE API PHASE /case-table
-        POST,DELETE API PHASE /scans
+        GET,POST,DELETE API PHASE /scans
         GET ENTRY /viewer
         GET API ENTRY /viewer/errors.nii.gz
         GET API ENTRY /viewer/scan.nii.gz

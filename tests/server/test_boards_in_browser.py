@@ -100,6 +100,7 @@ def test_the_viewer_draws_errors_over_the_scan(site, live, open_page, contest):
     organizer, phase, sent = contest
     scan = np.random.default_rng(0).integers(0, 200, (24, 24, 12), np.int16)
     organizer.api.post(f"{phase.url}/scans", content=archive({"case_02": scan}))
+    site.work()
     page = open_page(live, organizer)
 
     def colours():

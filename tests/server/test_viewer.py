@@ -66,6 +66,7 @@ def test_a_team_views_only_its_own_public_cases_of_a_public_reference(site):
     phase = site.phase(owner=organizer, feedback="per_case", private_cases=["case_06"])
     sent = site.submit(team, phase)["id"]
     organizer.api.post(f"{phase.url}/scans", files={"file": ("scans.zip", archive(masks(5)))})
+    site.work()
 
     def statuses(person, case):
         viewer = f"/submissions/{sent}/viewer"
@@ -90,17 +91,24 @@ def test_scans_are_loaded_whole_or_not_at_all(site):
     scan = np.random.default_rng(0).integers(-1000, 1000, (24, 24, 12), np.int16)
 
     def load(**by_name):
-        return organizer.api.post(f"{phase.url}/scans", content=archive(by_name))
+        before = len(list(storage().files("scans")))
+        answer = organizer.api.post(f"{phase.url}/scans", content=archive(by_name))
+        assert (answer.status_code, answer.json()["status"]) == (202, "waiting")
+        assert len(list(storage().files("scans"))) == before
+        assert "being converted" in organizer.browser.get(f"{phase.url}/analysis/data").text
+        site.work()
+        return organizer.api.get(f"{phase.url}/scans").json()[0]
 
     def stored():
         return [file for folder in ("scans", "uploads") for file in storage().files(folder)]
 
     refused = load(case_01_t1=scan, case_02_t1=scan[:5])
-    assert [problem["file"] for problem in refused.json()["problems"]] == ["case_02_t1.nii.gz"]
+    assert [problem["file"] for problem in refused["problems"]] == ["case_02_t1.nii.gz"]
+    assert "case_02_t1.nii.gz" in organizer.browser.get(f"{phase.url}/analysis/data").text
     assert stored() == []
     load(case_01_t1=scan * 0)
     loaded = load(case_01_t1=scan, case_01_t2=scan / 2, case_01_seg=masks()[CASES[0]], other=scan)
-    assert loaded.json() == {"loaded": 2, "left_out": ["case_01_seg.nii.gz", "other.nii.gz"]}
+    assert (loaded["loaded"], loaded["left_out"]) == (2, ["case_01_seg.nii.gz", "other.nii.gz"])
     for name, voxels in (("", scan), ("case_01_t2", scan / 2)):
         address = f"/submissions/{sent}/viewer/scan.nii.gz?case=case_01&scan={name}"
         image = volume_of(organizer.api.get(address))
@@ -109,3 +117,18 @@ def test_scans_are_loaded_whole_or_not_at_all(site):
     assert len(stored()) == 2
     organizer.api.delete(f"{phase.url}/scans")
     assert stored() == []
+
+
+def test_scans_that_pass_a_limit_or_are_removed_leave_nothing_and_the_next_are_loaded(site):
+    organizer = site.person("organizer")
+    url = f"{site.phase(owner=organizer).url}/scans"
+    organizer.api.post(url, content=archive(masks(1)))
+    organizer.api.delete(url)
+    for cases in (CASES, CASES[:1], CASES[:2]):
+        organizer.api.post(url, content=archive(masks(2, cases)))
+    settle(site.db, claim_next("background", "test"), JobFailure("limit", "It needs more memory."))
+    site.work()
+    newest, older, oldest = organizer.api.get(url).json()
+    assert (newest["loaded"], older["loaded"], oldest["status"]) == (2, 1, "refused")
+    assert oldest["problems"][0]["message"] == "It needs more memory."
+    assert [len(list(storage().files(folder))) for folder in ("scans", "uploads")] == [2, 0]

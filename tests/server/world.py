@@ -52,6 +52,7 @@ class World:
         organizer.api.post(f"{url}/downloads", data={"title": "Scans"}, files={"file": b"scans"})
         scan = {"file": (f"{CASES[0]}.nii.gz", nifti(masks()["case_01"] * 80))}
         organizer.api.post(f"{url}/scans", files=scan)
+        site.work()
         participant.api.post("/challenges/hearts/team/invitations", json={"user": "invitee"})
         upload = participant.api.post(f"{url}/uploads", headers=TUS | {"Upload-Length": "9"})
         token = select(ApiToken.id).filter_by(user_id=participant.user.id)

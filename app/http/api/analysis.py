@@ -13,7 +13,7 @@ from app.leaderboards.board import AnalysisState, findings_of
 from app.leaderboards.case_tables import remove_case_table
 from app.leaderboards.head_to_head import HeadToHead, head_to_head
 from app.leaderboards.report import phase_report
-from app.viewer.scans import LoadedScans, remove_scans
+from app.viewer.scans import ScanUploadView, recent_uploads, remove_scans
 from segboard.stats.case_table import CaseTable
 from segboard.stats.findings import Findings
 
@@ -71,10 +71,16 @@ def delete_case_table(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> N
     remove_case_table(db, access, phase)
 
 
-@router.post("/scans", openapi_extra=ONE_FILE)
+@router.get("/scans")
+def get_scan_uploads(db: Db, _access: OrganizerAccess, phase: VisiblePhase) -> list[ScanUploadView]:
+    """The last 100 uploads of scans, newest first, each with what became of it."""
+    return recent_uploads(db, phase)
+
+
+@router.post("/scans", status_code=202, openapi_extra=ONE_FILE)
 async def post_scans(
     request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase
-) -> LoadedScans:
+) -> ScanUploadView:
     """Add one scan, or an archive of them, for the viewer. Their names say their cases."""
     return await receive_scans(request, db, access, phase)
 

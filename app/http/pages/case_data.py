@@ -11,7 +11,7 @@ from app.http.routing import Db, Router
 from app.leaderboards.case_tables import case_table_of, remove_case_table
 from app.leaderboards.models import StoredCaseTable
 from app.viewer.models import Scan
-from app.viewer.scans import remove_scans
+from app.viewer.scans import recent_uploads, remove_scans
 
 router = Router(prefix="/challenges/{slug}/phases/{phase}/analysis/data")
 
@@ -32,6 +32,7 @@ def case_data_page(
         stored=db.get(StoredCaseTable, phase.id),
         table=table,
         groups=table.groups(cases),
+        uploads=recent_uploads(db, phase),
         has_scans=bool(with_scan),
         without_scan=[case for case in cases if case not in with_scan],
     )
