@@ -6,7 +6,7 @@ from sqlalchemy import ForeignKey
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from app.accounts.names import name_key
-from app.core.orm import Base, now
+from app.core.orm import NO_ID_REUSE, Base, now
 
 
 class User(Base):
@@ -44,6 +44,7 @@ class BrowserSession(Base):
 
 class ApiToken(Base):
     __tablename__ = "api_tokens"
+    __table_args__ = NO_ID_REUSE
 
     id: Mapped[int] = mapped_column(primary_key=True)
     secret_hash: Mapped[str] = mapped_column(unique=True)

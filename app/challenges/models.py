@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 import segboard
 from app.accounts.models import User
 from app.core.errors import NotFound
-from app.core.orm import Base, now
+from app.core.orm import NO_ID_REUSE, Base, now
 from app.core.settings import settings
 from segboard.protocols import Protocol
 from segboard.scoring.manifest import Manifest
@@ -20,9 +20,6 @@ Registration = Literal["open", "approval", "invitation"]
 FeedbackLevel = Literal["none", "summary", "per_case"]
 Part = Literal["public", "private"]
 VersionStatus = Literal["waiting", "preparing", "refused", "rescoring", "live", "retired"]
-
-# Caches are keyed by these rows' ids, so SQLite must not hand out a deleted one again.
-NO_ID_REUSE = {"sqlite_autoincrement": True}
 
 
 class Challenge(Base):
@@ -251,6 +248,7 @@ class Download(Base):
     """A file or a link that approved teams get from a set time on."""
 
     __tablename__ = "downloads"
+    __table_args__ = NO_ID_REUSE
 
     id: Mapped[int] = mapped_column(primary_key=True)
     phase_id: Mapped[int] = mapped_column(ForeignKey("phases.id", ondelete="CASCADE"), index=True)

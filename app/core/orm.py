@@ -15,6 +15,10 @@ Id = Annotated[int, Field(ge=0, le=2**31 - 1)]
 """A row's id as a caller gives it: anything larger would be an error in the database."""
 
 
+# Caches and open pages refer to rows by their ids, so SQLite must not hand out a deleted one again.
+NO_ID_REUSE = {"sqlite_autoincrement": True}
+
+
 def now() -> datetime:
     return datetime.now(UTC)
 

@@ -19,7 +19,7 @@ MAX_PAPER_BYTES = 50 * 2**20
 
 
 class DisqualifyScope(InputModel):
-    whole_team: bool = Field(False, description="Every entry that its team has made, in any phase.")
+    whole_team: bool = Field(False, description="All its team's entries without an own reason.")
 
 
 class Disqualification(DisqualifyScope):
@@ -83,11 +83,16 @@ def _set_disqualified(
 ) -> None:
     for phase in access.challenge.phases:
         lock_phase(db, phase.id)
-    if whole_team and submission.team_id:
-        entries = update(Submission).filter_by(team_id=submission.team_id)
+    if with_team := whole_team and not submission.is_baseline:
+        no_own_reason = Submission.disqualified_reason.is_(None) | Submission.disqualified_with_team
+        entries = update(Submission).filter_by(team_id=submission.team_id).where(no_own_reason)
     else:
         entries = update(Submission).filter_by(id=submission.id)
-    db.execute(entries.values(disqualified_reason=reason))
+    db.execute(
+        entries.values(
+            disqualified_reason=reason, disqualified_with_team=with_team and bool(reason)
+        )
+    )
     for phase in access.challenge.phases:
         update_standings(db, phase, submission)
 

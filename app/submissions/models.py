@@ -13,6 +13,7 @@ from sqlalchemy import (
     String,
     TypeDecorator,
     UniqueConstraint,
+    false,
     func,
 )
 from sqlalchemy.orm import Mapped, mapped_column, relationship
@@ -79,6 +80,8 @@ class Submission(Base):
     is_final: Mapped[bool] = mapped_column(default=False)
     withdrawn_at: Mapped[datetime | None]
     disqualified_reason: Mapped[str | None]
+    # Whether that reason is its team's, and so ends with the team's disqualification.
+    disqualified_with_team: Mapped[bool] = mapped_column(server_default=false())
 
     phase: Mapped[Phase] = relationship()
     team: Mapped[Team | None] = relationship()

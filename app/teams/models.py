@@ -10,7 +10,7 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 from app.accounts.models import User
 from app.accounts.names import name_key
 from app.challenges.models import Challenge
-from app.core.orm import Base, now
+from app.core.orm import NO_ID_REUSE, Base, now
 
 TeamStatus = Literal["pending", "approved", "declined"]
 
@@ -74,6 +74,7 @@ class Invitation(Base):
     """To join a team or, without one, from the organizers to register a team of one's own."""
 
     __tablename__ = "invitations"
+    __table_args__ = NO_ID_REUSE
 
     id: Mapped[int] = mapped_column(primary_key=True)
     challenge_id: Mapped[int] = mapped_column(

@@ -3,19 +3,19 @@
 from dataclasses import dataclass
 from datetime import timedelta
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from app.challenges import audit
 from app.challenges.access import Actor
-from app.challenges.models import Challenge, Phase, lock_phase
+from app.challenges.models import Challenge, Phase, Version, lock_phase
 from app.challenges.schemas import Limit
 from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.fields import InputModel
 from app.core.files import delete_after_commit
 from app.core.orm import now
-from app.submissions.models import Submission
+from app.submissions.models import Score, Standing, Submission
 from app.submissions.queueing import is_being_scored
 
 
@@ -33,9 +33,11 @@ class Loss:
     scored: int
     final: int
     size: int
+    kept: int
+    """Archives of that age that stay, because their entries are on the leaderboard."""
 
 
-def _expired(phase: Phase, days: int) -> Select[Submission]:
+def _old(phase: Phase, days: int) -> Select[Submission]:
     """A failed submission keeps its archive, since an operator may yet retry it."""
     return select(Submission).where(
         Submission.phase_id == phase.id,
@@ -44,6 +46,16 @@ def _expired(phase: Phase, days: int) -> Select[Submission]:
         ~is_being_scored(),
         Submission.created_at < now() - timedelta(days=days),
     )
+
+
+def _is_on_leaderboard() -> ColumnElement[bool]:
+    entries = select(Score.submission_id).join(Standing).join(Score.version)
+    return Submission.id.in_(entries.where(Standing.is_entry, Version.status == "live"))
+
+
+def _expired(phase: Phase, days: int) -> Select[Submission]:
+    """Without its archive, a ranked entry would drop out at the next correction."""
+    return _old(phase, days).where(~_is_on_leaderboard())
 
 
 def preview_retention(db: Session, challenge: Challenge, days: int) -> list[Loss]:
@@ -56,7 +68,8 @@ def preview_retention(db: Session, challenge: Challenge, days: int) -> list[Loss
     losses = []
     for phase in challenge.phases:
         counts = db.execute(_expired(phase, days).with_only_columns(*figures)).one()
-        losses.append(Loss(phase.slug, *map(int, counts)))
+        kept = _old(phase, days).where(_is_on_leaderboard()).with_only_columns(func.count())
+        losses.append(Loss(phase.slug, *map(int, [*counts, db.scalar(kept) or 0])))
     return losses
 
 
@@ -65,8 +78,9 @@ def set_retention(db: Session, access: Actor, retention: Retention) -> None:
         losses = preview_retention(db, access.challenge, retention.days)
         raise Conflict(
             f"{sum(loss.scored for loss in losses)} scored submissions would lose their archives "
-            f"now, and every other one once it is {retention.days} days old. They keep their "
-            "scores, but can no longer be rescored after a correction. Confirm to go on.",
+            f"now, and every other one once it is {retention.days} days old, unless it is on the "
+            "leaderboard. They keep their scores, but can no longer be rescored after a "
+            "correction. Confirm to go on.",
             "confirm",
         )
     access.challenge.retention_days = retention.days

@@ -1,11 +1,17 @@
 """What organizers and teams do by mistake loses nothing, and pages say what is so."""
 
 import re
+from datetime import timedelta
 
 import pytest
-from sqlalchemy import select
+from alembic import command
+from sqlalchemy import select, update
 
+from app.core.database import changing_tables
+from app.core.orm import now
 from app.submissions.models import Submission
+from app.workflows.retention import delete_old_archives
+from migrations import configuration
 from tests.server.routes import ALLOWED
 from tests.server.site import CASES, archive, masks
 from tests.server.test_versions import revise, version
@@ -74,3 +80,46 @@ def test_nothing_is_removed_with_one_click(site):
             rest = confirmation.sub("", html).replace("/account/delete", "")
             assert not removing.search(rest), path
     assert found == {"delete", "remove", "revoke", "leave", "withdraw"}
+
+
+def test_a_teams_disqualification_leaves_its_entries_own_reasons_alone(site, owner):
+    phase, team = site.phase(owner=owner), site.person("team-a")
+    first, second = (site.submit(team, phase)["url"] for _ in range(2))
+
+    def reasons():
+        return [team.api.get(url).json()["disqualified_reason"] for url in (first, second)]
+
+    owner.api.post(f"{first}/disqualify", json={"reason": "Own"})
+    for reason in ("Team", "Team, reworded"):
+        owner.api.post(f"{second}/disqualify", json={"reason": reason, "whole_team": True})
+        assert reasons() == ["Own", reason]
+    owner.api.post(f"{second}/restore", json={"whole_team": True})
+    assert reasons() == ["Own", None]
+
+
+def test_retention_keeps_the_archives_of_the_entries_on_the_leaderboard(site, owner, db):
+    phase, team = site.phase(owner=owner), site.person("team-a")
+    entries = [site.submit(team, phase, masks(seed)) for seed in (0, 1)]
+    db.execute(update(Submission).values(created_at=now() - timedelta(days=9)))
+    db.commit()
+    (loss,) = owner.api.get("/challenges/hearts/retention?days=1").json()
+    assert (loss["archives"], loss["final"], loss["kept"]) == (1, 0, 1)
+    owner.api.put("/challenges/hearts/retention", json={"days": 1, "confirm": True})
+    delete_old_archives(db)
+    db.commit()
+    assert [team.api.get(f"{e['url']}/archive").status_code for e in entries] == [200, 404]
+
+
+def test_the_migration_finds_the_teams_that_were_disqualified_before_it(site, owner, db):
+    phase, team = site.phase(owner=owner), site.person("team-a")
+    first, second = (site.submit(team, phase)["url"] for _ in range(2))
+    owner.api.post(f"{first}/disqualify", json={"reason": "Team", "whole_team": True})
+    owner.api.post(f"{second}/disqualify", json={"reason": "Own"})
+    db.close()
+    with changing_tables() as connection:
+        connection.exec_driver_sql("ALTER TABLE submissions DROP COLUMN disqualified_with_team")
+        command.stamp(configuration(connection), "0007")
+        command.upgrade(configuration(connection), "0008")
+    marks = select(Submission.disqualified_with_team).order_by(Submission.id)
+    assert db.scalars(marks).all() == [True, False]
+    assert team.api.get("/account").status_code == 200

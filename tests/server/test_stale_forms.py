@@ -145,3 +145,36 @@ def test_a_challenge_from_a_pasted_definition_starts_as_a_draft(site, owner):
     owner.browser.post("/new-challenge", data={"definition": 'slug = "copy"\nis_draft = false'})
     assert owner.api.get("/challenges/copy").json()["is_draft"]
     assert site.api.get("/challenges/copy").status_code == 404
+
+
+def test_a_button_never_reaches_the_row_that_replaced_its_own(site, owner):
+    phase = site.phase(owner=owner)
+    a, b, guest = map(site.person, ("user-a", "user-b", "guest"))
+    for captain in (a, b):
+        captain.api.post(f"{CHALLENGE}/team", json={})
+    link = {"title": (None, "Scans"), "link": (None, "https://example.org/")}
+
+    def make_rows(captain):
+        captain.api.post(f"{CHALLENGE}/team/invitations", json={"user": "guest"})
+        owner.api.post(f"{phase.url}/downloads", files=link)
+        guest.api.post("/account/tokens", json={"name": "cluster"})
+
+    make_rows(a)
+    join = opened(guest, f"{CHALLENGE}/team", "/accept")
+    remove, revoke = opened(owner, phase.url, "/delete"), opened(guest, "/account", "/revoke")
+    decline = opened(owner, f"{CHALLENGE}/teams", "/2/status")
+    a.api.delete(f"{CHALLENGE}/invitations/1")
+    assert remove().status_code == revoke().status_code == 303
+    b.api.post(f"{CHALLENGE}/team/leave")
+    b.api.post(f"{CHALLENGE}/team", json={"name": "Another"})
+    make_rows(b)
+    assert [send().status_code for send in (join, remove, revoke, decline)] == [404, 404, 404, 409]
+
+
+def test_a_stale_restore_button_keeps_a_later_disqualification(site, owner):
+    url = site.submit(site.person("team-a"), site.phase(owner=owner))["url"]
+    owner.api.post(f"{url}/disqualify", json={"reason": "First"})
+    restore = opened(owner, url, "/restore")
+    assert restore().status_code == restore().status_code == 303
+    owner.api.post(f"{url}/disqualify", json={"reason": "Second"})
+    assert restore().status_code == 409

@@ -150,6 +150,7 @@ def test_retention_warns_first_then_deletes_old_archives_and_keeps_their_scores(
     old, recent = site.submit(team, phase, masks(), method="old"), site.submit(team, phase)
     db.get(Submission, old["id"]).created_at -= timedelta(days=31)
     db.commit()
+    team.api.post(f"{recent['url']}/final")
     url = "/challenges/hearts/retention"
     (loss,) = owner.api.get(url, params={"days": 30}).json()
     assert (loss["archives"], loss["scored"], loss["size"]) == (1, 1, old["size"])
@@ -166,6 +167,7 @@ def test_retention_warns_first_then_deletes_old_archives_and_keeps_their_scores(
     an_hour_passes(site)
     assert len(list(storage().files("archives"))) == 1
     assert [team.api.get(f"{e['url']}/archive").status_code for e in (old, recent)] == [404, 200]
+    team.api.post(f"{old['url']}/final")
     assert ranked(site, phase) == [("team-a", "old")]
 
     correction = {"url": f"{phase.url}/versions", "files": {"file": archive(masks(2))}}

@@ -10,7 +10,7 @@ from app.http.access import (
     VisiblePhase,
     VisibleSubmission,
 )
-from app.http.forms import FormValues, parse_form
+from app.http.forms import FormValues, parse_form, require_unchanged
 from app.http.receiving import receive_paper
 from app.http.responses import redirect, render
 from app.http.routing import Db, Paging, Router
@@ -57,6 +57,7 @@ def submission_page(
         phase=submission.phase,
         version=score.version if score else None,
         entry=view_of(db, access, submission),
+        is_team_disqualified=submission.disqualified_with_team,
         has_archive=submission.archive_key is not None,
         viewable=viewable_cases(access, submission),
     )
@@ -86,6 +87,8 @@ def disqualify(
 def restore(
     db: Db, access: SubmissionOrganizerAccess, submission: VisibleSubmission, form: FormValues
 ) -> Response:
+    if submission.disqualified_reason is not None:
+        require_unchanged(form, {"reason": submission.disqualified_reason})
     entries.restore(db, access, submission, parse_form(entries.DisqualifyScope, form))
     return redirect(submission.url)
 
