@@ -37,6 +37,12 @@ def word_at(words: Words, k: int, j: int, i: int, dx: int) -> np.uint64:
     return (low >> shift) | (high << LOWEST_BIT << (np.uint64(63) - shift))
 
 
+@inlined
+def quotient(index: int, length: int) -> int:
+    """For a voxel's or a row's index. Unsigned 32-bit division is far faster than Python's kind."""
+    return int(np.int64(np.uint32(index) // np.uint32(length)))
+
+
 def widened(words: Words) -> Words:
     """Dilated by one voxel to each side along the last axis."""
     wider: Words = words | words << LOWEST_BIT | words >> LOWEST_BIT
@@ -61,8 +67,9 @@ def _bounds(spans: Spans, nx: int, ny: int) -> tuple[int, int, int, int, int, in
     x0, y0, x1, y1 = nx, ny, 0, 0
     z0, z1 = spans[0, 0] // (nx * ny), 0
     for n in range(len(spans)):
-        row = spans[n, 0] // nx
-        z, y, x = row // ny, row % ny, spans[n, 0] - row * nx
+        row = quotient(spans[n, 0], nx)
+        z = quotient(row, ny)
+        y, x = row - z * ny, spans[n, 0] - row * nx
         last_x, last_y, last_z = spans[n, 1] - 1 - row * nx, y, z
         if last_x >= nx:
             x, last_x, last_y = 0, nx - 1, y + last_x // nx
@@ -77,14 +84,15 @@ def _bounds(spans: Spans, nx: int, ny: int) -> tuple[int, int, int, int, int, in
 def _paint(spans: Spans, nx: int, ny: int, grid: BitGrid, used: NDArray[np.bool_]) -> None:
     words, i0, j0, k0 = grid
     for n in range(len(spans)):
-        row = spans[n, 0] // nx
+        row = quotient(spans[n, 0], nx)
         while row * nx < spans[n, 1]:
             first = max(spans[n, 0] - row * nx, 0)
             last = min(spans[n, 1] - row * nx, nx) - 1
-            k, j = row // ny - k0, row % ny - j0
+            z = quotient(row, ny)
+            k, j = np.uint64(z - k0), np.uint64(row - z * ny - j0)
             used[k, j] = True
             for i in range(first >> 6, (last >> 6) + 1):
                 from_first = ALL_BITS << np.uint64(max(first - 64 * i, 0))
                 to_last = ALL_BITS >> np.uint64(max(64 * i + 63 - last, 0))
-                words[k, j, i - i0] |= from_first & to_last
+                words[k, j, np.uint64(i - i0)] |= from_first & to_last
             row += 1

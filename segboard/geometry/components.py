@@ -13,6 +13,7 @@ from segboard.geometry.bits import (
     BitGrid,
     Words,
     paint,
+    quotient,
     widened,
     word_at,
 )
@@ -40,7 +41,9 @@ class Parts:
     @cached_property
     def voxels(self) -> NDArray[np.int64]:
         """The size of each part."""
-        return np.bincount(self.numbers, self.spans[:, 1] - self.spans[:, 0]).astype(np.int64)
+        sizes = np.zeros(self.numbers.max(initial=-1) + 1, np.int64)
+        _add_lengths(self.spans, self.numbers, sizes)
+        return sizes
 
     @property
     def count(self) -> int:
@@ -76,14 +79,14 @@ class Parts:
     def _by_part(self) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
         return np.argsort(self.numbers, kind="stable"), np.r_[0, np.bincount(self.numbers).cumsum()]
 
-    def overlaps(self, other: "Parts") -> tuple[Numbers, Numbers, NDArray[np.int32]]:
-        """For each pair of spans that overlap: our part, the other's part and the common voxels."""
-        first = np.searchsorted(other.spans[:, 1], self.spans[:, 0], side="right")
-        stop = np.searchsorted(other.spans[:, 0], self.spans[:, 1])
-        ours, theirs = np.repeat(np.arange(len(first)), stop - first), _ranges(first, stop)
-        starts = np.maximum(self.spans[:, 0][ours], other.spans[:, 0][theirs])
-        stops = np.minimum(self.spans[:, 1][ours], other.spans[:, 1][theirs])
-        return self.numbers[ours], other.numbers[theirs], stops - starts
+    def overlaps(self, other: "Parts") -> NDArray[np.int32]:
+        """Three rows: our part, the other's part and voxels in common. A pair may come often.
+
+        Our spans may overlap each other, as long as no voxel is in more than two.
+        """
+        found = np.empty((2 * (len(self.spans) + len(other.spans)), 3), np.int32)
+        count = _list_overlaps(self.spans, self.numbers, other.spans, other.numbers, found)
+        return found[:count].T
 
 
 def _ranges(starts: NDArray[np.int64], stops: NDArray[np.int64]) -> NDArray[np.int64]:
@@ -109,7 +112,7 @@ def find_components(
 
 def row_spans(spans: Spans, shape: Shape, dilations: int = 0) -> Spans:
     """A mask, dilated some times, as ordered spans that each stay within a row."""
-    if not len(spans):
+    if not len(spans) or (not dilations and _are_row_spans(spans, shape[0])):
         return spans
     grid, _ = paint(spans, shape, margin=dilations + 1)
     for _ in range(dilations):
@@ -142,6 +145,42 @@ def _dilated(grid: Words) -> Words:
 
 
 @kernel
+def _are_row_spans(spans: Spans, nx: int) -> bool:
+    """Whether they are in order, within rows and apart, as those of one class nearly always are."""
+    are = True
+    for n in range(len(spans)):
+        are &= spans[n, 1] <= (quotient(spans[n, 0], nx) + 1) * nx
+        are &= n == 0 or spans[n - 1, 1] < spans[n, 0]
+    return are
+
+
+@kernel
+def _add_lengths(spans: Spans, numbers: Numbers, sizes: NDArray[np.int64]) -> None:
+    for n in range(len(spans)):
+        sizes[numbers[n]] += spans[n, 1] - spans[n, 0]
+
+
+@kernel
+def _list_overlaps(
+    ours: Spans, our_numbers: Numbers, theirs: Spans, their_numbers: Numbers, found: Numbers
+) -> int:
+    """Fill in rows of two parts and their common voxels, adding up a pair that comes again at once."""
+    count = first = 0
+    for n in range(len(ours)):
+        start, stop, part = ours[n, 0], ours[n, 1], our_numbers[n]
+        while first < len(theirs) and theirs[first, 1] <= start:
+            first += 1
+        m = first
+        while m < len(theirs) and theirs[m, 0] < stop:
+            if not count or found[count - 1, 0] != part or found[count - 1, 1] != their_numbers[m]:
+                found[count, 0], found[count, 1], found[count, 2] = part, their_numbers[m], 0
+                count += 1
+            found[count - 1, 2] += min(stop, theirs[m, 1]) - max(start, theirs[m, 0])
+            m += 1
+    return count
+
+
+@kernel
 def _list_spans(grid: BitGrid, shape: Shape, spans: Spans) -> int:
     """Fill in the spans of a grid whose rows end in background, cut to the volume."""
     words, i0, j0, k0 = grid
@@ -166,8 +205,8 @@ def _lower_to_first_voxels(
 ) -> None:
     nx, ny, nz = shape
     for n in range(len(spans)):
-        row = spans[n, 0] // nx
-        z = row // ny
+        row = quotient(spans[n, 0], nx)
+        z = quotient(row, ny)
         index = ((spans[n, 0] - row * nx) * ny + row - z * ny) * nz + z
         first[numbers[n]] = min(first[numbers[n]], index)
 
@@ -177,29 +216,24 @@ def _number_components(
     spans: Spans, nx: int, ny: int, neighbour_rows: NDArray[np.int64], parents: Numbers
 ) -> None:
     """Union-find, in which a span's parent never comes after it; `parents` ends as the numbers."""
-    firsts = np.zeros(len(neighbour_rows), np.int64)
-    row_start, y = -nx, 0
-    for n in range(len(spans)):
-        if spans[n, 0] >= row_start + nx:
-            row = spans[n, 0] // nx
-            row_start, y = row * nx, row % ny
-        root = n
-        for r in range(len(neighbour_rows)):
-            dz, dy, reach = neighbour_rows[r, 0], neighbour_rows[r, 1], neighbour_rows[r, 2]
-            if not 0 <= y + dy < ny:
+    for dz, dy, reach in neighbour_rows:
+        back, first = (dz * ny + dy) * nx, np.uint64(0)
+        for n in range(len(spans)):
+            row = quotient(spans[n, 0], nx)
+            if not 0 <= row - quotient(row, ny) * ny + dy < ny:
                 continue
-            back = (dz * ny + dy) * nx
-            start = max(spans[n, 0] - reach, row_start) + back
-            stop = min(spans[n, 1] + reach, row_start + nx) + back
-            touching = firsts[r]
-            while spans[touching, 1] <= start:
-                touching += 1
-            firsts[r] = touching
+            start = max(spans[n, 0] - reach, row * nx) + back
+            stop = min(spans[n, 1] + reach, (row + 1) * nx) + back
+            # Most often one step is needed, and this takes it without a branch.
+            first += np.uint64(spans[first, 1] <= start)
+            while spans[first, 1] <= start:
+                first += np.uint64(1)
+            touching = first
             while spans[touching, 0] < stop:
-                other = _root(parents, touching)
-                parents[max(root, other)] = min(root, other)
-                root = min(root, other)
-                touching += 1
+                if parents[touching] != parents[n]:
+                    one, other = _root(parents, n), _root(parents, np.int64(touching))
+                    parents[max(one, other)] = parents[n] = min(one, other)
+                touching += np.uint64(1)
     count = 0
     for n in range(len(spans)):
         if parents[n] == n:

@@ -46,7 +46,8 @@ class Pairs:
 
     @classmethod
     def of(cls, reference: Parts, prediction: Parts) -> "Pairs":
-        pairs = _summed(*reference.overlaps(prediction), prediction.count)
+        ours, theirs, common = reference.overlaps(prediction)
+        pairs = _summed(ours, theirs, common, prediction.count)
         return cls(reference.voxels, prediction.voxels, *pairs)
 
     @cached_property
@@ -133,11 +134,8 @@ def _summed(
     count: int,
 ) -> tuple[Integers, Integers, Integers]:
     """Each distinct pair of numbers, the second below `count`, with the sum of its amounts."""
-    keys = first.astype(np.int64) * count + second
-    # Neighbouring spans mostly belong to the same pair, which leaves far fewer to sort.
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    keys, inverse = np.unique(keys[starts], return_inverse=True)
-    sums = np.bincount(inverse, np.add.reduceat(amounts, starts)).astype(np.int64)
+    keys, inverse = np.unique(first.astype(np.int64) * count + second, return_inverse=True)
+    sums = np.bincount(inverse, amounts).astype(np.int64)
     return *np.divmod(keys, count), sums
 
 

@@ -58,15 +58,15 @@ class Lesions:
 
 def _neighbours(parts: Parts, shape: Shape) -> Iterator[Parts]:
     """The parts' voxels and their 18 neighbours, for one neighbouring row after another."""
-    nx, ny, _ = shape
+    nx, ny, nz = shape
     row = parts.spans[:, 0].astype(np.int64) // nx
-    y, earlier = row % ny, NEIGHBOUR_ROWS[18]
+    (z, y), earlier = np.divmod(row, ny), NEIGHBOUR_ROWS[18]
     for dz, dy, reach in [(0, 0, 1), *earlier, *(earlier * (-1, -1, 1))]:
         starts = np.maximum(parts.spans[:, 0] - reach, row * nx)
         stops = np.minimum(parts.spans[:, 1] + reach, (row + 1) * nx)
-        inside = (y + dy >= 0) & (y + dy < ny)
+        inside = (y + dy >= 0) & (y + dy < ny) & (z + dz >= 0) & (z + dz < nz)
         spans = np.stack([starts, stops], axis=1)[inside] + (dz * ny + dy) * nx
-        yield Parts(spans, parts.numbers[inside])
+        yield Parts(spans.astype(np.int32), parts.numbers[inside])
 
 
 @dataclass(frozen=True)
