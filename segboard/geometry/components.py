@@ -164,7 +164,7 @@ def _add_lengths(spans: Spans, numbers: Numbers, sizes: NDArray[np.int64]) -> No
 def _list_overlaps(
     ours: Spans, our_numbers: Numbers, theirs: Spans, their_numbers: Numbers, found: Numbers
 ) -> int:
-    """Fill in rows of two parts and their common voxels, adding up a pair that comes again at once."""
+    """Fill in rows of two parts and their common voxels. A pair that repeats at once is added up."""
     count = first = 0
     for n in range(len(ours)):
         start, stop, part = ours[n, 0], ours[n, 1], our_numbers[n]

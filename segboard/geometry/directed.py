@@ -1,73 +1,105 @@
 """The distances from the points of one surface to another surface."""
 
 import math
-from collections.abc import Iterator, Sequence
+from bisect import bisect_right
+from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.geometry.bits import Words
+from segboard.geometry.bits import BitGrid, Words
 from segboard.geometry.nearest import (
     REACH,
     Floats,
     Indices,
+    drop_near,
     list_points,
+    list_rows,
     search_offsets,
     sweep,
+    to_grid,
     weigh_blocks,
 )
-from segboard.geometry.surface import Frame, Surface, surfel_areas, to_grid, total_weight
+from segboard.geometry.surface import Frame, Surface, surfel_areas, total_weight
 
 # Distances in mm, and the weight of the points at each.
 Batch = tuple[Floats, Floats]
 
-FIRST_OFFSETS = 32
-# A sweep costs about as much as trying this many offsets, for each word of both surfaces.
-OFFSETS_PER_SWEEP = 100
+# About how many offsets lie within the outer edge of each shell.
+SHELL_SIZES = (7, 27, 100, 400, 2000)
 # Far points are handled in batches of this many words, so that noise costs little memory.
 BATCH_WORDS = 1 << 14
 
 
+class Beyond(NamedTuple):
+    """The points that have no partner within a ball."""
+
+    points: Words
+    weight: float
+
+
 class Directed:
-    """Points are *near* once an offset has found their partner, and *pending* until then."""
+    """Points are sorted into shells by their distance, and are *far* if they lie beyond the last.
+
+    Finding a point's shell costs much less than finding its distance, which few statistics need.
+    """
 
     def __init__(self, source: Surface, target: Surface, frame: Frame) -> None:
         self.source, self.target, self.frame = source, target, frame
         self.areas = surfel_areas(frame) if len(source.codes) else np.empty(0)
         self.total = total_weight(source, self.areas)
-        self.pending = source.words.copy()
-        self._grid = to_grid(target)
-        self.offsets, self._lengths = _nearest_offsets(frame)
-        self._found = np.zeros(len(self.offsets))
-        self._tried = 0
+        self._grid = BitGrid(*to_grid(target))
+        self._offsets, self._lengths, self._edges = _nearest_offsets(frame, SHELL_SIZES)
+        self.shell_count = len(self._edges) - 1
+        self._beyond = [Beyond(source.words, self.total)]
+        self._in_shell: dict[int, Batch] = {}
 
-    def search(self, count: int) -> float:
-        """Try the nearest `count` offsets, and return the weight of the points they resolve."""
-        if count > self._tried:
-            offsets, found = self.offsets[self._tried : count], self._found[self._tried : count]
-            search_offsets(self.source, self.areas, self.pending, self._grid, offsets, found)
-            self._tried = count
-        return float(self._found[:count].sum())
+    def beyond(self, shells: int) -> Beyond:
+        """The points outside so many of the innermost shells."""
+        while len(self._beyond) <= shells:
+            self._beyond.append(
+                self._without_near(self._beyond[-1], self._edges[len(self._beyond)])
+            )
+        return self._beyond[shells]
 
-    def near(self) -> Batch:
-        met = self._found > 0
-        return self._lengths[met], self._found[met]
+    @property
+    def far(self) -> Beyond:
+        return self.beyond(self.shell_count)
 
-    def up_to(self, limit: float) -> Iterator[Batch]:
-        """The points up to a distance, and perhaps others."""
-        needed = int(np.searchsorted(self._lengths, limit, side="right"))
-        for count in counts_worth_trying([self]):
-            self.search(min(count, needed))
-            if count >= needed:
-                break
-        yield self.near()
-        if self._tried < needed or limit >= self._lengths[-1]:
-            yield from self.each_point(self.pending)
+    def in_shell(self, shell: int) -> Batch:
+        if shell not in self._in_shell:
+            points = self.beyond(shell).points ^ self.beyond(shell + 1).points
+            own = slice(*self._edges[shell : shell + 2])
+            found = np.zeros(own.stop - own.start)
+            search_offsets(self.source, self.areas, points, self._grid, self._offsets[own], found)
+            self._in_shell[shell] = self._lengths[own][found > 0], found[found > 0]
+        return self._in_shell[shell]
+
+    def weight_beyond(self, limit: float) -> float:
+        """Of the points whose distance is more than a limit."""
+        count = int(self._lengths.searchsorted(limit, side="right"))
+        if count < self._edges[-1]:
+            # The shells that are known already, or else the first, leave few points to try.
+            shells = min(bisect_right(self._edges, count) - 1, max(len(self._beyond) - 1, 1))
+            start = self.beyond(shells)
+            is_edge = count == self._edges[shells]
+            return start.weight if is_edge else self._without_near(start, count).weight
+        batches = self.each_point(self.far.points)
+        return float(sum(weights[distances > limit].sum() for distances, weights in batches))
+
+    def _without_near(self, start: Beyond, offset_count: int) -> Beyond:
+        if not start.weight:
+            return start
+        points, ball = start.points.copy(), self._offsets[:offset_count]
+        return Beyond(points, drop_near(self.source, self.areas, points, self._grid, ball))
 
     def each_point(self, chosen: Words) -> Iterator[Batch]:
         """The distance and weight of each point that is set in a subset of the source's words."""
         numbers = np.flatnonzero(chosen != 0)
+        if not len(numbers):
+            return
         i, j, _ = self.source.places[numbers].T
         order = np.lexsort((j, i))
         for column in np.split(numbers[order], np.flatnonzero(np.diff(i[order])) + 1):
@@ -86,28 +118,11 @@ class Directed:
 
     @cached_property
     def _target_rows(self) -> tuple[Indices, Indices]:
-        _, j, k = self.target.places.T
-        begins_row = np.r_[True, (j[1:] != j[:-1]) | (k[1:] != k[:-1])]
-        j, k = j[begins_row], k[begins_row]
-        slices = np.flatnonzero(np.r_[True, k[1:] != k[:-1], True])
-        return np.stack([j, k], axis=1).astype(np.int64), slices
-
-
-def counts_worth_trying(sides: Sequence[Directed]) -> Iterator[int]:
-    """Rising numbers of offsets to search, while the next ones cost less than a sweep would."""
-    count = FIRST_OFFSETS
-    yield count
-    while count < len(sides[0].offsets):
-        pending = sum(np.count_nonzero(side.pending) for side in sides)
-        swept = pending + sum(len(side.target.words) for side in sides)
-        if not 0 < pending * count <= OFFSETS_PER_SWEEP * swept:
-            return
-        count *= 2
-        yield count
+        return list_rows(self.target)
 
 
 class Blocks:
-    """The pending points, of which there must be some, gathered in small blocks.
+    """The far points, of which there must be some, gathered in small blocks.
 
     A point's distance differs from that of its block's centre by at most `radius`.
     """
@@ -120,12 +135,12 @@ class Blocks:
         size[2] = min(size[2], side.frame.shape[2])
         self.radius = math.hypot(*(size // 2 * spacing))
 
-        self._numbers = np.flatnonzero(side.pending != 0)
+        self._numbers = np.flatnonzero(side.far.points != 0)
         at = side.source.places[self._numbers] * np.array([64, 1, 1]) // size
         corner = np.array([axis.min() for axis in at.T])
         self._at = at - corner
         weights = np.zeros(np.add([axis.max() for axis in self._at.T], [8, 1, 1]))
-        weigh_blocks(side.source, side.areas, side.pending, self._numbers, self._at, weights)
+        weigh_blocks(side.source, side.areas, side.far.points, self._numbers, self._at, weights)
         self._shape, self._filled = weights.shape, np.argwhere(weights > 0)
         self.weights: Floats = weights[weights > 0]
         centres = (self._filled + corner) * size + size // 2
@@ -137,14 +152,18 @@ class Blocks:
         flags = np.zeros(self._shape[::-1], np.uint8)
         flags[z, y, x] = 255
         x, y, z = self._at.T
-        words = np.zeros_like(self._side.pending)
-        words[self._numbers] = self._side.pending[self._numbers] & flags.view("<u8")[z, y, x // 8]
+        words = np.zeros_like(self._side.far.points)
+        words[self._numbers] = (
+            self._side.far.points[self._numbers] & flags.view("<u8")[z, y, x // 8]
+        )
         return self._side.each_point(words)
 
 
 @lru_cache(maxsize=16)
-def _nearest_offsets(frame: Frame) -> tuple[Indices, Floats]:
-    """The shortest offsets (n, 3) between two voxels, in order, and their lengths in mm."""
+def _nearest_offsets(
+    frame: Frame, shell_sizes: tuple[int, ...]
+) -> tuple[Indices, Floats, list[int]]:
+    """The shortest offsets (n, 3) in order, their lengths in mm, and the shells' edges in them."""
     spacing = frame.spacing[: 2 if frame.is_flat else 3]
     radius = (REACH - 0.5) * min(spacing)
     reach = np.zeros(3, np.int64)
@@ -154,4 +173,7 @@ def _nearest_offsets(frame: Frame) -> tuple[Indices, Floats]:
     lengths = np.sqrt(np.square(offsets * np.array(frame.spacing)[:, None]).sum(axis=0))
     inside = np.flatnonzero(lengths < radius)
     order = inside[np.argsort(lengths[inside], kind="stable")]
-    return np.ascontiguousarray(offsets.T[order]), lengths[order]
+    lengths = lengths[order]
+    # Offsets of one length stay in one shell, which makes each edge that of a ball.
+    edges = lengths.searchsorted(lengths.take(np.subtract(shell_sizes, 1), mode="clip"), "right")
+    return np.ascontiguousarray(offsets.T[order]), lengths, sorted({0, *edges.tolist()})

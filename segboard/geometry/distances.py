@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from segboard.geometry.directed import Batch, Blocks, Directed, counts_worth_trying
+from segboard.geometry.directed import Batch, Blocks, Directed
 from segboard.geometry.surface import Frame, Surface
 
 # Sums of areas or lengths that are this close, relatively, may differ by rounding alone.
@@ -55,22 +55,20 @@ def _total(sides: Sequence[Directed]) -> float:
     return sum(side.total for side in sides)
 
 
-def _up_to(sides: Sequence[Directed], limit: float) -> Iterator[Batch]:
-    for side in sides:
-        yield from side.up_to(limit)
+def _each_distance(side: Directed) -> Iterator[Batch]:
+    yield from map(side.in_shell, range(side.shell_count))
+    yield from side.each_point(side.far.points)
 
 
 def _mean(sides: Sequence[Directed]) -> float:
-    sums = ((distances * weights).sum() for distances, weights in _up_to(sides, np.inf))
-    return float(sum(sums)) / _total(sides)
+    batches = (batch for side in sides for batch in _each_distance(side))
+    return float(sum((distances * weights).sum() for distances, weights in batches)) / _total(sides)
 
 
 def _share_within(sides: Sequence[Directed], tolerance: float) -> float:
-    batches = _up_to(sides, tolerance)
-    sums = (weights[distances <= tolerance].sum() for distances, weights in batches)
-    share = float(sum(sums)) / _total(sides)
-    # The two sums add the same areas in different orders, and a perfect score must still be 1.
-    return 1.0 if share > 1 - ROUNDING else share
+    share = 1 - sum(side.weight_beyond(tolerance) for side in sides) / _total(sides)
+    # The two sums add the same areas in different orders, and the worst score must still be 0.
+    return 0.0 if share < ROUNDING else share
 
 
 def _largest(sides: Sequence[Directed]) -> float:
@@ -100,14 +98,21 @@ def _percentile_by_area(sides: Sequence[Directed], percent: float) -> float:
 
 def _reaching(sides: Sequence[Directed], low: float, high: float) -> tuple[float, float]:
     """The distances at which the pooled points, nearest first, reach each of two weights."""
-    for count in counts_worth_trying(sides):
-        if sum(side.search(count) for side in sides) >= high:
-            return _reaching_in([side.near() for side in sides], low, high)
+    total, nearer_weight = _total(sides), 0.0
+    batches: list[Batch] = []
+    for shell in range(sides[0].shell_count):
+        beyond = sum(side.beyond(shell + 1).weight for side in sides)
+        if beyond and total - beyond < low:
+            nearer_weight = total - beyond
+            continue
+        batches += (side.in_shell(shell) for side in sides)
+        if not beyond or total - beyond >= high:
+            return _reaching_in(batches, low - nearer_weight, high - nearer_weight)
+    low, high = low - nearer_weight, high - nearer_weight
 
     # With each far point moved to its block's centre, the answers are off by at most one radius.
     # So only the points of blocks within two radii of those answers need their own distances.
-    batches = [side.near() for side in sides]
-    far = [Blocks(side) for side in sides if side.pending.any()]
+    far = [Blocks(side) for side in sides if side.far.weight]
     below, above = _reaching_in(batches + [(b.distances, b.weights) for b in far], low, high)
     nearer_weight = 0.0
     for blocks in far:

@@ -1,7 +1,8 @@
-"""Two exact searches for each point's nearest partner on another surface.
+"""The exact searches for each point's nearest partner on another surface.
 
-Most partners are a few voxels away, and `search_offsets` finds them 64 points at a time. `sweep`
-finds the rest. Unlike a k-d tree it has no bad case: at worst it is one distance transform.
+Most partners are a few voxels away. `drop_near` finds which points have one within a ball, and
+`search_offsets` how far it is, both 64 points at a time. `sweep` finds the rest. Unlike a k-d tree
+it has no bad case: at worst it is one distance transform.
 """
 
 import numpy as np
@@ -9,7 +10,6 @@ from numpy.typing import NDArray
 
 from segboard.compiled import count_bits, inlined, kernel, leading_zeros, trailing_zeros
 from segboard.geometry.bits import (
-    ALL_BITS,
     LOWEST_BIT,
     NO_BITS,
     BitGrid,
@@ -24,34 +24,103 @@ Indices = NDArray[np.int64]
 
 # No offset is longer than this many voxels along an axis.
 REACH = 8
+# A plane with no more points than this compares each with every row, which is then cheaper.
+FEW_POINTS = 24
+FAR = 1 << 40
 
 
 @kernel
-def search_offsets(
-    source: Surface, areas: Floats, pending: Words, target: BitGrid, offsets: Indices, found: Floats
-) -> None:
-    """Try offsets (n, 3) in turn: a point that meets the target leaves `pending`.
+def to_grid(surface: Surface) -> tuple[Words, int, int, int]:
+    """The fields of a `BitGrid` with a margin before each row and after each slice.
 
-    Its weight is added to `found` at that offset.
+    Taken as one line, it then has no point within `REACH` of a place that is not its neighbour.
+    """
+    places = surface.places
+    i0, j0, k0 = places[0, 0], places[0, 1], places[0, 2]
+    i1, j1, k1 = i0, j0, places[-1, 2]
+    for n in range(len(places)):
+        i0, i1 = min(i0, places[n, 0]), max(i1, places[n, 0])
+        j0, j1 = min(j0, places[n, 1]), max(j1, places[n, 1])
+    words = np.zeros((k1 + 1 - k0, j1 + 1 - j0 + 2 * REACH, i1 + 3 - i0), np.uint64)
+    for n in range(len(places)):
+        words[places[n, 2] - k0, places[n, 1] - j0, places[n, 0] - i0 + 2] = surface.words[n]
+    return words, i0 - 2, j0, k0
+
+
+@kernel
+def drop_near(
+    source: Surface, areas: Floats, pending: Words, target: BitGrid, ball: Indices
+) -> float:
+    """A point leaves `pending` if any of a ball's offsets (n, 3) meets the target from it.
+
+    Returns the weight of those that stay. The target's rows are gathered with the ball's longest
+    first, and widened on the way, so a row costs one step and not one for each of its offsets.
     """
     places, words, codes, points_before = source
     partners, i0, j0, k0 = target
     depth, height, width = partners.shape
+    line = partners.ravel()
+    steps, ends = _rows_by_reach(ball, height, width)
+    one, top, weight = LOWEST_BIT, np.uint64(63), 0.0
     for n in range(len(pending)):
         left = pending[n]
-        i, j, k = places[n, 0] - i0, places[n, 1] - j0, places[n, 2] - k0
-        is_near = -1 <= i <= width and -REACH <= j < height + REACH and -REACH <= k < depth + REACH
-        if not (left and is_near):
+        if not left:
             continue
+        i, j, k = places[n, 0] - i0, places[n, 1] - j0, places[n, 2] - k0
+        if 0 < i <= width and -REACH <= j < height - REACH and -REACH <= k < depth + REACH:
+            start, row = (k * height + j) * width + i - 1, np.uint64(0)
+            before = here = after = NO_BITS
+            for end in ends:
+                here |= here << one | here >> one | before >> top | after << top
+                before, after = before | before << one, after | after >> one
+                while row < end:
+                    at = np.uint64(start + steps[row])
+                    if at < np.uint64(len(line) - 2):
+                        before |= line[at]
+                        here |= line[at + one]
+                        after |= line[at + one + one]
+                    row += one
+            left &= ~here
+            pending[n] = left
+        weight += _weigh(left, words[n], codes, points_before[n], areas)
+    return weight
+
+
+@kernel
+def _rows_by_reach(ball: Indices, height: int, width: int) -> tuple[Indices, Words]:
+    """The steps along a grid's line to a ball's rows, longest first, and where each length ends."""
+    side = 2 * REACH + 1
+    reaches, longest = np.full(side * side, -1), 0
+    for o in range(len(ball)):
+        row = (ball[o, 2] + REACH) * side + ball[o, 1] + REACH
+        reaches[row], longest = max(reaches[row], ball[o, 0]), max(longest, ball[o, 0])
+    steps, ends, count = np.empty(side * side, np.int64), np.empty(longest + 1, np.uint64), 0
+    for shorter in range(longest + 1):
+        for row in range(side * side):
+            if reaches[row] == longest - shorter:
+                steps[count] = ((row // side - REACH) * height + row % side - REACH) * width
+                count += 1
+        ends[shorter] = count
+    return steps, ends
+
+
+@kernel
+def search_offsets(
+    source: Surface, areas: Floats, chosen: Words, target: BitGrid, offsets: Indices, found: Floats
+) -> None:
+    """Add the weight of each chosen point to `found`, at its first offset that meets the target."""
+    places, words, codes, points_before = source
+    partners, i0, j0, k0 = target
+    for n in range(len(chosen)):
+        left = chosen[n]
+        i, j, k = places[n, 0] - i0, places[n, 1] - j0, places[n, 2] - k0
         for o in range(len(offsets)):
-            met = left & word_at(partners, k + offsets[o, 2], j + offsets[o, 1], i, offsets[o, 0])
-            if not met:
-                continue
-            left ^= met
-            found[o] += _weigh(met, words[n], codes, points_before[n], areas)
             if not left:
                 break
-        pending[n] = left
+            met = left & word_at(partners, k + offsets[o, 2], j + offsets[o, 1], i, offsets[o, 0])
+            if met:
+                left ^= met
+                found[o] += _weigh(met, words[n], codes, points_before[n], areas)
 
 
 @inlined
@@ -115,6 +184,24 @@ def list_points(
 
 
 @kernel
+def list_rows(surface: Surface) -> tuple[Indices, Indices]:
+    """The y and z (2, n) of a surface's rows, and the bounds of each slice's rows among them."""
+    places = surface.places
+    rows, slices = np.empty((2, len(places)), np.int64), np.empty(len(places) + 1, np.int64)
+    count = slice_count = 0
+    for n in range(len(places)):
+        begins_slice = n == 0 or places[n, 2] != places[n - 1, 2]
+        if begins_slice:
+            slices[slice_count] = count
+            slice_count += 1
+        if begins_slice or places[n, 1] != places[n - 1, 1]:
+            rows[0, count], rows[1, count] = places[n, 1], places[n, 2]
+            count += 1
+    slices[slice_count] = count
+    return rows[:, :count].copy(), slices[: slice_count + 1]
+
+
+@kernel
 def sweep(
     points: NDArray[np.int32],
     target: BitGrid,
@@ -126,48 +213,98 @@ def sweep(
     """Fill in the squared distances of points (n, 3), ordered by x, y, z, from the target.
 
     This is Felzenszwalb and Huttenlocher's distance transform, one axis after another, but only
-    in the planes and lines that hold a point. `rows` (n, 2) are the y and z of the target's rows,
-    and those of its s-th slice are `rows[slices[s]:slices[s + 1]]`.
+    in the planes and lines that hold a point. `rows` and `slices` are those of `list_rows`.
     """
-    partners, i0, j0, k0 = target
     sx, sy, sz = spacing
-    count = len(slices) - 1
-    ys, in_row = np.empty(len(rows)), np.empty(len(rows))
-    zs, in_slice = np.empty(count), np.empty(count)
-    lowest, ends = np.empty(count, np.int64), np.empty(count, np.int64)
-    x = y = -1
-    lowest_z = end_z = 0
-    for n in range(len(points)):
-        if points[n, 0] != x:
-            x, y = points[n, 0], -1
-            for r in range(len(rows)):
-                gap = _gap_in_row(partners, rows[r, 1] - k0, rows[r, 0] - j0, x - 64 * i0)
-                ys[r], in_row[r] = rows[r, 0], (gap * sx) ** 2
-            for s in range(count):
-                lowest[s] = slices[s]
-                ends[s] = _keep_envelope(ys, in_row, slices[s], slices[s + 1], sy)
-        if points[n, 1] != y:
-            y = points[n, 1]
-            for s in range(count):
-                zs[s] = rows[slices[s], 1]
-                lowest[s], in_slice[s] = _descend(ys, in_row, lowest[s], ends[s], y, sy)
-            lowest_z, end_z = 0, _keep_envelope(zs, in_slice, 0, count, sz)
-        lowest_z, squares[n] = _descend(zs, in_slice, lowest_z, end_z, points[n, 2], sz)
+    count = rows.shape[1]
+    ys, zs, in_row = rows[0].astype(np.float64), rows[1].astype(np.float64), np.empty(count)
+    words, before, after = np.empty(count, np.uint64), np.empty(count), np.empty(count)
+    start, column = 0, FAR
+    while start < len(points):
+        x, stop = points[start, 0], start + 1
+        while stop < len(points) and points[stop, 0] == x:
+            stop += 1
+        if x >> 6 != column:
+            column = x >> 6
+            _gather_column(target, rows, column, words, before, after)
+        _measure_rows(words, before, after, x & 63, sx, in_row)
+        if stop - start > FEW_POINTS:
+            _sweep_plane(points[start:stop], ys, zs, in_row, slices, spacing, squares[start:stop])
+        else:
+            for n in range(start, stop):
+                squares[n] = _nearest_row(ys, zs, in_row, points[n, 1], points[n, 2], sy, sz)
+        start = stop
 
 
 @inlined
-def _gap_in_row(words: Words, k: int, j: int, x: int) -> int:
-    """How far the nearest set bit of a row is from bit x, which may lie outside the grid."""
-    gap = 1 << 40
-    for i in range(words.shape[2]):
-        word, bit = words[k, j, i], x - 64 * i
-        before = word & (ALL_BITS >> np.uint64(max(63 - bit, 0))) if bit >= 0 else NO_BITS
-        after = word ^ before
-        if before:
-            gap = bit - 63 + leading_zeros(before)
-        if after:
-            return min(gap, trailing_zeros(after) - bit)
-    return gap
+def _gather_column(
+    target: BitGrid, rows: Indices, column: int, words: Words, before: Floats, after: Floats
+) -> None:
+    """Each row's word in a column, and its nearest points in other words, counted from bit 0."""
+    partners, i0, j0, k0 = target
+    for r in range(len(words)):
+        words[r], before[r], after[r] = NO_BITS, -FAR, FAR
+        for i in range(partners.shape[2]):
+            word, step = partners[rows[1, r] - k0, rows[0, r] - j0, i], i + i0 - column
+            if step == 0:
+                words[r] = word
+            elif step < 0:
+                before[r] = 64 * step + 63 - leading_zeros(word) if word else before[r]
+            else:
+                after[r] = min(after[r], 64 * step + trailing_zeros(word) if word else FAR)
+
+
+@inlined
+def _measure_rows(
+    words: Words, before: Floats, after: Floats, bit: int, step: float, squares: Floats
+) -> None:
+    """The squared distance along each row from a bit of its word. It compiles to vector code."""
+    for r in range(len(words)):
+        lower, higher = words[r] << np.uint64(63 - bit), words[r] >> np.uint64(bit)
+        back, ahead = bit - before[r], after[r] - bit
+        back = float(leading_zeros(lower)) if lower else back
+        ahead = float(trailing_zeros(higher)) if higher else ahead
+        squares[r] = (min(back, ahead) * step) ** 2
+
+
+@inlined
+def _nearest_row(
+    ys: Floats, zs: Floats, in_row: Floats, y: int, z: int, sy: float, sz: float
+) -> float:
+    # The bits of positive floats are in the same order, and only a minimum of those is vectorized.
+    least = np.float64(np.inf).view(np.int64)
+    for r in range(len(ys)):
+        square = in_row[r] + ((y - ys[r]) * sy) ** 2 + ((z - zs[r]) * sz) ** 2
+        least = min(least, np.float64(square).view(np.int64))
+    return float(np.int64(least).view(np.float64))
+
+
+@kernel
+def _sweep_plane(
+    points: NDArray[np.int32],
+    row_ys: Floats,
+    row_zs: Floats,
+    in_row: Floats,
+    slices: Indices,
+    spacing: Spacing,
+    squares: Floats,
+) -> None:
+    """The transform along y and z, for points that share their x. It overwrites `in_row`."""
+    _, sy, sz = spacing
+    count = len(slices) - 1
+    ys, zs, in_slice = row_ys.copy(), np.empty(count), np.empty(count)
+    lowest, ends = slices[:count].copy(), np.empty(count, np.int64)
+    for s in range(count):
+        ends[s] = _keep_envelope(ys, in_row, slices[s], slices[s + 1], sy)
+    lowest_z = end_z = 0
+    for n in range(len(points)):
+        y = points[n, 1]
+        if n == 0 or y != points[n - 1, 1]:
+            for s in range(count):
+                zs[s] = row_zs[slices[s]]
+                lowest[s], in_slice[s] = _descend(ys, in_row, lowest[s], ends[s], y, sy)
+            lowest_z, end_z = 0, _keep_envelope(zs, in_slice, 0, count, sz)
+        lowest_z, squares[n] = _descend(zs, in_slice, lowest_z, end_z, points[n, 2], sz)
 
 
 @inlined

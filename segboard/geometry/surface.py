@@ -94,14 +94,6 @@ def unpack(arrays: Arrays) -> list[Surface]:
     return surfaces
 
 
-def to_grid(surface: Surface) -> BitGrid:
-    i, j, k = surface.places.T
-    i0, j0, k0 = int(i.min()), int(j.min()), int(k[0])
-    words = np.zeros((k[-1] + 1 - k0, j.max() + 1 - j0, i.max() + 1 - i0), np.uint64)
-    words[k - k0, j - j0, i - i0] = surface.words
-    return BitGrid(words, i0, j0, k0)
-
-
 @kernel
 def total_weight(surface: Surface, areas: NDArray[np.float64]) -> float:
     """The area of surface elements, or the number of border voxels."""

@@ -36,17 +36,19 @@ def tolerances_for(spacing):
     return (0, 1.5, spacing[0], 2 * spacing[1], 25.3)
 
 
-@pytest.fixture(params=["whole", "in batches", "always sweeping", "seldom sweeping"])
+PATHS = {
+    "in batches": (directed, "BATCH_WORDS", 37),
+    "always sweeping": (directed, "SHELL_SIZES", (1,)),
+    "in one shell": (directed, "SHELL_SIZES", (2000,)),
+}
+
+
+@pytest.fixture(params=["whole", *PATHS])
 def seeds(request, monkeypatch):
     """Some cases take the paths of very large surfaces, and of very distant or very near ones."""
     if request.param == "whole":
         return range(200)
-    if request.param == "in batches":
-        monkeypatch.setattr(directed, "BATCH_WORDS", 37)
-    else:
-        monkeypatch.setattr(
-            directed, "OFFSETS_PER_SWEEP", 0 if "always" in request.param else 10**9
-        )
+    monkeypatch.setattr(*PATHS[request.param])
     return range(200, 260)
 
 
