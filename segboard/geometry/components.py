@@ -164,7 +164,7 @@ def _add_lengths(spans: Spans, numbers: Numbers, sizes: NDArray[np.int64]) -> No
 def _list_overlaps(
     ours: Spans, our_numbers: Numbers, theirs: Spans, their_numbers: Numbers, found: Numbers
 ) -> int:
-    """Fill in rows of two parts and their common voxels. A pair that repeats at once is added up."""
+    """Fill in two parts and their common voxels a row. A pair that repeats at once is added up."""
     count = first = 0
     for n in range(len(ours)):
         start, stop, part = ours[n, 0], ours[n, 1], our_numbers[n]
@@ -231,7 +231,7 @@ def _number_components(
             touching = first
             while spans[touching, 0] < stop:
                 if parents[touching] != parents[n]:
-                    one, other = _root(parents, n), _root(parents, np.int64(touching))
+                    one, other = _root(parents, n), _root(parents, int(np.int64(touching)))
                     parents[max(one, other)] = parents[n] = min(one, other)
                 touching += np.uint64(1)
     count = 0

@@ -23,8 +23,6 @@ class Lesions:
     @classmethod
     def find(cls, mask: Spans, shape: Shape, dilations: int) -> "Lesions":
         zones = find_components(mask, shape, dilations)
-        if not dilations:
-            return cls(zones, zones)
         spans = row_spans(mask, shape)
         around = np.searchsorted(zones.spans[:, 0], spans[:, 0], side="right") - 1
         return cls(zones, Parts(spans, zones.numbers[around]))

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from segboard.geometry.bands import find_band
-from segboard.geometry.components import Parts, row_spans
+from segboard.geometry.components import Parts, find_components, row_spans
 from segboard.geometry.distances import Distances
 from segboard.geometry.instances import Pairs, component_instances, numbered_instances
 from segboard.geometry.lesions import Lesions, Matching
@@ -174,8 +174,11 @@ class RegionShapes:
 
     def _lesions(self, side: Side, spans: Spans, rule: LesionRule) -> Lesions:
         """A reference's lesions or a prediction's components, before any joining."""
-        is_grouped = side == "reference" or rule.merge_predictions
-        lesions = Lesions.find(spans, self._frame.shape, rule.dilations if is_grouped else 0)
+        if side == "reference" or rule.merge_predictions:
+            lesions = Lesions.find(spans, self._frame.shape, rule.dilations)
+        else:
+            components = find_components(spans, self._frame.shape)
+            lesions = Lesions(zones=components, parts=components)
         if side == "reference":
             return lesions
         voxels = lesions.parts.voxels

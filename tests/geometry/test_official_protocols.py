@@ -75,6 +75,22 @@ def test_a_prepared_reference_keeps_its_surfaces_and_lesions(tmp_path, monkeypat
         assert given.score(reference).values == expected
 
 
+def test_a_prepared_reference_lacks_nothing_that_a_prediction_needs(tmp_path):
+    more = ["cl_dice", "boundary_iou", "panoptic_quality", "assd"]
+    protocol = load_protocol("brats2024").adjusted(extra_metrics=more)
+    references = save(tmp_path / "reference", {"a": brain()})
+    predictions = save(tmp_path / "prediction", {"a": np.roll(brain(), 2, axis=0)})
+    expected = segboard.score(references, predictions, protocol).cases["a"]
+    grids = prepare_references(references, protocol, tmp_path / "prepared").grids
+
+    reference = load_reference((tmp_path / "prepared" / reference_file_name("a")).read_bytes())
+    prepared = set(reference.store)
+    with Predictions(predictions, Manifest(protocol=protocol, grids=grids)) as given:
+        assert given.score(reference).values == expected
+    assert set(reference.store) == prepared
+    assert {"skeleton", "band", "components", "lesions"} < {key.split("-")[0] for key in prepared}
+
+
 def test_a_missing_case_gets_the_worst_values(tmp_path):
     references = save(tmp_path / "reference", {"a": brain(), "b": brain()})
     predictions = save(tmp_path / "prediction", {"a": brain()})
