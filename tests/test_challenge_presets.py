@@ -11,7 +11,6 @@ import pytest
 from click.testing import CliRunner
 
 from segboard.cli import main
-from segboard.protocols import preset_names
 
 
 def runs(file, *keys):
@@ -20,8 +19,7 @@ def runs(file, *keys):
         return [pytest.param(None, id="no data")]
     groups = defaultdict(list)
     for row in csv.DictReader(table.read_text().splitlines()):
-        if row["protocol"] in preset_names():
-            groups[" ".join(row[key] for key in ("protocol", *keys))].append(row)
+        groups[" ".join(row[key] for key in ("protocol", *keys))].append(row)
     return [pytest.param(rows, id=name) for name, rows in groups.items()]
 
 

@@ -81,7 +81,8 @@ def _gaps(stack: Stack, column: Column, spec: MetricSpec | None, has_value: Flag
     excused = lists_misses & stack.has_row
     if spec and spec.blank_is_no_miss:
         excused |= has_value
-    return gaps & ~excused
+    gaps &= ~excused
+    return gaps
 
 
 def _gap_problems(

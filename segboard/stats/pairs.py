@@ -9,7 +9,7 @@ from segboard.metrics.values import Column
 from segboard.stats.rules import Rules
 from segboard.stats.scores import Floats, Ints, Scores, unbounded
 from segboard.stats.significance import holm, paired_bootstrap, paired_medians, wilcoxon
-from segboard.stats.summaries import as_shown, bootstrap_draws, summary
+from segboard.stats.summaries import SAMPLES, as_shown, bootstrap_draws, summary
 
 Test = Literal["wilcoxon", "bootstrap"]
 TESTS: dict[Test, str] = {"wilcoxon": "Wilcoxon signed-rank test", "bootstrap": "paired bootstrap"}
@@ -41,7 +41,9 @@ def compare_on(
     if name_of_test(rules, column) == "bootstrap":
         observed = as_shown(summary(scores, rules, column, draws), rules)
         sampled = summary(scores, rules, column, bootstrap_draws(scores.patient_count))
-        p, lead = paired_bootstrap(sign * observed, as_shown(sampled, rules), scores.patient_count)
+        p, lead = paired_bootstrap(
+            sign * observed, as_shown(sampled, rules), _influence(scores, rules, column)
+        )
     else:
         by_patient = scores.by_patient(as_shown(scores.values[column], rules))
         p, lead = wilcoxon(sign * by_patient, draws, one_sided=one_sided)
@@ -51,6 +53,16 @@ def compare_on(
         look_alike = shown[first] == shown[second]
         p[:, look_alike], lead[:, look_alike] = 1, 0
     return p, lead
+
+
+def _influence(scores: Scores, rules: Rules, column: Column) -> Floats:
+    """How each entry's summary changes if one patient is left out, as (patients, entries)."""
+    count = scores.patient_count
+    without = [
+        summary(scores, rules, column, 1 - np.eye(min(SAMPLES, count - start), count, start))
+        for start in range(0, count, SAMPLES)
+    ]
+    return np.vstack(without) - summary(scores, rules, column)
 
 
 def compare_pairs(scores: Scores, rules: Rules, draws: Floats | None = None) -> PairTests:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import ndtr, stdtr
 
-from segboard.stats.scores import Floats, Ints, mean_of_defined
+from segboard.stats.scores import Floats, Ints, mean_of_defined, quotient
 
 PERMUTATION_DRAWS = 100_000
 # Where scipy.stats.wilcoxon counts sign patterns, instead of taking the normal approximation.
@@ -107,26 +107,43 @@ def _exact_p(ranks: tuple[int, ...]) -> Floats:
 
 
 def paired_bootstrap(
-    observed: Floats, sampled: Floats, patients: int
+    observed: Floats, sampled: Floats, influence: Floats
 ) -> tuple[Floats, NDArray[np.int8]]:
     """The two-sided test of each pair's difference in a value of the whole test set.
 
-    `observed` has a row of the entries' values for each set to test, and `sampled` one for each
-    bootstrap sample. Returns what `wilcoxon` does. A difference is divided by its standard
-    deviation over the samples and referred to Student's t. Counting samples instead could never
-    give a p below 1 / samples, which Holm's correction needs.
+    `observed` has a row of the entries' values for each set to test, `sampled` one for each
+    bootstrap sample, and `influence` one for each patient: how the values change without that
+    patient. Returns what `wilcoxon` does.
+
+    A difference is divided by its standard deviation over the samples and referred to Student's t.
+    Counting samples instead could never give a p below 1 / samples, which Holm's correction needs.
     """
+    patients = len(influence)
     first, second = np.triu_indices(observed.shape[1], 1)
     centred = np.nan_to_num(sampled - mean_of_defined(sampled, axis=0))
     products = centred.T @ centred / len(sampled)
     variance = products[first, first] + products[second, second] - 2 * products[first, second]
-    freedom = max(patients - 1, 1)
     # A bootstrap's variance is too small by the factor (n - 1) / n.
-    error = np.sqrt(np.maximum(variance * patients / freedom, 1e-30))
+    error = np.sqrt(np.maximum(variance * patients / max(patients - 1, 1), 1e-30))
     differences = np.nan_to_num(observed[:, first] - observed[:, second])
-    p = 2 * stdtr(freedom, -np.abs(differences) / error)
+    p = 2 * stdtr(_degrees_of_freedom(influence), -np.abs(differences) / error)
     # By chance alone, one of two equal entries wins every patient this often.
     return np.maximum(p, 0.5 ** (patients - 1)), np.sign(differences).astype(np.int8)
+
+
+def _degrees_of_freedom(influence: Floats) -> Floats:
+    """Satterthwaite's, for each pair: how many patients its difference in effect rests on.
+
+    A few large tumours can make up most of a sum. With n - 1 degrees, equal entries would then
+    differ at the level of 5% in up to one test out of seven.
+    """
+    by_entry, counts = np.nan_to_num(influence.T), [np.empty(0)]
+    for index in range(len(by_entry) - 1):
+        squares = (by_entry[index] - by_entry[index + 1 :]) ** 2
+        counts.append(quotient(squares.sum(axis=1) ** 2, (squares**2).sum(axis=1)))
+    most = max(len(influence) - 1, 1)
+    freedom: Floats = np.fmin(np.concatenate(counts), most)
+    return freedom
 
 
 def holm(p: Floats) -> Floats:
