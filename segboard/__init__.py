@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from segboard.metrics.case import Case, Region
     from segboard.metrics.registry import metric
     from segboard.protocols import Protocol, load_protocol
+    from segboard.scoring.inspection import inspect
     from segboard.scoring.offline import score, score_arrays
     from segboard.scoring.results import Result
     from segboard.training.accumulator import Accumulator
@@ -23,6 +24,7 @@ __all__ = [
     "Refused",
     "Region",
     "Result",
+    "inspect",
     "load_protocol",
     "metric",
     "prepare",
@@ -40,6 +42,7 @@ _MODULES = {
     "Protocol": "protocols",
     "Region": "metrics.case",
     "Result": "scoring.results",
+    "inspect": "scoring.inspection",
     "load_protocol": "protocols",
     "metric": "metrics.registry",
     "prepare": "training.model_inputs",

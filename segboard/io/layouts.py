@@ -12,8 +12,10 @@ from typing import Literal, NamedTuple
 from segboard.io import names, patterns
 from segboard.io.matching import (
     GENERIC_WORDS,
+    LETTERS,
     MASK_WORDS,
     SCAN_WORDS,
+    USUAL_MODALITY,
     Matcher,
     count_words,
     folded,
@@ -172,8 +174,7 @@ def scans_among(files: Sequence[str], protocol: Protocol | None = None) -> set[s
         file
         for file in files
         if not (file in masks or has_mask_ending(file, ending) or is_extra(file))
-        and not count_words(names.stem(file), MASK_WORDS)
-        > count_words(names.stem(file), SCAN_WORDS)
+        and MASK_WORDS.isdisjoint(map(str.lower, LETTERS.findall(names.stem(file))[-1:]))
     }
 
 
@@ -187,21 +188,22 @@ def marked_as_masks(files: Sequence[str], marks: frozenset[str] = MASK_WORDS) ->
 def _without_scans(files: Sequence[str], values_in: ValuesIn) -> list[str]:
     """Where some files are marked as masks or as scans, those that may be scans are looked into."""
     marked = marked_as_masks(files)
-    scans = marked_as_masks(files, SCAN_WORDS | {"ct", "mr", "mri"}) - marked
-    if not marked:
-        return [file for file in files if file not in scans or values_in(file) is not None]
-    cores = {_without_marks(file) for file in marked}
-    return [
-        file
-        for file in files
-        if file in marked or (_without_marks(file) not in cores and values_in(file) is not None)
-    ]
+    named_as_scans = marked_as_masks(files, SCAN_WORDS) | set(filter(_ends_in_modality, files))
+    if not marked and len(named_as_scans) == len(files):
+        return list(files)
+    matcher = Matcher(mask_ids(sorted(marked)).values())
+
+    def is_mask(file: str) -> bool:
+        if file in marked or not (marked or file in named_as_scans):
+            return True
+        is_its_scan = file in named_as_scans and matcher.case_of(file) is not None
+        return not is_its_scan and values_in(file) is not None
+
+    return list(filter(is_mask, files))
 
 
-def _without_marks(file: str) -> tuple[str, ...]:
-    """The same for `imagesTr/a`, `labelsTr/a` and `a_mask`."""
-    parts = re.split(r"[\W_]+|(?<=\D)(?=\d)", "/".join(path_parts(file)))
-    return tuple(part.lower() for part in parts if not count_words(part, GENERIC_WORDS))
+def _ends_in_modality(file: str) -> bool:
+    return any(map(USUAL_MODALITY.fullmatch, words(names.stem(file))[-1:]))
 
 
 def _with_structures(
@@ -266,8 +268,11 @@ def duplicates(
 ) -> Problem:
     """The refusal of two files in one role, with the patterns that would settle it."""
     label = names.stem(rivals[0]) if role.kind == "structure" else ""
+    namesakes = [file for file in files if names.stem(file) == names.stem(rivals[0])]
     what = "case" if role == MASK else f"{role} of"
-    choices = " or ".join(f"{option} '{p}'" for p in patterns.proposals(rivals[:3], files, label))
+    choices = " or ".join(
+        f"{option} '{p}'" for p in patterns.proposals([*rivals[:3], *namesakes[:3]], files, label)
+    )
     message = (
         f"is the {what} {case}, and so is {names.listing(rivals[1:])}. "
         f"Keep one of them, or say which files are meant, as with {choices}."

@@ -13,6 +13,9 @@ LETTERS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 FRAME = re.compile(r"(.+)_frame(\d+)")
 FIRST_CHANNEL = re.compile(r"(?<=\d)_0000(?![^\W_])")  # nnU-Net's, after a case's own number
 BIDS_ENTITY = re.compile(r"(?<![^_/])(sub|ses|task|acq|ce|trc|rec|run|echo|hemi)-([a-z0-9]+)")
+USUAL_MODALITY = re.compile(
+    r"t[12](w|n|c|ce|gd|f|star)?|flair|pdw?|dwi|adc|swi|tof|mr[ia]?|ct(a|res)?|ncct|pe?t|suv", re.I
+)
 MAX_FOLDERS = 16
 
 

@@ -45,11 +45,11 @@ def _compiled(pattern: str) -> re.Pattern[str]:
 
 def proposals(rivals: Iterable[str], files: Sequence[str], label: str = "") -> list[str]:
     """For each file that claims a case, the pattern that takes its like from the most cases."""
-    best = (
-        max(_candidates(rival, label), key=lambda pattern: _case_count(pattern, files[:SAMPLE]))
-        for rival in rivals
-    )
-    return list(dict.fromkeys(best))
+
+    def merit(pattern: str) -> tuple[int, bool]:
+        return _case_count(pattern, files[:SAMPLE]), not re.search(r"\d", pattern)
+
+    return list(dict.fromkeys(max(_candidates(rival, label), key=merit) for rival in rivals))
 
 
 def _candidates(file: str, label: str) -> list[str]:
@@ -64,6 +64,6 @@ def _candidates(file: str, label: str) -> list[str]:
 
 
 def _case_count(pattern: str, files: Sequence[str]) -> int:
-    """None where the pattern leaves a case with two files."""
+    """0 where the pattern leaves a case with two files."""
     matches = [found for file in files if (found := match(pattern, file))]
     return len({found.case for found in matches}) if len(set(matches)) == len(matches) else 0

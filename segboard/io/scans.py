@@ -14,15 +14,12 @@ from segboard.io.dataset_json import channel_names
 from segboard.io.formats.readers import open_volume
 from segboard.io.layouts import mask_ids, scans_among
 from segboard.io.limits import DEFAULT_LIMITS
-from segboard.io.matching import FIRST_CHANNEL, Matcher, folded, path_parts
+from segboard.io.matching import FIRST_CHANNEL, USUAL_MODALITY, Matcher, folded, path_parts
 from segboard.io.volume import Volume
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 
 ONLY_MODALITY = "scan"
-USUAL_MODALITY = re.compile(
-    r"t[12](w|n|c|ce|gd|f|star)?|flair|pdw?|dwi|adc|swi|tof|mr[ia]?|ct(a|res)?|ncct|pe?t|suv", re.I
-)
 CHANNEL = re.compile(r"000\d")
 
 Modalities = Mapping[str, Sequence[str]]  # each one's endings
@@ -85,8 +82,10 @@ def _with_ids(found: list[tuple[str, str, VolumeFile]]) -> list[Scan]:
 def _named(files: list[VolumeFile], modalities: Modalities, channels: dict[int, str]) -> list[Scan]:
     named = {end.lower(): name for name, ends in modalities.items() for end in (name, *ends)}
     for number, name in (channels or dict(enumerate(modalities))).items():
-        if name.lower() in named:
-            named.setdefault(f"{number:04}", named[name.lower()])
+        # The Decathlon has T1w and t1gd.
+        usual = name.lower().removesuffix("w").replace("t1gd", "t1ce")
+        if modality := named.get(name.lower(), named.get(usual)):
+            named.setdefault(f"{number:04}", modality)
     parts = [(*_split(file), file) for file in files]
     return _with_ids([(path, named[end], file) for path, end, file in parts if end in named])
 

@@ -39,7 +39,8 @@ CaseFiles = dict[Role, VolumeFile]
 class ReferenceSet(ExitStack):
     """The cases in a folder, an archive or one file. Each is read when it is asked for.
 
-    `protocol` is the given one, with the labels of all the masks if it takes them from there.
+    `find_labels` comes before `read`. With `is_lenient`, what is wrong with the set's files is
+    left in `problems` and not raised.
     """
 
     def __init__(
@@ -49,6 +50,8 @@ class ReferenceSet(ExitStack):
         cases: Sequence[str] | None = None,
         limits: Limits = DEFAULT_LIMITS,
         name: str = "",
+        *,
+        is_lenient: bool = False,
     ) -> None:
         super().__init__()
         budget = Budget.for_any_grid(limits)
@@ -63,8 +66,12 @@ class ReferenceSet(ExitStack):
             self._volumes = {volume.name: volume for volume in self.contents.volumes}
             others = [member.name for member in self.contents.others]
             self.layout = reference_layout(list(self._volumes), others, protocol, self.values_in)
-            self._all, faults = _by_case(self.contents, self.layout, protocol)
-            self.files = _select(self._all, faults, cases, self._problems(cases))
+            self._all, self.faults = _by_case(self.contents, self.layout, protocol)
+            self.files, unknown = _select(self._all, cases)
+            self.problems = [*self._problems(cases), *unknown]
+            self.problems += (fault for case in self.files for fault in self.faults[case])
+            if self.problems and not is_lenient:
+                raise Refused(self.problems)
             self.left_out = set(self._all) - set(self.files)
             self.push(cleanup.pop_all())
 
@@ -101,10 +108,10 @@ class ReferenceSet(ExitStack):
     @property
     def useful_threads(self) -> int:
         """Judged by the first mask. If that cannot be read, reading it will say why."""
-        case, files = next(iter(self.files.items()))
         try:
-            return useful_threads(self.grid(case), _first(files).member)
-        except Refused:
+            case = next(case for case in self.files if not self.faults[case])
+            return useful_threads(self.grid(case), _first(self.files[case]).member)
+        except (Refused, StopIteration):
             return 1
 
     def find_labels(self, jobs: int | None = None) -> Protocol:
@@ -115,7 +122,9 @@ class ReferenceSet(ExitStack):
 
         def labels_of(case: str) -> list[int]:
             nonlocal room
-            mask = self._mask(case)
+            if self.faults[case]:
+                raise Refused(self.faults[case])
+            mask = self.mask(case)
             if case in self.files and (room := room - len(mask.runs.starts)) > 0:
                 self._kept[case] = mask  # so that it is inflated only once
             return mask.runs.present_classes
@@ -134,7 +143,7 @@ class ReferenceSet(ExitStack):
         return self.protocol
 
     def read(self, case: str) -> Reference:
-        files, mask = self.files[case], self._kept.pop(case, None) or self._mask(case)
+        files, mask = self.files[case], self._kept.pop(case, None) or self.mask(case)
         box = (
             read_box(files[role].member, mask.grid.shape)
             if (role := Role("box")) in files
@@ -158,7 +167,7 @@ class ReferenceSet(ExitStack):
         self._notes[case] = list(dict.fromkeys(notes))
         return reference
 
-    def _mask(self, case: str) -> Mask:
+    def mask(self, case: str) -> Mask:
         files = self._all[case]
         named = {role.name: file for role, file in files.items() if role.kind == "structure"}
         with self.open(_first(files)) as volume:
@@ -193,12 +202,16 @@ class ReferenceSet(ExitStack):
     @property
     def notes(self) -> list[str]:
         """On the set's files, and on the masks read so far."""
-        notes = merge_notes(self._notes)
+        return [f"reference, {note}" for note in (*merge_notes(self._notes), *self.file_notes)]
+
+    @property
+    def file_notes(self) -> list[str]:
+        notes = []
         if strays := [*self.layout.stray_masks, *self.layout.stray_scans]:
             notes.append(f"belonging to no case that has a mask, and left out: {listing(strays)}")
         if spare := [file.name for file in self.contents.spare]:
             notes.append(f"taken for previews or scans, and left out: {listing(spare, 3)}")
-        return [f"reference, {note}" for note in notes]
+        return notes
 
     @property
     def kept_share(self) -> float:
@@ -263,11 +276,9 @@ def _faults(
 
 
 def _select(
-    files: dict[str, CaseFiles],
-    faults: dict[str, list[Problem]],
-    cases: Sequence[str] | None,
-    problems: list[Problem],
-) -> dict[str, CaseFiles]:
+    files: dict[str, CaseFiles], cases: Sequence[str] | None
+) -> tuple[dict[str, CaseFiles], list[Problem]]:
+    problems = []
     listed = files if cases is None else named_cases(cases, files)
     wanted = {folded(case): case for case in listed}
     known = set(map(folded, files))
@@ -279,10 +290,7 @@ def _select(
         problems.append(Problem("", "unknown_case", message))
     if cases is not None and not wanted:
         problems.append(Problem("", "unknown_case", "the list of cases is empty."))
-    selected = {case: its for case, its in files.items() if folded(case) in wanted}
-    if problems := problems + [problem for case in selected for problem in faults[case]]:
-        raise Refused(problems)
-    return selected
+    return {case: its for case, its in files.items() if folded(case) in wanted}, problems
 
 
 def reference_files(folder: Path, protocol: Protocol, cases: Sequence[str] | None) -> list[str]:

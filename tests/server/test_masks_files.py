@@ -55,7 +55,8 @@ def test_labels_from_the_masks_are_published_only_once_they_are_confirmed(site):
     assert organizer.api.post(f"{phase.url}/versions/4/confirm-labels").status_code == 409
 
 
-def test_the_command_shows_the_labels_that_it_publishes(site, tmp_path):
+def test_the_command_shows_the_labels_that_it_publishes(configure, tmp_path):
+    configure(data_dir=tmp_path / "data")
     folder = write_folder(tmp_path / "reference", masks())
     arguments = ["challenge", "create", "any", "--protocol", "monai", "--reference", str(folder)]
     outcome = CliRunner().invoke(main, arguments)
