@@ -68,7 +68,7 @@ def inspect(
 
 
 def _protocol(labels: str | dict[str, int], pattern: str | None) -> Protocol:
-    document = {"name": "any", "labels": labels, "metrics": {"dice": {}}}
+    document: dict[str, object] = {"name": "any", "labels": labels, "metrics": {"dice": {}}}
     return Protocol.checked(document).with_masks(pattern)
 
 
