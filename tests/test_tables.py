@@ -81,6 +81,8 @@ def test_case_ids(text):
         ["1_COVID", "COVID"],
         ["a1_id", "a2_id"],
         ["a1", "a2", "scan"],
+        ["alpha", "beta", "scan", "gamma"],
+        ["scan", "gamma"],
     ],
 )
 def test_a_line_that_names_a_case_is_a_case(ids):

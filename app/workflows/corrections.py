@@ -23,6 +23,7 @@ from app.submissions.models import PENDING, Score, Submission
 from app.submissions.queueing import cancel_scores
 from app.submissions.rescoring import score_counts, switch_to
 from app.workflows.preparation import prepare_version
+from segboard.io.case_lists import named_cases
 from segboard.io.names import listing
 from segboard.problems import Problem
 
@@ -70,8 +71,10 @@ def require_confirmations(db: Session, phase: Phase, changes: NewVersion) -> Non
     """Refuse a loss that cannot be undone, unless it was asked for by name."""
     if phase.version and not (changes.publish_private or phase.revealed_at):
         # An old definition is enough to send a list that is too short.
-        staying = changed_scoring(phase.version, changes).private_cases
-        if leaving := sorted(set(phase.version.private_cases) - {*staying, *changes.drop_cases}):
+        listed = changed_scoring(phase.version, changes).private_cases
+        staying = named_cases(listed, phase.version.grids)
+        dropped = named_cases(changes.drop_cases, phase.version.grids)
+        if leaving := sorted(set(phase.version.private_cases) - {*staying, *dropped}):
             raise Conflict(
                 f"This takes {listing(leaving, 5)} off the private cases of {phase.title}, and "
                 "teams would see scores on them. If you mean that, confirm it in the phase's "

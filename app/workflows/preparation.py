@@ -19,6 +19,7 @@ from app.jobs.tasks import task
 from app.leaderboards.case_tables import case_table_of
 from app.submissions.rescoring import start_rescoring
 from segboard.io.archives.contents import Source
+from segboard.io.case_lists import named_cases
 from segboard.io.matching import folded
 from segboard.problems import Problem, Refused
 from segboard.scoring.corrected_references import write_corrected
@@ -108,7 +109,8 @@ def _private_cases(
     db: Session, version: Version, live: Version | None, report: ReferenceReport
 ) -> list[str]:
     """The organizer's list, checked, and with the new cases that it could not know of."""
-    cases, private = list(report.grids), list(version.private_cases)
+    cases = list(report.grids)
+    private = named_cases(version.private_cases, cases)
     table = case_table_of(db, live.phase) if live else CaseTable()
     patients = dict(zip(cases, table.patients_of(cases, version.protocol.patient_of), strict=True))
     if live and private and set(private) == set(live.private_cases):
@@ -150,6 +152,8 @@ def record_prepared(db: Session, version: Version, prepared: Prepared) -> None:
         version.protocol_json = report.protocol.model_dump_json()
     version.grids, version.private_cases = stored.pop("grids"), prepared.private_cases
     version.report, version.scoring_version = stored, str(segboard.SCORING_VERSION)
+    if version.case_list:
+        version.case_list = named_cases(version.case_list, version.grids)
     version.private_count = len(set(version.private_cases))
     version.public_count = len(version.grids) - version.private_count
     start_rescoring(db, version)

@@ -56,7 +56,7 @@ def read_case_ids(data: bytes, file: str = "") -> list[str]:
             raise Refused.because("several_ids", message, file)
     if not body:
         raise Refused.because("empty_table", "lists no case.", file)
-    return list(dict.fromkeys(row.cells[0] for row in body))
+    return list(dict.fromkeys(row.cells[0] for row in rows if row.cells[0]))
 
 
 def named_cases(lines: Sequence[str], known: Iterable[str]) -> list[str]:

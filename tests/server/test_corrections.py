@@ -84,6 +84,16 @@ def test_a_case_is_dropped_by_its_name(site, owner):
     assert version(owner, phase, 2)["scoring"]["private_cases"] == ["case_02"]
 
 
+def test_every_line_of_a_private_list_that_names_a_case_is_private(site, owner):
+    private = ["alpha", "beta", "scan", "gamma"]
+    phase = site.phase(owner=owner, reference=masks(0, [*private, "open"]))
+    files = "".join(f"{case}.nii.gz\n" for case in private)
+    for number, text in enumerate(["\n".join(private), f"case\n{files}"], 2):
+        assert revise(owner, phase, private_cases=text).status_code == 202
+        site.work()
+        assert version(owner, phase, number)["scoring"]["private_cases"] == private
+
+
 def test_a_private_list_that_splits_a_patient_is_refused(site, owner):
     phase = site.phase(owner=owner, reference=masks(0, FRAMES), protocol="acdc")
     revise(owner, phase, private_cases="\n".join(FRAMES[:3]))
