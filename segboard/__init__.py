@@ -33,7 +33,7 @@ __all__ = [
 ]
 
 # Rises only when a release changes a number. A leaderboard never mixes versions.
-SCORING_VERSION = 1
+SCORING_VERSION = 2
 
 # Loaded on first use, so that the command starts at once.
 _MODULES = {

@@ -49,7 +49,7 @@ class Case(Tally):
     @property
     def diagonal(self) -> float:
         """Of the whole reference volume, in mm."""
-        return math.hypot(*(n * mm for n, mm in zip(self.grid.shape, self.spacing, strict=True)))
+        return self.grid.diagonal
 
     @property
     def voxel_diagonal(self) -> float:
