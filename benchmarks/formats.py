@@ -1,6 +1,7 @@
-"""Each accepted format through each interface, on one core: python -m benchmarks.formats"""
+"""Each accepted format through each interface, on one core: python -m benchmarks.formats [--one-case]"""
 
 import re
+import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
@@ -46,7 +47,7 @@ def one_case_row(title: str, form: Form) -> list[str]:
             "ours": partial(score, path, **form.declared),
         }
         seconds = side_by_side(contenders, rounds=5)
-    allowed = 2 * seconds["decode"] + seconds["clean"]
+    allowed = seconds["decode"] + seconds["clean"]
     return [title, *map(ms, seconds.values()), times(seconds["ours"] / allowed)]
 
 
@@ -91,7 +92,9 @@ def main() -> None:
         "scoring this form",
     ]
     rows = (one_case_row(*named) for named in FORMS.items())
-    print_table([*header, "÷ (2 × decoding + `.nii.gz`)"], rows)
+    print_table([*header, "÷ (decoding + `.nii.gz`)"], rows)
+    if "--one-case" in sys.argv:
+        return
     title = f"1 / {MAX_CASES // 10} / {MAX_CASES} cases at 3 mm, ms"
     with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
         header = [title, *INTERFACES, "library ÷ inflating the `.nii.gz`", "worst growth"]

@@ -11,12 +11,15 @@ from typing import NamedTuple
 import inflate64
 import nibabel as nib
 import numpy as np
+import PIL.Image
+import PIL.ImageSequence
+import pydicom
 import SimpleITK
 
 from benchmarks.datasets import on_voxels, voxels
 from benchmarks.servers import files_in
 from tests.hostile import zipped
-from tests.inputs import writers
+from tests.inputs import dicom, writers
 
 Image = nib.Nifti1Image
 # Given a path without an ending.
@@ -70,6 +73,29 @@ def write_slicer(to: Path, image: Image) -> None:
     writers.write_slicer(f"{to}.seg.nrrd", layers(voxels(image)), image.affine, segments)
 
 
+def write_mgz(to: Path, image: Image) -> None:
+    nib.save(nib.MGHImage(np.uint8(voxels(image)), image.affine), f"{to}.mgz")
+
+
+def write_dicom(kind: Callable[..., bytes]) -> Writer:
+    def write(to: Path, image: Image) -> None:
+        masks = {name: voxels(image) == n for name, n in (("NCR", 1), ("ED", 2), ("ET", 4))}
+        Path(f"{to}.dcm").write_bytes(kind(masks, image.affine))
+
+    return write
+
+
+def with_pydicom(path: Path) -> object:
+    """Every value, which pydicom parses only when asked, and the pixels. It fills no contours."""
+    dataset = pydicom.dcmread(path)
+    return list(dataset.iterall()), "PixelData" in dataset and dataset.pixel_array
+
+
+def with_pillow(path: Path) -> object:
+    with PIL.Image.open(path) as stack:
+        return [np.asarray(page) for page in PIL.ImageSequence.Iterator(stack)]
+
+
 def with_nibabel(path: Path) -> object:
     return voxels(nib.load(path, mmap=False))
 
@@ -111,6 +137,12 @@ FORMS = {
     "`.mha`, raw": Form(itk(".mha", False), with_itk),
     "`.mha`, compressed": Form(itk(".mha", True), with_itk),
     "`.seg.nrrd`, three layers": Form(write_slicer, with_itk),
+    "`.mhd` with `.zraw`": Form(itk(".mhd", True), with_itk),
+    "`.nhdr` with `.raw.gz`": Form(itk(".nhdr", True), with_itk),
+    "`.mgz`": Form(write_mgz, with_nibabel),
+    "`.tif`, a stack": Form(itk(".tif", True), with_pillow, {"layout": "jik"}),
+    "DICOM-SEG": Form(write_dicom(dicom.seg), with_pydicom),
+    "RTSTRUCT": Form(write_dicom(dicom.rtstruct), with_pydicom),
     "`.npy`": Form(lambda to, image: np.save(to, voxels(image).copy("C")), with_numpy),
     "`.npz`": Form(lambda to, image: np.savez_compressed(to, voxels(image).copy("C")), with_numpy),
     "`.nii.gz` of region channels": Form(
@@ -124,4 +156,10 @@ FORMS = {
     "Deflate64 zip of `.nii`": Form(nifti(".nii"), with_inflate64, pack=writers.deflate64_zip),
     "tar of `.nii.gz`": Form(nifti(".nii.gz"), with_tarfile, pack=writers.tarred),
     "tar.gz of `.nii`": Form(nifti(".nii"), with_tarfile, pack=gzipped_tar),
+    "tar.bz2 of `.nii`": Form(
+        nifti(".nii"), with_tarfile, pack=partial(writers.tarred, mode="w:bz2")
+    ),
+    "tar.xz of `.nii`": Form(
+        nifti(".nii"), with_tarfile, pack=partial(writers.tarred, mode="w:xz")
+    ),
 }

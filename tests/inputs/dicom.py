@@ -75,6 +75,10 @@ def seg(masks, affine, series="1.2.3", **more):
         Rows=pixels[0].shape[0],
         Columns=pixels[0].shape[1],
         BitsAllocated=1,
+        BitsStored=1,
+        SamplesPerPixel=1,
+        PixelRepresentation=0,
+        PhotometricInterpretation="MONOCHROME2",
         PixelData=np.packbits(pixels, bitorder="little").tobytes(),
         **more,
     )
