@@ -1,6 +1,7 @@
 """Files as other tools write them: detached headers, encodings, units, cines and segments."""
 
 import io
+import math
 
 import nibabel as nib
 import nrrd
@@ -261,6 +262,12 @@ def test_a_one_hot_reference_is_no_cine(brain, tmp_path, channels):
     )
     with pytest.raises(segboard.Refused, match="channels of 0 and 1"):
         segboard.score(reference, reference, "brats2020")
+
+
+def test_a_flat_images_thickness_is_no_part_of_its_diagonal():
+    mask = np.ones((24, 20, 1), np.uint8)
+    values = segboard.score_arrays(mask, 0 * mask, protocol(), spacing=(1, 1, 999))
+    assert values["hd"]["a"] == math.hypot(24, 20)
 
 
 @pytest.mark.parametrize("is_soft", [False, True])

@@ -14,6 +14,7 @@ from unittest import mock
 import pytest
 from fastapi.testclient import TestClient
 
+import segboard
 from app.http.application import create_app
 from tests.processes import Installation
 from tests.services import wait_until
@@ -24,6 +25,8 @@ NOT_STORED = {"progress"}
 ANALYSED = {"score_ci", "rank_ci", "level_with_leader"}
 # Of new work, the time differs and the wording may. Its numbers may differ in their last bits.
 NOT_REPEATED = {"created_at", "live_at", "message", "notes", "hints", *NOT_STORED}
+# An upgrade of the scoring gives each open phase a further version, with the same numbers here.
+NOT_REPEATED |= {"version", "scoring_version"}
 LAST_BITS = 1e-12
 
 
@@ -45,6 +48,18 @@ def differences(then, now, ignored, tolerance=0.0, place=""):
     ]
 
 
+def of_live_versions(answer):
+    """An export or a list of versions without those that were replaced."""
+    if "items" in answer and any("scoring_version" in item for item in answer["items"]):
+        (live,) = (item for item in answer["items"] if item["status"] == "live")
+        return {key: live[key] for key in live if key not in ("number", "reason", "counts")}
+    for submission in answer.get("submissions", []):
+        # A rejected submission is not scored again, so its only score stays with its version.
+        live = [score for score in submission["scores"] if score["version_status"] == "live"]
+        submission["scores"] = [s | {"version_status": ""} for s in live or submission["scores"]]
+    return answer
+
+
 class Stored:
     """An installation with a release's data, and what that release answered about it."""
 
@@ -57,8 +72,11 @@ class Stored:
         return self.site.http.get(f"/api/v1{path}", headers=organizer).raise_for_status()
 
     def changes_once_settled(self, path, expected):
+        then = of_live_versions(expected)
+
         def changes():
-            return differences(expected, self.get(path).json(), NOT_REPEATED, LAST_BITS, path)
+            now = of_live_versions(self.get(path).json())
+            return differences(then, now, NOT_REPEATED, LAST_BITS, path)
 
         with suppress(TimeoutError):
             wait_until(lambda: not changes(), path, seconds=45)
@@ -132,7 +150,11 @@ def check_waiting_jobs_finish(stored):
     assert stored.site.query("SELECT task, error FROM jobs WHERE error != ''") == []
     for path, expected in stored.record["after"].items():
         assert stored.changes_once_settled(path, expected) == []
+    live = "SELECT scoring_version, count(*) FROM versions WHERE status = 'live' GROUP BY 1"
+    # The revealed phase keeps its final results.
+    assert dict(stored.site.query(live)) == {"1": 1, str(segboard.SCORING_VERSION): 4}
     error_map = stored.record["error_map"]
+    wait_until(lambda: stored.get(error_map["path"]).status_code == 200, "the error map")
     assert json.loads(stored.get(error_map["path"]).headers["Voxel-Counts"]) == error_map["counts"]
 
 
