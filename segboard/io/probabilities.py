@@ -41,7 +41,11 @@ def read_probabilities(
         for channel, start, stored in channel_chunks(volume, placement):
             with np.errstate(all="ignore"):
                 values = in_range(np.ascontiguousarray(volume.scaled(stored), precision))
-            block = queue.get() if channel else Block.fresh(len(values), precision)
+            block = (
+                queue.get()
+                if channel
+                else Block.fresh(len(values), precision, is_softmax=channels.is_softmax)
+            )
             voxels[channel] += _add_channel(block, values, channel, channels)
             if zones and (its_class := channels.classes[channel]):
                 probability_kernels.add_by_class(

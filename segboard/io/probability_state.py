@@ -7,6 +7,7 @@ import struct
 import tempfile
 from collections import deque
 from contextlib import ExitStack
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,8 +35,13 @@ class Block(NamedTuple):
     winners: NDArray[np.uint16]
 
     @classmethod
-    def fresh(cls, size: int, precision: DTypeLike) -> "Block":
-        return cls(np.zeros(size, precision), np.zeros(size, np.float32), np.zeros(size, np.uint16))
+    def fresh(cls, size: int, precision: DTypeLike, *, is_softmax: bool) -> "Block":
+        zeros = np.zeros if is_softmax else _shared_zeros
+        return cls(zeros(size, precision), zeros(size, np.float32), np.zeros(size, np.uint16))
+
+
+# Sigmoids change only `winners`.
+_shared_zeros = lru_cache(8)(np.zeros)
 
 
 class PlainBlocks(ExitStack):

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from segboard.io.streams import Stream, read_exactly, stream_of
+from segboard.io.streams import Stream, read_exactly
 from segboard.masks.grid import Spacing
 from segboard.problems import Refused
 
@@ -91,8 +91,20 @@ def array_reader(load: Callable[[], NDArray[Any]]) -> Reader:
 
 def pieces_reader(pieces: Iterator[NDArray[Any]], dtype: DTypeLike) -> Reader:
     """Reads the values of arrays of any sizes, one array after another and each in C order."""
-    kind, stream = np.dtype(dtype), stream_of(np.asarray(p, dtype).tobytes() for p in pieces)
-    return lambda count: np.frombuffer(read_exactly(stream, count * kind.itemsize), kind)
+    left: NDArray[Any] = np.empty(0, dtype)
+
+    def read(count: int) -> NDArray[Any]:
+        nonlocal left
+        values, done = np.empty(count, dtype), 0
+        while done < count:
+            if not len(left):
+                left = next(pieces).ravel()
+            taken = min(count - done, len(left))
+            values[done : done + taken], left = left[:taken], left[taken:]
+            done += taken
+        return values
+
+    return read
 
 
 def stream_reader(stream: Stream, dtype: np.dtype[Any], total: int, slack: int) -> Reader:

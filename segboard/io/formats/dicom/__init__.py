@@ -66,13 +66,14 @@ def read(file: OpenFile) -> Volume:
     own = slices.grid
 
     def planes() -> Iterator[NDArray[Any]]:
+        empty = np.zeros(own.shape[1::-1], np.uint16)
         for index in range(own.shape[2]):
-            canvas = np.zeros(own.shape[1::-1], np.uint16)
+            canvas = empty.copy() if by_slice[index] else empty
             for step, draw in sorted(by_slice[index], key=lambda drawing: drawing[0]):
                 with reading("corrupt"):
                     window, where = draw()
                 painter.paint(canvas[window], painter.order[step], where)
-            yield painter.labels(canvas) if by_slice[index] else canvas
+            yield painter.labels(canvas) if by_slice[index] else empty
 
     return Volume(
         own.shape,

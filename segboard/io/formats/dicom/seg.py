@@ -1,6 +1,6 @@
 """DICOM-SEG: a frame for each segment and slice, of which the empty ones may be left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from segboard.io.archives.member import Member
 from segboard.io.formats.dicom.files import grid_of_planes, plane_affine, scan_grid
 from segboard.io.formats.dicom.slices import Drawing, Slices, Window
 from segboard.io.nesting import is_known
-from segboard.masks.grid import Box, Grid, Orientation
+from segboard.masks.grid import Box, Grid, Orientation, Shape
 from segboard.protocols import Protocol
 
 NO_SCAN = "its scan does not lie beside it, so the grid ends at its first and last frames"
@@ -53,20 +53,19 @@ def drawings(
     if count < len(frames):
         notes.append(f"it holds only {count} of the {len(frames)} frames that it describes")
     notes += [FRACTIONS] * (kind == "FRACTIONAL")
+    located: dict[Hashable, tuple[Orientation, Box, Box]] = {}
     for index, frame in enumerate(frames[:count]):
-        plane = _plane(dataset, frame)
         if not index:
-            in_voxels = np.linalg.solve(slices.grid.matrix, plane)[:3, :2]
+            in_voxels = np.linalg.solve(slices.grid.matrix, _plane(dataset, frame))[:3, :2]
             slices.across(int(np.abs(np.cross(*in_voxels.T)).argmax()))
             _refuse_other_steps(_group(dataset, frame, "PixelMeasuresSequence"), slices)
-        plane[:, 2] = slices.grid.matrix[:, 2]
-        found = box_on(Grid.of(shape, plane, slices.grid.spacing), slices.grid)
-        if found is None or not found[2]:
-            raise slices.elsewhere("has frames that do not lie on the voxels of")
-        orientation, box, _ = found
-        shared = box.shared(Box.whole(slices.grid.shape))
-        if shared != box:
-            slices.overhang()
+        # Each segment has its own frame on a slice, and most files place them all alike.
+        is_usual = "PlaneOrientationSequence" not in frame and "PixelMeasuresSequence" not in frame
+        position = _group(dataset, frame, "PlanePositionSequence").ImagePositionPatient
+        key = tuple(position) if is_usual else index
+        if key not in located:
+            located[key] = _locate(_plane(dataset, frame), shape, slices)
+        orientation, box, shared = located[key]
         own = numbers
         if kind != "LABELMAP":
             segment = _group(dataset, frame, "SegmentIdentificationSequence")
@@ -74,6 +73,21 @@ def drawings(
         for number in own if all(shared.shape) else ():
             draw = partial(_draw, dataset, index, number, orientation, box, shared)
             yield box.corner[2], number, draw
+
+
+def _locate(
+    plane: NDArray[np.float64], shape: Shape, slices: Slices
+) -> tuple[Orientation, Box, Box]:
+    """A frame's turn and box on the slices, and the part of that box that lies inside them."""
+    plane[:, 2] = slices.grid.matrix[:, 2]
+    found = box_on(Grid.of(shape, plane, slices.grid.spacing), slices.grid)
+    if found is None or not found[2]:
+        raise slices.elsewhere("has frames that do not lie on the voxels of")
+    orientation, box, _ = found
+    shared = box.shared(Box.whole(slices.grid.shape))
+    if shared != box:
+        slices.overhang()
+    return orientation, box, shared
 
 
 def _refuse_other_steps(measures: Dataset, slices: Slices) -> None:
