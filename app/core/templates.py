@@ -7,6 +7,7 @@ from jinja2 import PackageLoader
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
+from segboard.io import formats
 from segboard.stats.report import template_environment
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -30,4 +31,5 @@ def when(moment: datetime, countdown: bool = False) -> Markup:
 
 
 environment = template_environment(PackageLoader("templates", ""))
+environment.globals.update(format_titles=formats.TITLES)
 environment.filters.update(markdown=markdown, when=when)
