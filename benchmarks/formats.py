@@ -1,4 +1,4 @@
-"""Each accepted format through each interface, on one core: python -m benchmarks.formats [--one-case]"""
+"""Each format through each interface, on one core: python -m benchmarks.formats [--one-case]"""
 
 import re
 import sys
