@@ -15,9 +15,9 @@ from sqlalchemy import text
 
 from app.accounts.tokens import create_token
 from app.accounts.users import create_user
+from app.cli.installation import upgrade_database
 from app.core.database import engine, session
 from app.core.settings import forget_cached
-from app.workflows.upgrades import upgrade_database
 from segboard.cli import main
 from segboard.scoring.warm_up import warm_up
 from tests.services import HOST, PostgreSQL, Redis, free_ports, wait_until

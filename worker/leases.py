@@ -139,7 +139,7 @@ def finish(db: Session, claim: Claim) -> bool:
 
 
 def settle(db: Session, claim: Claim, failure: JobFailure) -> None:
-    """Hand the job back or give it up, if the lease is still held. The caller commits."""
+    """Hand the job back or give it up, if the lease is still held."""
     failures = claim.failures + (failure.kind != "pause")
     is_over = failure.kind == "limit" or failures >= job_settings().max_attempts
     held = db.scalar(
@@ -182,7 +182,7 @@ def _give_up(db: Session, claim: Claim, failure: JobFailure) -> None:
 
 
 def reclaim_expired(db: Session) -> int:
-    """Take back the jobs of workers that went silent, and count them. The caller commits."""
+    """Take back the jobs of workers that went silent, and count them."""
     expired = select(Job).where(Job.status == "running", Job.lease_ends_at < now())
     jobs = db.scalars(expired.with_for_update(skip_locked=True)).all()
     for job in jobs:

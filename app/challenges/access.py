@@ -7,6 +7,7 @@ from sqlalchemy import Select, bindparam, select
 from sqlalchemy.orm import Session, joinedload
 
 from app.accounts.models import User
+from app.challenges import audit
 from app.challenges.models import Challenge, Phase
 from app.core.errors import Forbidden, NotFound, Unauthorized
 
@@ -17,6 +18,9 @@ class Actor:
     user: User | None
     """None for a stranger, the command line and the server itself."""
     is_organizer: bool = False
+
+    def record(self, db: Session, action: str, /, **details: object) -> None:
+        audit.record(db, self.challenge, self.user, action, **details)
 
     def require_user(self) -> User:
         if self.user is None:

@@ -5,7 +5,6 @@ from typing import Annotated
 from pydantic import HttpUrl
 from sqlalchemy.orm import Session
 
-from app.challenges import audit
 from app.challenges.access import Actor
 from app.challenges.models import Download, Phase
 from app.challenges.schemas import OptionalMoment, Title
@@ -66,4 +65,4 @@ def _audit(
     db: Session, access: Actor, phase: Phase, download: Download, what: str, **details: object
 ) -> None:
     details = {"phase": phase.slug, "title": download.title} | details
-    audit.record(db, access.challenge, access.user, f"download.{what}", **details)
+    access.record(db, f"download.{what}", **details)

@@ -63,13 +63,13 @@ def save_page(db: Session, access: Actor, slug: str, content: PageContent) -> Te
         page = TextPage(slug=slug, body="")
         access.challenge.pages.append(page)
     if content.copy_onto(page, PageContent):
-        audit.record(db, access.challenge, access.user, "page.saved", page=slug, body=page.body)
+        access.record(db, "page.saved", page=slug, body=page.body)
     return page
 
 
 def delete_page(db: Session, access: Actor, slug: str) -> None:
     access.challenge.pages.remove(find_page(access.challenge, slug))
-    audit.record(db, access.challenge, access.user, "page.deleted", page=slug)
+    access.record(db, "page.deleted", page=slug)
 
 
 def create_phase(db: Session, access: Actor, new: NewPhase) -> Phase:
@@ -79,7 +79,7 @@ def create_phase(db: Session, access: Actor, new: NewPhase) -> Phase:
     flush_or_conflict(db, *_taken(new.slug))
     db.expire(access.challenge, ["phases"])
     check_phase(phase)
-    audit.record(db, access.challenge, access.user, "phase.created", **values)
+    access.record(db, "phase.created", **values)
     return phase
 
 
@@ -104,7 +104,7 @@ def add_organizer(db: Session, access: Actor, name: str) -> None:
     user = user_named(db, name)
     if all(organizer.user_id != user.id for organizer in access.challenge.organizers):
         access.challenge.organizers.append(Organizer(user=user))
-        audit.record(db, access.challenge, access.user, "organizer.added", name=user.name)
+        access.record(db, "organizer.added", name=user.name)
 
 
 def remove_organizer(db: Session, access: Actor, name: str) -> None:
@@ -115,7 +115,7 @@ def remove_organizer(db: Session, access: Actor, name: str) -> None:
     if not staying:
         raise Conflict("A challenge keeps at least one organizer. Add another one first.")
     access.challenge.organizers = staying
-    audit.record(db, access.challenge, access.user, "organizer.removed", name=user.name)
+    access.record(db, "organizer.removed", name=user.name)
 
 
 def _taken(slug: str) -> tuple[str, str]:

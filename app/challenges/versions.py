@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
-from app.challenges import audit
 from app.challenges.access import Actor
 from app.challenges.models import Phase, Version, VersionStatus, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
@@ -141,7 +140,7 @@ def audit_version(
     db: Session, access: Actor, version: Version, what: str, **details: object
 ) -> None:
     details = {"phase": version.phase.slug, "version": version.number} | details
-    audit.record(db, access.challenge, access.user, f"version.{what}", **details)
+    access.record(db, f"version.{what}", **details)
 
 
 def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:

@@ -1,16 +1,16 @@
 """The commands that need the server's database. `segboard.cli` adds them to its own."""
 
-from app.cli import backup, challenge, demo, migrate, restore, serve, user, worker
+from app.cli import challenge, demo, installation, user, worker
 from segboard.cli import compare
 
 SERVER_COMMANDS = [
-    backup.backup,
+    installation.backup,
     challenge.challenge,
     compare.compare,
     demo.demo,
-    migrate.migrate,
-    restore.restore,
-    serve.serve,
+    installation.migrate,
+    installation.restore,
+    installation.serve,
     user.user,
     worker.worker,
 ]

@@ -20,7 +20,7 @@ MIGRATION_LOCK = 0x5E6B0A2D
 # The first with RETURNING. It comes with Python, so no requirement can ask for it.
 MIN_SQLITE = (3, 35)
 READ_ONLY_SQLSTATE = "25006"
-# The database is away, full, locked or out of connections: the same request may work later.
+# The database is unavailable, full, locked or out of connections: the same request may work later.
 DATABASE_OUTAGES = (exc.OperationalError, exc.TimeoutError)
 
 log = logging.getLogger(__name__)

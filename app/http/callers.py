@@ -13,8 +13,8 @@ from app.accounts.settings import account_settings
 from app.accounts.tokens import use_token
 from app.challenges.models import Challenge
 from app.core.errors import Forbidden, Unauthorized
+from app.core.settings import settings
 from app.http.cookies import SESSION_COOKIE
-from app.http.csrf import refuse_cross_site
 from app.http.routing import Db
 from app.submissions.models import Submission
 
@@ -47,7 +47,7 @@ def guard_request(request: Request, db: Db, bearer: _Bearer) -> User | None:
     request.state.signed_in = user and {"name": user.name, "is_operator": user.is_operator}
     # A token's use is recorded whatever the route does, and its row is not held meanwhile.
     db.commit()
-    refuse_cross_site(request)
+    _refuse_cross_site(request)
     is_closed = account_settings().require_sign_in and request.scope["endpoint"] not in _open_routes
     if is_closed and user is None:
         raise _sign_in_first()
@@ -129,3 +129,26 @@ async def _client_address(request: Request) -> str:
 
 ClientAddress = Annotated[str, Depends(_client_address)]
 """What rate limits count by. Behind a trusted proxy, the server has put the real one here."""
+
+
+def _refuse_cross_site(request: Request) -> None:
+    """Browsers say where a request comes from in headers that no page can set.
+
+    Judging by those needs no field in any form, and reads nothing of an upload's body.
+    """
+    if request.method not in ("GET", "HEAD", "OPTIONS") and not _may_change_things(request):
+        raise Forbidden(
+            "This request did not come from one of this site's own pages. "
+            "Scripts send an API token instead of a cookie.",
+            code="csrf",
+        )
+
+
+def _may_change_things(request: Request) -> bool:
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    # Over plain HTTP, other than to localhost, browsers send only the origin.
+    if origin := request.headers.get("origin"):
+        addressed = f"{request.scope['scheme']}://{request.headers.get('host')}"
+        return origin in (addressed, settings().public_url)
+    return SESSION_COOKIE not in request.cookies

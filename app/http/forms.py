@@ -1,7 +1,7 @@
 """Reading HTML forms, and showing one again with its problems and all that was typed."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import datetime
 from typing import Annotated, Any
 from urllib.parse import parse_qsl, urlencode
@@ -9,7 +9,6 @@ from urllib.parse import parse_qsl, urlencode
 from fastapi import Depends, Request
 from fastapi.responses import HTMLResponse
 from pydantic import BaseModel
-from sqlalchemy.orm import Session
 
 from app.core.errors import Conflict, status_of
 from app.core.fields import M, parse
@@ -95,15 +94,18 @@ def _digests(values: Mapping[str, object]) -> str:
 environment.filters.update(digests=_digests)
 
 
-def refill(
+def refill_if_refused(
     request: Request,
-    db: Session,
-    refusal: Refused,
-    form: Mapping[str, Any],
+    form: Mapping[str, str],
     template: str,
+    load: Callable[[], dict[str, Any]] = dict,
     **context: Any,
-) -> HTMLResponse:
-    db.rollback()
-    return render(
-        request, template, status_of(refusal), values=form, problems=refusal.problems, **context
-    )
+) -> None:
+    """From here on, a refusal shows this page. `load` reads its context after the rollback."""
+
+    def refill(refusal: Refused) -> HTMLResponse:
+        request.state.db.rollback()
+        shown = context | load() | {"values": form, "problems": refusal.problems}
+        return render(request, template, status_of(refusal), **shown)
+
+    request.state.refill = refill

@@ -12,6 +12,7 @@ from starlette.types import Message
 
 from app.core.database import session
 from app.core.paging import PageRequest
+from segboard.problems import Refused
 
 
 class TransactionalRoute(APIRoute):
@@ -39,6 +40,11 @@ class TransactionalRoute(APIRoute):
                 response = await run_route(Request(request.scope, receive))
                 await end_transaction(db.commit)
                 return response
+            except Refused as refusal:
+                if not hasattr(request.state, "refill"):
+                    raise
+                refill: Callable[[Refused], Response] = request.state.refill
+                return await to_thread.run_sync(refill, refusal)
             finally:
                 with CancelScope(shield=True):
                     await end_transaction(db.close)

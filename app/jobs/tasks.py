@@ -54,7 +54,7 @@ def job_key(task_name: str, arguments: dict[str, Any]) -> str:
 
 
 def enqueue(db: Session, task: Task, delay: float = 0, **arguments: Any) -> None:
-    """Queue a call, unless the same one is still waiting. The caller commits."""
+    """Queue a call, unless the same one is still waiting."""
     key = job_key(task.name, arguments)
     due = now() + timedelta(seconds=delay)
     # An UPDATE keeps the waiting job from starting before it can see this transaction's writes.

@@ -8,7 +8,6 @@ from pydantic import BeforeValidator, Field
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.challenges import audit
 from app.challenges.models import Phase, lock_phase
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.fields import InputModel, Line, Text
@@ -148,10 +147,8 @@ def _record(
         db.add(score)
         db.flush()
         enqueue_score(db, score, background=version.status != "live")
-    audit.record(
+    access.record(
         db,
-        access.challenge,
-        access.user,
         "submission.made_by_organizer" if details.by_organizer else "submission.received",
         submission=submission.id,
         phase=phase.slug,

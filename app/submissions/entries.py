@@ -4,7 +4,6 @@ from pydantic import Field
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from app.challenges import audit
 from app.challenges.models import lock_phase
 from app.core.errors import Conflict, Invalid
 from app.core.fields import InputModel, Reason
@@ -39,7 +38,7 @@ def _record_change(
     db: Session, access: Access, submission: Submission, what: str, **details: object
 ) -> None:
     action = f"submission.{what}"
-    audit.record(db, access.challenge, access.user, action, submission=submission.id, **details)
+    access.record(db, action, submission=submission.id, **details)
     update_standings(db, submission.phase, submission)
 
 

@@ -20,8 +20,8 @@ from segboard.metrics.values import jsonable
 Format = Literal["csv", "json"]
 Record = dict[str, Any]
 
-SUBMISSIONS_AT_ONCE = 20
-CASES_AT_ONCE = 5000
+SUBMISSIONS_PER_BATCH = 20
+CASES_PER_BATCH = 5000
 SUBMISSION_COLUMNS = (
     *("submission", "phase", "team", "method", "description", "is_baseline", "by_organizer"),
     *("is_final", "unranked_reason", "disqualified_reason", "created_at", "sha256"),
@@ -39,7 +39,7 @@ def export_results(db: Session, access: Access, form: Format, cases: bool) -> It
 def _batch_size(challenge: Challenge) -> int:
     """A submission brings every case of every version of its phase."""
     counts = [sum(version.case_count for version in phase.versions) for phase in challenge.phases]
-    return min(SUBMISSIONS_AT_ONCE, 1 + CASES_AT_ONCE // max([1, *counts]))
+    return min(SUBMISSIONS_PER_BATCH, 1 + CASES_PER_BATCH // max([1, *counts]))
 
 
 def _records(challenge_id: int, cases: bool, batch_size: int) -> Iterator[Record]:

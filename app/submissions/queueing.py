@@ -20,7 +20,7 @@ Stage = Literal["check"] | Part
 # Priorities. BACKGROUND is for what no team waits for: rescoring, and the cases that it cannot see.
 NEXT, LIVE, BACKGROUND = -1, 0, 1
 # Opening an archive costs about as much as scoring a few small cases.
-SMALLEST_SHARE = 8
+MIN_CASES_PER_JOB = 8
 # A large tar.gz would keep every process busy unpacking it, so a larger upload is shared only
 # once one process has found it quick to open.
 SHARED_UNOPENED_BYTES = 128 * 2**20
@@ -41,7 +41,7 @@ class Progress:
 
 
 def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
-    """Queue a score, behind all live submissions if `background`. The caller commits."""
+    """Queue a score, behind all live submissions if `background`."""
     db.flush()
     cancel_score(db, score.id)
     cases, priority = range(score.version.case_count), BACKGROUND if background else LIVE
@@ -51,7 +51,7 @@ def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
 
 
 def enqueue_rescoring(db: Session, version: Version) -> None:
-    """Queue all of a new version's scores at once. The caller commits."""
+    """Queue all of a new version's scores at once."""
     cases = range(version.case_count)
     waiting = db.scalars(select(Score.id).filter_by(version_id=version.id, status="queued"))
     _insert(db, [_job(score_id, "check", cases, BACKGROUND, score_id) for score_id in waiting])
@@ -100,7 +100,7 @@ def _shares(
     columns: list[Any] = [func.coalesce(figure.scalar_subquery(), 0) for figure in figures]
     busy, current_turn, own_turn = list(db.execute(select(*columns)).one())
     idle = live_processes(db, "scoring") - busy + freed if may_share else 1
-    shares = max(1, min(idle, len(cases) // SMALLEST_SHARE))
+    shares = max(1, min(idle, len(cases) // MIN_CASES_PER_JOB))
     bounds = [len(cases) * share // shares for share in range(shares + 1)]
     # Nobody waits for one background score more than another, so they go in order, each to its end.
     turns = count(max(current_turn, own_turn) + 1) if priority == LIVE else repeat(score.id)

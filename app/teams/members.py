@@ -4,7 +4,6 @@ from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session, selectinload
 
 from app.accounts.models import User
-from app.challenges.audit import record
 from app.challenges.models import Challenge, Phase, lock_phase
 from app.core.errors import Forbidden, NotFound
 from app.core.mail import send_mail
@@ -70,7 +69,7 @@ def edit_team(db: Session, access: Access, team: Team, given: TeamDetails) -> Te
     was = team.name
     rename_team(db, team, given.name)
     team.affiliation = given.affiliation
-    record(db, access.challenge, access.user, "team.edited", team=team.name, was=was)
+    access.record(db, "team.edited", team=team.name, was=was)
     return team
 
 
@@ -100,7 +99,7 @@ def decide(db: Session, access: Access, team: Team, decision: Decision) -> Team:
     team.status, team.status_reason = status, reason
     for invitation in team.invitations:
         invitation.is_approved = status == "approved"
-    record(db, access.challenge, access.user, f"team.{status}", team=team.name, reason=reason)
+    access.record(db, f"team.{status}", team=team.name, reason=reason)
     for user in told:
         send_mail(
             db,

@@ -85,7 +85,7 @@ def remove_scans(db: Session, access: Access, phase: Phase) -> None:
     waiting = db.scalars(uploads).all()
     db.execute(delete(ScanUpload).filter_by(phase_id=phase.id))
     delete_after_commit(db, *keys, *waiting)
-    record(db, access.challenge, access.user, "scans.removed", phase=phase.slug, count=len(keys))
+    access.record(db, "scans.removed", phase=phase.slug, count=len(keys))
 
 
 def _next_upload(db: Session, phase_id: int) -> ScanUpload | None:

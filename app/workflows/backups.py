@@ -40,7 +40,7 @@ from segboard.scratch import scratch_folder, sweep_scratch
 FORMAT = 1
 NOT_SAVED = {"alembic_version", "installation", "workers"}
 PARTIAL_FOLDER = ".partial-backups"
-ROWS_AT_ONCE = 100
+ROWS_PER_BATCH = 100
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ def _save_tables(archive: zipfile.ZipFile, connection: Connection) -> int:
         entry.compress_type = zipfile.ZIP_DEFLATED
         ordered = select(table).order_by(*table.primary_key)
         with archive.open(entry, "w", force_zip64=True) as member:
-            for row in connection.execute(ordered.execution_options(yield_per=ROWS_AT_ONCE)):
+            for row in connection.execute(ordered.execution_options(yield_per=ROWS_PER_BATCH)):
                 member.write(json.dumps(row._asdict(), default=_to_text).encode() + b"\n")
                 rows += 1
     return rows

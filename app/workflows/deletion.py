@@ -3,7 +3,6 @@
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
-from app.challenges import audit
 from app.challenges.access import Actor
 from app.challenges.models import Challenge, Phase, Version, lock_phase
 from app.challenges.versions import base_version
@@ -17,7 +16,7 @@ from app.viewer.models import Scan, ScanUpload
 
 def delete_phase(db: Session, access: Actor, phase: Phase) -> None:
     files = _lock_and_list_files(db, phase)
-    audit.record(db, access.challenge, access.user, "phase.deleted", phase=phase.slug)
+    access.record(db, "phase.deleted", phase=phase.slug)
     db.execute(delete(Phase).filter_by(id=phase.id))
     delete_after_commit(db, *files)
 

@@ -3,7 +3,6 @@
 from sqlalchemy import delete, exists, select
 from sqlalchemy.orm import Session
 
-from app.challenges.audit import record
 from app.core.errors import Conflict, NotFound
 from app.submissions.models import Submission
 from app.teams.access import Access
@@ -25,7 +24,7 @@ def leave_team(db: Session, access: Access) -> None:
             "To work with others, invite them to this team.",
             code="team_has_submitted",
         )
-    record(db, access.challenge, access.user, "team.left", team=team.name)
+    access.record(db, "team.left", team=team.name)
     drop_member(db, own_membership(db, access))
 
 
@@ -34,7 +33,7 @@ def remove_member(db: Session, access: Access, team: Team, user_id: int) -> None
     if membership is None:
         raise NotFound("That user is not in this team.")
     member = membership.user.name
-    record(db, access.challenge, access.user, "team.member_removed", team=team.name, member=member)
+    access.record(db, "team.member_removed", team=team.name, member=member)
     drop_member(db, membership)
 
 

@@ -3,7 +3,6 @@
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.challenges import audit
 from app.challenges.access import Actor
 from app.challenges.editing import check_phase
 from app.challenges.models import Phase, lock_phase
@@ -25,9 +24,7 @@ def update_phase(db: Session, access: Actor, phase: Phase, changes: PhaseSetting
     if not DECIDING_SETTINGS.isdisjoint(changed):
         update_standings(db, phase)
     if changed:
-        audit.record(
-            db, access.challenge, access.user, "phase.changed", phase=phase.slug, **changed
-        )
+        access.record(db, "phase.changed", phase=phase.slug, **changed)
 
 
 def close_phase(db: Session, access: Actor, phase: Phase) -> None:
@@ -55,4 +52,4 @@ def reveal(db: Session, access: Actor, phase: Phase) -> None:
     if phase.revealed_at is None:
         phase.revealed_at = now()
         update_standings(db, phase)
-        audit.record(db, access.challenge, access.user, "phase.revealed", phase=phase.slug)
+        access.record(db, "phase.revealed", phase=phase.slug)

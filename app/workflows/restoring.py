@@ -32,7 +32,7 @@ from app.operations.stored_files import claim_storage, require_own_storage
 from app.workflows.backups import (
     FORMAT,
     NOT_SAVED,
-    ROWS_AT_ONCE,
+    ROWS_PER_BATCH,
     Contents,
     explaining_failure,
     reflected_tables,
@@ -99,7 +99,7 @@ def _load_tables(archive: zipfile.ZipFile, revision: str) -> int:
         command.upgrade(configuration(connection), revision)
         for table in reflected_tables(connection, leaving_out=NOT_SAVED):
             with archive.open(f"tables/{table.name}.jsonl") as member:
-                while lines := list(islice(member, ROWS_AT_ONCE)):
+                while lines := list(islice(member, ROWS_PER_BATCH)):
                     connection.execute(table.insert(), [_row(table, line) for line in lines])
                     rows += len(lines)
             _continue_numbering(connection, table)

@@ -84,7 +84,7 @@ def set_retention(db: Session, access: Actor, retention: Retention) -> None:
             "confirm",
         )
     access.challenge.retention_days = retention.days
-    audit.record(db, access.challenge, access.user, "retention.set", days=retention.days)
+    access.record(db, "retention.set", days=retention.days)
 
 
 def delete_old_archives(db: Session) -> None:

@@ -13,14 +13,13 @@ from app.challenges.models import Challenge
 from app.core.orm import Id
 from app.http.callers import Caller
 from app.http.cookies import sign_browser_in, sign_browser_out
-from app.http.forms import FormValues, refill
+from app.http.forms import FormValues, refill_if_refused
 from app.http.responses import redirect, render
 from app.http.routing import Db, Router
 from app.teams.access import issue_token, listed_challenges
 from app.teams.invitations import received_by
 from app.teams.members import teams_of
 from app.workflows.account_deletion import delete_account
-from segboard.problems import Refused
 
 router = Router()
 
@@ -45,10 +44,8 @@ def account_page(request: Request, db: Db, user: Caller, done: str = "") -> Resp
 
 @router.post("/account/tokens")
 def create_token(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
-    try:
-        secret = issue_token(db, user, form.get("name", ""), form.get("challenge"))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, PAGE, **_context(db, user))
+    refill_if_refused(request, form, PAGE, lambda: _context(db, user))
+    secret = issue_token(db, user, form.get("name", ""), form.get("challenge"))
     response = render(request, PAGE, new_token=secret, **_context(db, user))
     response.headers["Cache-Control"] = "no-store"
     return response
@@ -62,26 +59,20 @@ def revoke(token_id: Id, db: Db, user: Caller) -> Response:
 
 @router.post("/account/password")
 def set_password(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
-    try:
-        change_password(db, user, form.get("password", ""), form.get("new_password", ""))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, PAGE, **_context(db, user))
+    refill_if_refused(request, form, PAGE, lambda: _context(db, user))
+    change_password(db, user, form.get("password", ""), form.get("new_password", ""))
     return sign_browser_in(db, request, redirect("/account?done=password"), user)
 
 
 @router.post("/account/email")
 def set_email(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
-    try:
-        change_email(db, user, form.get("email", ""), form.get("password", ""))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, PAGE, **_context(db, user))
+    refill_if_refused(request, form, PAGE, lambda: _context(db, user))
+    change_email(db, user, form.get("email", ""), form.get("password", ""))
     return redirect("/account")
 
 
 @router.post("/account/delete")
 def delete(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
-    try:
-        delete_account(db, user, form.get("password", ""))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, PAGE, **_context(db, user))
+    refill_if_refused(request, form, PAGE, lambda: _context(db, user))
+    delete_account(db, user, form.get("password", ""))
     return sign_browser_out(db, request, redirect("/"))

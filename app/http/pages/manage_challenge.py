@@ -8,12 +8,11 @@ from app.challenges.models import Challenge
 from app.challenges.schemas import ChallengeDefinition, ChallengeSettings, PageDefinition
 from app.core.fields import parse
 from app.http.access import Creator, OrganizerAccess
-from app.http.forms import FormValues, edits, form_values, parse_form, refill
+from app.http.forms import FormValues, edits, form_values, parse_form, refill_if_refused
 from app.http.responses import redirect, render
 from app.http.routing import Db, Paging, Router
 from app.workflows import definitions, deletion
-from app.workflows.retention import Retention, preview_retention, set_retention
-from segboard.problems import Refused
+from app.workflows.retention import Loss, Retention, preview_retention, set_retention
 
 router = Router()
 
@@ -27,10 +26,8 @@ def new_challenge_page(request: Request, _owner: Creator) -> Response:
 
 @router.post("/new-challenge")
 def create_challenge(request: Request, db: Db, owner: Creator, form: FormValues) -> Response:
-    try:
-        challenge = definitions.create_challenge(db, owner, _first_definition(form))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "manage/new_challenge.html")
+    refill_if_refused(request, form, "manage/new_challenge.html")
+    challenge = definitions.create_challenge(db, owner, _first_definition(form))
     return redirect(challenge.url)
 
 
@@ -50,11 +47,9 @@ def settings_page(request: Request, access: OrganizerAccess) -> Response:
 
 @router.post(MANAGE)
 def save_settings(request: Request, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
-    try:
-        edited = edits(form, form_values(ChallengeSettings.of(access.challenge)))
-        editing.update_challenge(db, access, parse_form(ChallengeSettings, edited))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "manage/settings.html", access=access)
+    refill_if_refused(request, form, "manage/settings.html", access=access)
+    edited = edits(form, form_values(ChallengeSettings.of(access.challenge)))
+    editing.update_challenge(db, access, parse_form(ChallengeSettings, edited))
     return redirect(access.challenge.url)
 
 
@@ -84,14 +79,12 @@ def pages_page(request: Request, access: OrganizerAccess, edit: str = "") -> Res
 def save_page(
     request: Request, db: Db, access: OrganizerAccess, form: FormValues, edit: str = ""
 ) -> Response:
-    try:
-        current = _page_values(access.challenge, edit)
-        page = parse_form(PageDefinition, current | edits(form, current))
-        if page.slug != edit:
-            editing.require_free_page(access.challenge, page.slug)
-        editing.save_page(db, access, page.slug, page)
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "manage/pages.html", access=access, editing=edit)
+    refill_if_refused(request, form, "manage/pages.html", access=access, editing=edit)
+    current = _page_values(access.challenge, edit)
+    page = parse_form(PageDefinition, current | edits(form, current))
+    if page.slug != edit:
+        editing.require_free_page(access.challenge, page.slug)
+    editing.save_page(db, access, page.slug, page)
     return redirect(f"{access.challenge.url}/pages/{page.slug}")
 
 
@@ -110,13 +103,11 @@ def organizers_page(request: Request, access: OrganizerAccess) -> Response:
 def change_organizers(
     request: Request, db: Db, access: OrganizerAccess, form: FormValues
 ) -> Response:
-    try:
-        if "remove" in form:
-            editing.remove_organizer(db, access, form["remove"])
-        else:
-            editing.add_organizer(db, access, form.get("name", ""))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "manage/organizers.html", access=access)
+    refill_if_refused(request, form, "manage/organizers.html", access=access)
+    if "remove" in form:
+        editing.remove_organizer(db, access, form["remove"])
+    else:
+        editing.add_organizer(db, access, form.get("name", ""))
     has_left = form.get("remove") == access.require_user().name
     return redirect("/" if has_left else f"{access.challenge.url}/manage/organizers")
 
@@ -131,13 +122,11 @@ def definition_page(request: Request, access: OrganizerAccess) -> Response:
 def apply_definition(
     request: Request, db: Db, access: OrganizerAccess, form: FormValues
 ) -> Response:
-    try:
-        edited = edits(form, {"definition": definitions.definition_text(access.challenge)})
-        if "definition" in edited:
-            definition = definitions.parse_definition(edited["definition"])
-            definitions.apply_definition(db, access, definition)
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "manage/definition.html", access=access)
+    refill_if_refused(request, form, "manage/definition.html", access=access)
+    edited = edits(form, {"definition": definitions.definition_text(access.challenge)})
+    if "definition" in edited:
+        definition = definitions.parse_definition(edited["definition"])
+        definitions.apply_definition(db, access, definition)
     return redirect(access.challenge.url)
 
 
@@ -149,15 +138,12 @@ def results_page(request: Request, access: OrganizerAccess) -> Response:
 
 @router.post(f"{MANAGE}/results")
 def save_retention(request: Request, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
-    losses = None
-    try:
-        if "days" in edits(form, {"days": access.challenge.retention_days}):
-            period = parse_form(Retention, form)
-            losses = preview_retention(db, access.challenge, period.days) if period.days else None
-            set_retention(db, access, period)
-    except Refused as refusal:
-        page = "manage/results.html"
-        return refill(request, db, refusal, form, page, access=access, losses=losses)
+    losses: list[Loss] = []
+    refill_if_refused(request, form, "manage/results.html", access=access, losses=losses)
+    if "days" in edits(form, {"days": access.challenge.retention_days}):
+        period = parse_form(Retention, form)
+        losses += preview_retention(db, access.challenge, period.days) if period.days else []
+        set_retention(db, access, period)
     return redirect(f"{access.challenge.url}/manage/results")
 
 

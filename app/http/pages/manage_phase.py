@@ -8,13 +8,12 @@ from app.challenges import downloads, editing, versions
 from app.challenges.schemas import NewPhase, PhaseSettings
 from app.core.orm import Id
 from app.http.access import OrganizerAccess, VisiblePhase
-from app.http.forms import FormValues, edits, form_values, parse_form, refill
+from app.http.forms import FormValues, edits, form_values, parse_form, refill_if_refused
 from app.http.receiving import receive_download, receive_version, scoring_values
 from app.http.responses import redirect, render
 from app.http.routing import Db, Router
 from app.submissions.rescoring import entries_held_back, score_counts
 from app.workflows import corrections, deletion, phases
-from segboard.problems import Refused
 from segboard.protocols import load_protocol, preset_names
 
 router = Router(prefix="/challenges/{slug}")
@@ -30,10 +29,8 @@ def new_phase_page(request: Request, access: OrganizerAccess) -> Response:
 
 @router.post("/manage/new-phase")
 def create_phase(request: Request, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
-    try:
-        phase = editing.create_phase(db, access, parse_form(NewPhase, form))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "manage/new_phase.html", access=access)
+    refill_if_refused(request, form, "manage/new_phase.html", access=access)
+    phase = editing.create_phase(db, access, parse_form(NewPhase, form))
     return redirect(f"{phase.url}/versions")
 
 
@@ -47,11 +44,9 @@ def settings_page(request: Request, access: OrganizerAccess, phase: VisiblePhase
 def save_settings(
     request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase, form: FormValues
 ) -> Response:
-    try:
-        edited = edits(form, form_values(PhaseSettings.of(phase)))
-        phases.update_phase(db, access, phase, parse_form(PhaseSettings, edited))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "manage/phase.html", access=access, phase=phase)
+    refill_if_refused(request, form, "manage/phase.html", access=access, phase=phase)
+    edited = edits(form, form_values(PhaseSettings.of(phase)))
+    phases.update_phase(db, access, phase, parse_form(PhaseSettings, edited))
     return redirect(phase.url)
 
 

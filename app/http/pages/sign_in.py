@@ -16,10 +16,9 @@ from app.core.templates import environment
 from app.http import oidc
 from app.http.callers import Caller, ClientAddress, OptionalCaller, open_to_strangers
 from app.http.cookies import set_cookie, sign_browser_in, sign_browser_out
-from app.http.forms import FormValues, refill
+from app.http.forms import FormValues, refill_if_refused
 from app.http.responses import redirect, render
 from app.http.routing import Db, Router
-from segboard.problems import Refused
 
 router = Router()
 
@@ -54,10 +53,8 @@ def sign_in_page(request: Request, next_path: NextPath) -> Response:
 def sign_in(
     request: Request, db: Db, form: FormValues, client: ClientAddress, next_path: NextPath
 ) -> Response:
-    try:
-        user = passwords.authenticate(db, form.get("name", ""), form.get("password", ""), client)
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "accounts/sign_in.html", next_path=next_path)
+    refill_if_refused(request, form, "accounts/sign_in.html", next_path=next_path)
+    user = passwords.authenticate(db, form.get("name", ""), form.get("password", ""), client)
     return sign_browser_in(db, request, redirect(next_path), user)
 
 
@@ -79,10 +76,8 @@ def create_account(
     request: Request, db: Db, form: FormValues, client: ClientAddress, next_path: NextPath
 ) -> Response:
     name, address, password = (form.get(field, "") for field in ("name", "email", "password"))
-    try:
-        user = sign_up.sign_up(db, name, address, password, client)
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "accounts/sign_up.html", next_path=next_path)
+    refill_if_refused(request, form, "accounts/sign_up.html", next_path=next_path)
+    user = sign_up.sign_up(db, name, address, password, client)
     onward = redirect("/account" if user.must_verify_email else next_path)
     return sign_browser_in(db, request, onward, user)
 
@@ -110,10 +105,8 @@ def forgot_password_page(request: Request) -> Response:
 @router.post("/forgot-password")
 @open_to_strangers
 def ask_for_reset(request: Request, db: Db, form: FormValues, client: ClientAddress) -> Response:
-    try:
-        passwords.request_reset(db, form.get("email", ""), client)
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "accounts/forgot_password.html")
+    refill_if_refused(request, form, "accounts/forgot_password.html")
+    passwords.request_reset(db, form.get("email", ""), client)
     return render(request, "accounts/forgot_password.html", sent_to=form["email"])
 
 
@@ -127,10 +120,8 @@ def reset_password_page(request: Request, code: str = "") -> Response:
 @open_to_strangers
 def reset_password(request: Request, db: Db, form: FormValues) -> Response:
     code = form.get("code", "")
-    try:
-        user = passwords.reset_password(db, code, form.get("password", ""))
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "accounts/reset_password.html", code=code)
+    refill_if_refused(request, form, "accounts/reset_password.html", code=code)
+    user = passwords.reset_password(db, code, form.get("password", ""))
     return sign_browser_in(db, request, redirect("/account?done=password"), user)
 
 

@@ -1,6 +1,5 @@
 """The page of one's own team, and the organizers' page of all teams."""
 
-from collections.abc import Callable
 from typing import Any
 
 from fastapi import Request, Response
@@ -9,7 +8,14 @@ from sqlalchemy.orm import Session
 from app.core.orm import Id
 from app.core.paging import PageRequest, paginate
 from app.http.access import Invited, OrganizerAccess
-from app.http.forms import FormValues, edits, form_values, parse_form, refill, require_unchanged
+from app.http.forms import (
+    FormValues,
+    edits,
+    form_values,
+    parse_form,
+    refill_if_refused,
+    require_unchanged,
+)
 from app.http.responses import redirect, render
 from app.http.routing import Db, Paging, Router
 from app.teams import invitations, members
@@ -18,9 +24,12 @@ from app.teams.models import Team
 from app.teams.registration import invitations_of, membership_of, register
 from app.teams.schemas import Consent, Decision, Invitee, Registration, TeamDetails
 from app.workflows import leaving_teams
-from segboard.problems import Refused
 
 router = Router(prefix="/challenges/{slug}")
+
+
+def _refill_own(request: Request, db: Session, access: Access, form: dict[str, str]) -> None:
+    refill_if_refused(request, form, "teams/team.html", lambda: _own_page(db, access))
 
 
 def _team_values(team: Team) -> dict[str, object]:
@@ -61,20 +70,6 @@ def _own_page(db: Session, access: Access) -> dict[str, Any]:
     }
 
 
-def _change_own(
-    request: Request,
-    db: Session,
-    access: Access,
-    form: dict[str, str],
-    change: Callable[[], object],
-) -> Response:
-    try:
-        change()
-    except Refused as refusal:
-        return refill(request, db, refusal, form, "teams/team.html", **_own_page(db, access))
-    return redirect(f"{access.challenge.url}/team")
-
-
 @router.get("/team")
 def team_page(request: Request, db: Db, access: Invited) -> Response:
     return render(request, "teams/team.html", **_own_page(db, access))
@@ -82,39 +77,37 @@ def team_page(request: Request, db: Db, access: Invited) -> Response:
 
 @router.post("/team")
 def register_team(request: Request, db: Db, access: Invited, form: FormValues) -> Response:
-    def change() -> None:
-        _require_shown_terms(form, access)
-        register(db, access.require_user(), access.challenge, parse_form(Registration, form))
-
-    return _change_own(request, db, access, form, change)
+    _refill_own(request, db, access, form)
+    _require_shown_terms(form, access)
+    register(db, access.require_user(), access.challenge, parse_form(Registration, form))
+    return redirect(f"{access.challenge.url}/team")
 
 
 @router.post("/team/edit")
 def edit_own_team(request: Request, db: Db, access: Invited, form: FormValues) -> Response:
     team = members.active_team(db, access)
-    return _change_own(request, db, access, form, lambda: _edit(db, access, team, form))
+    _refill_own(request, db, access, form)
+    _edit(db, access, team, form)
+    return redirect(f"{access.challenge.url}/team")
 
 
 @router.post("/team/invitations")
 def invite_to_team(request: Request, db: Db, access: Invited, form: FormValues) -> Response:
     team = members.active_team(db, access)
-
-    def change() -> None:
-        invitations.invite(db, access, parse_form(Invitee, form).user, team)
-
-    return _change_own(request, db, access, form, change)
+    _refill_own(request, db, access, form)
+    invitations.invite(db, access, parse_form(Invitee, form).user, team)
+    return redirect(f"{access.challenge.url}/team")
 
 
 @router.post("/invitations/{invitation_id}/accept")
 def accept_invitation(
     request: Request, invitation_id: Id, db: Db, access: Invited, form: FormValues
 ) -> Response:
-    def change() -> None:
-        _require_shown_terms(form, access)
-        accepts_terms = parse_form(Consent, form).accept_terms
-        invitations.accept_invitation(db, access, invitation_id, accepts_terms)
-
-    return _change_own(request, db, access, form, change)
+    _refill_own(request, db, access, form)
+    _require_shown_terms(form, access)
+    accepts_terms = parse_form(Consent, form).accept_terms
+    invitations.accept_invitation(db, access, invitation_id, accepts_terms)
+    return redirect(f"{access.challenge.url}/team")
 
 
 @router.post("/team/terms")
@@ -162,11 +155,10 @@ def teams_page(request: Request, db: Db, access: OrganizerAccess, paging: Paging
 def invite_to_challenge(
     request: Request, db: Db, access: OrganizerAccess, form: FormValues
 ) -> Response:
-    try:
-        invitations.invite(db, access, parse_form(Invitee, form).user, None)
-    except Refused as refusal:
-        context = _all_page(db, access, PageRequest())
-        return refill(request, db, refusal, form, "teams/teams.html", **context)
+    refill_if_refused(
+        request, form, "teams/teams.html", lambda: _all_page(db, access, PageRequest())
+    )
+    invitations.invite(db, access, parse_form(Invitee, form).user, None)
     return redirect(f"{access.challenge.url}/teams")
 
 

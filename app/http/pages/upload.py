@@ -3,13 +3,12 @@
 from typing import Any
 
 from fastapi import Request, Response
-from fastapi.concurrency import run_in_threadpool
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Phase
 from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.callers import Caller
-from app.http.forms import refill
+from app.http.forms import refill_if_refused
 from app.http.receiving import receive_submission
 from app.http.responses import redirect, render, site_address
 from app.http.routing import Db, Router
@@ -20,7 +19,6 @@ from app.teams.access import Access
 from app.teams.members import teams_in
 from app.teams.registration import invitations_of, obstacle_to_submitting
 from app.uploads.lifecycle import has_unfinished_upload
-from segboard.problems import Refused
 
 router = Router(prefix="/challenges/{slug}/phases/{phase}")
 
@@ -60,16 +58,10 @@ async def upload_without_script(
         typed.update(form)
         return _details(form, questions)
 
-    def show_again(refusal: Refused) -> Response:
-        db.rollback()
-        return refill(request, db, refusal, typed, PAGE, **_context(request, db, access, phase))
-
-    try:
-        submission = await receive_submission(
-            request, db, access, phase, SubmissionDetails(), "", read_fields
-        )
-    except Refused as refusal:
-        return await run_in_threadpool(show_again, refusal)
+    refill_if_refused(request, typed, PAGE, lambda: _context(request, db, access, phase))
+    submission = await receive_submission(
+        request, db, access, phase, SubmissionDetails(), "", read_fields
+    )
     return redirect(submission.url)
 
 
