@@ -1,5 +1,7 @@
 """Keeping each leaderboard's stored ranks and analysis up to date, in a worker."""
 
+from collections.abc import Iterator
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -10,12 +12,12 @@ from app.leaderboards.entries import (
     case_scores,
     entries_of,
     inputs_of,
-    is_ranked_by_worker,
     rank_entries,
 )
-from app.leaderboards.models import BoardResult, ResultKind
+from app.leaderboards.models import BoardResult, Computation, result_kind
+from app.submissions.feedback import Feedback, feedback_for
 from segboard.stats.findings import find
-from segboard.stats.ranking import Rules
+from segboard.stats.rules import Rules
 
 # All pairs are tested, but a field of 1,000 has half a million: keep those of the leaders.
 STORED_ENTRIES = 100
@@ -36,7 +38,7 @@ def queue_stale_analyses(db: Session) -> None:
             .where(Version.live_at.is_not(None), ~current.exists())
         )
         for version in db.scalars(stale).all():
-            is_needed = kind == "analysis" or is_ranked_by_worker(version)
+            is_needed = kind == "analysis" or Rules.of(version.protocol).needs_tests
             if is_needed and not is_pending(db, update, version_id=version.id):
                 enqueue(db, update, version_id=version.id)
 
@@ -62,7 +64,7 @@ def analyse_version(db: Session, version_id: int) -> None:
         enqueue(db, analyse_version, delay=rest, version_id=version_id)
 
 
-def _update(db: Session, version_id: int, kind: ResultKind, compute: bool = True) -> int:
+def _update(db: Session, version_id: int, kind: Computation, compute: bool = True) -> int:
     """Returns the number of entries computed.
 
     Without `compute`, it notes that there is no result, or it would be tried again without end.
@@ -70,7 +72,7 @@ def _update(db: Session, version_id: int, kind: ResultKind, compute: bool = True
     version = db.get_one(Version, version_id)
     # Read before the entries, so that a change meanwhile leaves the result marked as stale.
     revision = version.phase.revision
-    results = [_result(db, version, part, kind, compute) for part in version.parts]
+    results = [_result(db, version, *audience, kind, compute) for audience in _audiences(version)]
     if new := [result for result in results if result not in db]:
         lock_phase(db, version.phase_id)
         revision += 1
@@ -80,23 +82,33 @@ def _update(db: Session, version_id: int, kind: ResultKind, compute: bool = True
     return sum(len(result.rows or ()) for result in new)
 
 
+def _audiences(version: Version) -> Iterator[tuple[Part, Feedback]]:
+    """One for each result that someone may see."""
+    for part in version.parts:
+        yield part, feedback_for(version.phase, True, part, version)
+        others = feedback_for(version.phase, False, part, version)
+        if others.summary and others.rounds_ranks:
+            yield part, others
+
+
 def _result(
-    db: Session, version: Version, part: Part, kind: ResultKind, compute: bool
+    db: Session, version: Version, part: Part, feedback: Feedback, kind: Computation, compute: bool
 ) -> BoardResult:
     ranked = [row for row in entries_of(db, version, part) if not row.unranked]
-    inputs = inputs_of(db, version, part, ranked)
-    stored = db.get(BoardResult, (version.id, part, kind))
+    inputs = inputs_of(db, version, feedback, ranked)
+    key = {"version_id": version.id, "part": part, "kind": result_kind(kind, feedback)}
+    stored = db.get(BoardResult, key)
     if stored and stored.inputs == inputs and (stored.rows or not ranked):
         return stored
-    result = BoardResult(version_id=version.id, part=part, kind=kind, inputs=inputs)
-    result.rows = result.findings = None
+    result = BoardResult(**key, inputs=inputs, rows=None, findings=None)
     if ranked and compute and kind == "ranks":
-        result.rows = rank_entries(db, version, part, ranked)
+        result.rows = rank_entries(db, version, part, feedback, ranked)
     elif ranked and compute:
-        scores, table = case_scores(db, version, part, ranked), case_table_of(db, version.phase)
-        findings = find(scores, Rules.of(version.protocol), table, STORED_ENTRIES)
+        scores = case_scores(db, version, part, feedback, ranked)
+        table = case_table_of(db, version.phase)
+        findings = find(scores, feedback.rules(version.protocol), table, STORED_ENTRIES)
         ranking = findings.analysis.ranking
-        result.rows = {found.name: found.model_dump(include=INTERVALS) for found in ranking}
+        result.rows = {own.name: own.model_dump(mode="json", include=INTERVALS) for own in ranking}
         del ranking[STORED_ENTRIES:]
         result.findings = findings.model_dump(mode="json")
     return result

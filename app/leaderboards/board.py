@@ -4,6 +4,7 @@ This is where full-precision results pass through the feedback policy. Pages, do
 and charts take their numbers from a `Board`, so none of them can show more than it holds.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,20 +14,23 @@ from typing import Any, Literal, TypeVar
 
 from cachetools import LRUCache, cached, cachedmethod
 from pydantic import BaseModel
-from sqlalchemy import func, select
+from sqlalchemy import Select, func, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Phase, Version
 from app.core.errors import Conflict, Forbidden, NotFound
-from app.leaderboards.entries import entries_of, inputs_of, is_ranked_by_worker, rank_entries
-from app.leaderboards.models import BoardResult
+from app.leaderboards.entries import entries_of, inputs_of, rank_entries
+from app.leaderboards.models import BoardResult, result_kind
 from app.submissions.feedback import Feedback, feedback_for
 from app.submissions.models import Score, Standing, Submission
 from app.teams.access import Access
 from app.teams.models import Team
+from segboard.metrics.values import Number
+from segboard.protocols import Protocol
 from segboard.stats.findings import Findings
-from segboard.stats.ranking import Rules
+from segboard.stats.ranking import mean_scores
 from segboard.stats.rows import Layout, Row, sort_rows
+from segboard.stats.rules import Rules
 
 T = TypeVar("T")
 AnalysisState = Literal["pending", "ready", "unavailable"]
@@ -34,11 +38,11 @@ ORGANIZERS_DECIMALS = 4
 
 
 class Record(BaseModel):
-    """A submission that beat all before it on the first ranked metric."""
+    """A submission that beat all before it on the mean score of the first ranked metric."""
 
     submitted_at: datetime
     team: str
-    value: float
+    value: Number
 
 
 @dataclass
@@ -122,8 +126,8 @@ def board_for(
 
 def findings_of(db: Session, board: Board) -> Findings | None:
     def load() -> Findings | None:
-        key = {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
-        stored = db.scalar(select(BoardResult.findings).filter_by(kind="analysis", **key))
+        kind = result_kind("analysis", board.feedback)
+        stored = db.scalar(_stored(board, BoardResult.findings).filter_by(kind=kind))
         if stored is None:
             return None
         findings = Findings.model_validate(board.feedback.round(stored))
@@ -162,31 +166,57 @@ def _board(db: Session, version: Version, part: Part, feedback: Feedback, revisi
         board.hidden = "This ranking stays hidden until the organizers reveal it."
         return board
     decimals = max(phase.decimals, ORGANIZERS_DECIMALS if feedback.decimals is None else 0)
-    board.layout, board.by_method = Layout.of(version.protocol, decimals), phase.row_per_method
-    rows = entries_of(db, version, part)
-    if ranked := [row for row in rows if not row.unranked]:
-        _add_results(db, version, board, ranked)
-    rows = [Row(**feedback.round(vars(row))) for row in rows]
+    protocol, board.by_method = version.protocol, phase.row_per_method
+    board.layout = Layout.of(
+        protocol, decimals, feedback.rules(protocol), feedback.metrics(protocol)
+    )
+    entries = entries_of(db, version, part)
+    results = _results(db, version, board, entries)
+    rows = [_shown(row, results[str(row.submission)], protocol, feedback) for row in entries]
     board.rows = _in_order(rows, board.layout.rules)
     board.progress = _progress(db, version, board)
     return board
 
 
-def _add_results(db: Session, version: Version, board: Board, ranked: list[Row]) -> None:
-    """A new score never waits for the worker: the intervals join the board once they exist."""
-    board.inputs = inputs_of(db, version, board.part, ranked)
-    key = {"version_id": version.id, "part": board.part, "inputs": board.inputs}
-    stored = dict(db.execute(select(BoardResult.kind, BoardResult.rows).filter_by(**key)).all())
-    if not is_ranked_by_worker(version):
-        stored["ranks"] = rank_entries(db, version, board.part, ranked)
-    board.awaits_ranks = "ranks" not in stored
-    if board.awaits_ranks or "analysis" not in stored:
+def _results(
+    db: Session, version: Version, board: Board, entries: list[Row]
+) -> dict[str, dict[str, Any]]:
+    """Each entry's score, rank and intervals. It notes on the board which are yet to come."""
+    rules, feedback = board.require_layout().rules, board.feedback
+    results: dict[str, dict[str, Any]] = defaultdict(dict)
+    if rules.scheme == "mean":
+        summaries = {str(row.submission): row.summary for row in entries if row.summary}
+        for name, mean in zip(summaries, mean_scores([*summaries.values()], rules), strict=True):
+            results[name]["score"] = mean
+    ranked = [row for row in entries if not row.unranked]
+    if not ranked:
+        return results
+    board.inputs = inputs_of(db, version, feedback, ranked)
+    stored = dict(db.execute(_stored(board, BoardResult.kind, BoardResult.rows)).all())
+    ranks, analysis = result_kind("ranks", feedback), result_kind("analysis", feedback)
+    # Testing every pair of entries is too much for a page request.
+    if not rules.needs_tests:
+        stored[ranks] = rank_entries(db, version, board.part, feedback, ranked)
+    board.awaits_ranks = ranks not in stored
+    if board.awaits_ranks or analysis not in stored:
         board.analysis = "pending"
-    elif stored["analysis"]:
+    elif stored[analysis]:
         board.analysis = "ready"
-    for result in filter(None, stored.values()):
-        for row in ranked:
-            vars(row).update(result[str(row.submission)])
+    for by_name in filter(None, stored.values()):
+        for name, fields in by_name.items():
+            results[name] |= fields
+    return results
+
+
+def _stored(board: Board, *columns: Any) -> Select[*tuple[Any, ...]]:
+    """Of the worker's results for exactly this board's entries."""
+    key = {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
+    return select(*columns).filter_by(**key)
+
+
+def _shown(row: Row, results: dict[str, Any], protocol: Protocol, feedback: Feedback) -> Row:
+    summary = row.summary and feedback.values(protocol, row.summary)
+    return Row(**vars(row) | feedback.round(results) | {"summary": summary})
 
 
 def _in_order(rows: list[Row], rules: Rules) -> list[Row]:

@@ -20,6 +20,7 @@ def set_case_table(
 ) -> CaseTable:
     version = live_version(phase)
     table = read_case_table(data, file_name, list(version.grids), version.protocol.patient_of)
+    table.subgroups_of([], version.protocol.ranking.subgroups)  # refuses one that lacks them
     lock_phase(db, phase.id)
     db.merge(StoredCaseTable(phase_id=phase.id, file_name=file_name, table=table.model_dump()))
     record(db, access.challenge, access.user, "case_table.set", phase=phase.slug, file=file_name)

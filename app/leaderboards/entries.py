@@ -1,11 +1,10 @@
-"""A leaderboard's entries and their ranks, before the feedback policy."""
+"""A leaderboard's entries and their ranks, which are shown only through `Board`."""
 
 import hashlib
 import json
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -13,11 +12,15 @@ from app.challenges.models import Part, Version
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.models import StoredCaseTable
 from app.submissions.case_values import read_columns
+from app.submissions.feedback import Feedback
 from app.submissions.models import RANKED_SUMMARY, Score, Standing, Submission, unranked_reason
 from app.teams.models import Team
-from segboard.stats.ranking import Rules, rank
+from segboard.problems import Refused
+from segboard.stats.coarsening import coarsen
+from segboard.stats.ranking import rank, rank_summaries
 from segboard.stats.rows import Row
-from segboard.stats.scores import MEAN, Column, Scores, defined, whole
+from segboard.stats.rules import Rules
+from segboard.stats.scores import Scores, defined, whole, with_misses_filled
 
 
 def entries_of(db: Session, version: Version, part: Part) -> list[Row]:
@@ -35,13 +38,26 @@ def entries_of(db: Session, version: Version, part: Part) -> list[Row]:
         .where(Standing.version_id == version.id, Standing.part == part, Standing.is_entry)
     )
     rules, asks_paper = Rules.of(version.protocol), version.phase.asks_paper
-    return [
-        _row(found, rules, asks_paper) for found in db.execute(standing.order_by(Submission.id))
-    ]
+    obstacle = _obstacle(db, version, rules)
+    found = db.execute(standing.order_by(Submission.id))
+    return [_row(entry, rules, asks_paper, obstacle) for entry in found]
 
 
-def _row(found: Any, rules: Rules, asks_paper: bool) -> Row:
-    unranked, summary = unranked_reason(found, asks_paper), found.summary
+def _obstacle(db: Session, version: Version, rules: Rules) -> str | None:
+    """Why no entry can be ranked. Their scores still show."""
+    protocol = version.protocol
+    needs_plugins = rules.subgroups and rules.whole_set
+    if not protocol.can_rank or (needs_plugins and protocol.plugin_problems):
+        return "a plug-in metric is missing"
+    try:
+        case_table_of(db, version.phase).subgroups_of([], rules.subgroups)
+    except Refused:
+        return "the case table lacks the subgroups"
+    return None
+
+
+def _row(found: Any, rules: Rules, asks_paper: bool, obstacle: str | None) -> Row:
+    unranked, summary = unranked_reason(found, asks_paper) or obstacle, found.summary
     if unranked == "disqualified":
         summary = None
     elif found.status != "scored":
@@ -50,7 +66,7 @@ def _row(found: Any, rules: Rules, asks_paper: bool) -> Row:
         unranked = "not scored on these cases"
     elif found.team_id is None:
         unranked = "outside the prizes"
-    elif undefined := [metric for metric in rules.signs if summary[metric][MEAN] is None]:
+    elif undefined := [name for name, at in rules.ranked_columns if summary[name][at] is None]:
         unranked = f"{undefined[0]} is undefined"
     return Row(
         submission=found.id,
@@ -59,53 +75,46 @@ def _row(found: Any, rules: Rules, asks_paper: bool) -> Row:
         submitted_at=found.created_at,
         kind=found.kind,
         summary=summary,
-        score=summary[rules.first_metric][MEAN] if summary and rules.scheme == "mean" else None,
         baseline=found.team_id is None,
         unranked=unranked,
     )
 
 
-def inputs_of(db: Session, version: Version, part: Part, ranked: Sequence[Row]) -> str:
+def inputs_of(db: Session, version: Version, feedback: Feedback, ranked: Sequence[Row]) -> str:
     """A hash of all that the ranks and the analysis of these entries follow from."""
     table = db.scalar(select(StoredCaseTable.table).filter_by(phase_id=version.phase_id))
-    inputs = [row.submission for row in ranked], table, None
+    rounding = (feedback.decimals, feedback.per_case) if feedback.rounds_ranks else None
+    inputs = [row.submission for row in ranked], table, rounding
     return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()
 
 
-def is_ranked_by_worker(version: Version) -> bool:
-    """Testing every pair of entries is too much for a page request."""
-    return version.protocol.ranking.scheme == "significance"
-
-
 def rank_entries(
-    db: Session, version: Version, part: Part, ranked: Sequence[Row]
+    db: Session, version: Version, part: Part, feedback: Feedback, ranked: Sequence[Row]
 ) -> dict[str, dict[str, Any]]:
     """Each one's score and rank, by its submission's id, which is its name in all statistics."""
-    rules, columns = Rules.of(version.protocol), _columns(version)
+    rules = feedback.rules(version.protocol)
     if rules.needs_cases:
-        scores = case_scores(db, version, part, ranked)
+        [totals], [ranks] = rank(case_scores(db, version, part, feedback, ranked), rules)
     else:
-        means = {of: np.array([[row.value(*of)] for row in ranked], float) for of in columns}
-        scores = Scores([str(row.submission) for row in ranked], ["all"], ["all"], means)
-    [totals], [ranks] = rank(scores, rules)
+        [totals], [ranks] = rank_summaries([row.summary or {} for row in ranked], rules)
     return {
-        name: {"score": defined(total), "rank": whole(place)}
-        for name, total, place in zip(scores.names, totals, ranks, strict=True)
+        str(row.submission): {"score": defined(total), "rank": whole(place)}
+        for row, total, place in zip(ranked, totals, ranks, strict=True)
     }
 
 
-def case_scores(db: Session, version: Version, part: Part, entries: Sequence[Row]) -> Scores:
-    cases = version.cases(part)
-    patients = case_table_of(db, version.phase).patients_of(cases, version.protocol.patient_of)
+def case_scores(
+    db: Session, version: Version, part: Part, feedback: Feedback, entries: Sequence[Row]
+) -> Scores:
+    """What the statistics may know of these entries, for readers with this feedback."""
+    cases, table = version.cases(part), case_table_of(db, version.phase)
+    rules = feedback.rules(version.protocol)
     ids = [row.submission for row in entries if row.submission]
-    values = read_columns(db, version, part, ids, version.protocol.ranking.metrics_used)
-    return Scores([str(row.submission) for row in entries], cases, patients, values)
-
-
-def _columns(version: Version) -> list[Column]:
-    protocol = version.protocol
-    return [
-        (metric, region)
-        for metric in Rules.of(protocol).metrics_used
-        for region in (MEAN, *protocol.regions_of(metric))
-    ]
+    scores = Scores(
+        list(map(str, ids)),
+        cases,
+        table.patients_of(cases, version.protocol.patient_of),
+        with_misses_filled(read_columns(db, version, part, ids, rules.metrics_used)),
+        table.subgroups_of(cases, rules.subgroups),
+    )
+    return coarsen(scores, rules, feedback.per_case) if feedback.rounds_ranks else scores

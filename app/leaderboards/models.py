@@ -5,12 +5,18 @@ from sqlalchemy.orm import Mapped, mapped_column
 
 from app.challenges.models import Part
 from app.core.orm import Base
+from app.submissions.feedback import Feedback
 
-ResultKind = Literal["ranks", "analysis"]
+Computation = Literal["ranks", "analysis"]
+
+
+def result_kind(computation: Computation, feedback: Feedback) -> str:
+    """Until the reveal, organizers and everyone else each have a result of their own."""
+    return f"rounded {computation}" if feedback.rounds_ranks else computation
 
 
 class BoardResult(Base):
-    """What a worker computed for one leaderboard, unrounded. Show it only through `Board`."""
+    """What a worker computed for one leaderboard. Show it only through `Board`."""
 
     __tablename__ = "board_results"
 
@@ -18,7 +24,7 @@ class BoardResult(Base):
         ForeignKey("versions.id", ondelete="CASCADE"), primary_key=True
     )
     part: Mapped[Part] = mapped_column(String, primary_key=True)
-    kind: Mapped[ResultKind] = mapped_column(String, primary_key=True)
+    kind: Mapped[str] = mapped_column(primary_key=True)
     # The phase's revision when the worker last looked.
     revision: Mapped[int]
     # A hash of all that went into it: it is shown only while that holds.

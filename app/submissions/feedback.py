@@ -4,6 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.challenges.models import Part, Phase, Version
+from segboard.metrics.values import Values
+from segboard.protocols import Protocol
+from segboard.stats.rules import Rules
 
 
 @dataclass(frozen=True)
@@ -15,9 +18,23 @@ class Feedback:
     per_case: bool
     """Per-case values, distributions, scatter plots, hardest cases and subgroups."""
     masks: bool
-    """Anything else that describes the masks: the viewer, volumes, the empty baseline."""
+    """Anything else that describes the masks: the viewer, volumes, unranked lesion counts."""
     decimals: int | None
     """None is full precision."""
+    rounds_ranks: bool = False
+    """Whether ranks, tests and the choice of a best entry follow the numbers as they are shown."""
+
+    def rules(self, protocol: Protocol) -> Rules:
+        return Rules.of(protocol, self.decimals if self.rounds_ranks else None)
+
+    def metrics(self, protocol: Protocol) -> list[str]:
+        return [
+            name for name in protocol.metrics if self.masks or not protocol.describes_masks(name)
+        ]
+
+    def values(self, protocol: Protocol, values: Values) -> Values:
+        """A summary or a case, as this reader may see it."""
+        return {name: self.round(values[name]) for name in self.metrics(protocol) if name in values}
 
     def round(self, value: Any) -> Any:
         """Round a number, or every number in nested dicts, lists and tuples."""
@@ -47,6 +64,7 @@ def feedback_for(
         per_case=phase.feedback == "per_case",
         masks=phase.reference_public,
         decimals=phase.decimals,
+        rounds_ranks=not (revealed or phase.reference_public),
     )
 
 

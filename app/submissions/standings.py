@@ -10,6 +10,7 @@ from sqlalchemy import Row, delete, insert, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Phase, Version, lock_phase
+from app.submissions.feedback import feedback_for
 from app.submissions.models import (
     PENDING,
     RANKED_SUMMARY,
@@ -18,8 +19,8 @@ from app.submissions.models import (
     Submission,
     unranked_reason,
 )
-from segboard.stats.ranking import Rules
-from segboard.stats.scores import MEAN
+from segboard.stats.ranking import mean_scores
+from segboard.stats.rules import Rules
 
 # The settings of a phase on which the choice of an entry depends.
 DECIDING_SETTINGS = {"asks_paper", "row_per_method", "decimals", "reference_public"}
@@ -74,46 +75,46 @@ def add_missing_standings(db: Session) -> None:
 def _standings(version: Version, attempts: Sequence[Attempt]) -> Iterator[dict[str, object]]:
     """Of one team, whose attempts come oldest first. The baselines count as one team."""
     phase, is_baseline = version.phase, attempts[0].team_id is None
-    rows = defaultdict(list)
+    by_method, rows = phase.row_per_method or is_baseline, defaultdict(list)
     for attempt in attempts:
-        rows[attempt.method.casefold() if phase.row_per_method or is_baseline else ""].append(
-            attempt
-        )
+        rows[attempt.method.casefold() if by_method else ""].append(attempt)
+    counting = [
+        a for a in attempts if a.status == "scored" and not unranked_reason(a, phase.asks_paper)
+    ]
     for part in version.parts:
-        rules = Rules.of(version.protocol)
-        entries = {_choose(rivals, phase, rules).id for rivals in rows.values()}
-        records = {} if is_baseline else _records(attempts, phase, part, rules)
+        rules = feedback_for(phase, is_organizer=False, part=part).rules(version.protocol)
+        public = _merits(counting, "public", rules)
+        entries = {_choose(rivals, public, rules).id for rivals in rows.values()}
+        records = {} if is_baseline else _records(_merits(counting, part, rules))
         for score_id in entries | records.keys():
             key = {"version_id": version.id, "part": part, "score_id": score_id}
             yield key | {"is_entry": score_id in entries, "record": records.get(score_id)}
 
 
-def _counts(attempt: Attempt, phase: Phase) -> bool:
-    return attempt.status == "scored" and not unranked_reason(attempt, phase.asks_paper)
+def _merits(attempts: Sequence[Attempt], part: Part, rules: Rules) -> dict[int, float]:
+    """Each one's mean score, signed so that more is better."""
+    summaries = {attempt.id: own for attempt in attempts if (own := getattr(attempt, part))}
+    means = zip(summaries, mean_scores(list(summaries.values()), rules), strict=True)
+    known = {key: rules.signs[rules.first_metric] * mean for key, mean in means if mean is not None}
+    return {attempt.id: known.get(attempt.id, -math.inf) for attempt in attempts}
 
 
-def _merit(attempt: Attempt, part: Part, rules: Rules) -> float:
-    """Its mean of the first ranked metric, signed so that more is better."""
-    summary = getattr(attempt, part)
-    mean = summary and summary[rules.first_metric][MEAN]
-    return -math.inf if mean is None else float(rules.signs[rules.first_metric] * mean)
+def _choose(attempts: Sequence[Attempt], merits: dict[int, float], rules: Rules) -> Attempt:
+    """The team's own choice, else its first best if that has a meaning, else its latest.
 
-
-def _choose(attempts: Sequence[Attempt], phase: Phase, rules: Rules) -> Attempt:
-    """The team's own choice, else its best on the public cases if that has a meaning."""
-    counting = [attempt for attempt in attempts if _counts(attempt, phase)] or attempts[-1:]
+    Only the attempts that count have merits.
+    """
+    counting = [attempt for attempt in attempts if attempt.id in merits]
     if final := [attempt for attempt in counting if attempt.is_final]:
         return final[-1]
-    if rules.scheme != "mean":
-        return counting[-1]
-    return max(counting, key=lambda attempt: _merit(attempt, "public", rules))
+    if counting and rules.scheme == "mean":
+        return max(counting, key=lambda attempt: merits[attempt.id])
+    return (counting or attempts)[-1]
 
 
-def _records(
-    attempts: Sequence[Attempt], phase: Phase, part: Part, rules: Rules
-) -> dict[int, float]:
+def _records(merits: dict[int, float]) -> dict[int, float]:
     best, records = -math.inf, {}
-    for attempt in attempts:
-        if _counts(attempt, phase) and (merit := _merit(attempt, part, rules)) > best:
-            best = records[attempt.id] = merit
+    for score_id, merit in merits.items():
+        if merit > best:
+            best = records[score_id] = merit
     return records

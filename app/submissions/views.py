@@ -73,7 +73,8 @@ def _summary(access: Access, score: Score | None, part: Part) -> Values | None:
     if score is None:
         return None
     feedback = feedback_for(score.version.phase, access.is_organizer, part, score.version)
-    return feedback.round(score.summary(part)) if feedback.summary else None
+    summary = score.summary(part)
+    return feedback.values(score.version.protocol, summary) if summary and feedback.summary else None
 
 
 def _cases(db: Session, access: Access, score: Score) -> dict[str, Values]:
@@ -83,7 +84,7 @@ def _cases(db: Session, access: Access, score: Score) -> dict[str, Values]:
         if feedback.per_case:
             arrays = read_arrays(db, score.id, part)
             for index, case in enumerate(score.version.cases(part)):
-                shown[case] = feedback.round(values_of(arrays, index))
+                shown[case] = feedback.values(score.version.protocol, values_of(arrays, index))
     return shown
 
 

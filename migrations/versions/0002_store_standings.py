@@ -12,6 +12,8 @@ from alembic import op
 revision = "0002"
 down_revision = "0001"
 
+NO_CASE_TABLE: dict[str, object] = {"patients": {}, "factors": {}}
+
 
 def upgrade() -> None:
     op.create_table(
@@ -50,22 +52,27 @@ def upgrade() -> None:
 
 
 def _move(name: str, kind: str, rows_column: str) -> None:
-    """Keeps the results that are up to date. `inputs` now names entries by their submissions."""
+    """`inputs` named the entries by their scores, and now names them by their submissions."""
     connection, metadata = op.get_bind(), sa.MetaData()
-    old, new, versions, phases, case_tables = (
+    old, new, versions, scores, case_tables = (
         sa.Table(table, metadata, autoload_with=connection)
-        for table in (name, "board_results", "versions", "phases", "case_tables")
+        for table in (name, "board_results", "versions", "scores", "case_tables")
     )
-    current = (
-        sa.select(old, case_tables.c.table.label("case_table"))
-        .select_from(old.join(versions).join(phases).outerjoin(case_tables))
-        .where(old.c.revision == phases.c.revision)
-    )
-    for result in connection.execute(current).mappings().all():
-        if rows := result[rows_column]:
-            inputs = json.dumps([sorted(map(int, rows)), result["case_table"], None])
+    case_table = sa.select(case_tables.c.table).filter_by(phase_id=versions.c.phase_id)
+    stored = sa.select(old, case_table.scalar_subquery().label("case_table")).join(versions)
+    for result in connection.execute(stored).mappings().all():
+        rows, table = result[rows_column] or {}, result["case_table"]
+        submissions = sorted(map(int, rows))
+        of_version = sa.select(scores.c.id).filter_by(version_id=result["version_id"])
+        of_entries = of_version.where(scores.c.submission_id.in_(submissions))
+        score_ids = connection.scalars(of_entries.order_by(scores.c.submission_id)).all()
+        # One that was made with another case table is out of date.
+        if rows and result["inputs"] == _hash(1, score_ids, table or NO_CASE_TABLE):
             kept = {key: result[key] for key in result if key in new.c}
-            kept |= {"kind": kind, "rows": rows}
-            kept["inputs"] = hashlib.sha256(inputs.encode()).hexdigest()
-            connection.execute(new.insert(), kept)
+            kept |= {"kind": kind, "rows": rows, "inputs": _hash(submissions, table, None)}
+            connection.execute(new.insert(), kept | {"revision": -1})  # a worker looks once more
     op.drop_table(name)
+
+
+def _hash(*inputs: object) -> str:
+    return hashlib.sha256(json.dumps(inputs).encode()).hexdigest()

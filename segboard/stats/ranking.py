@@ -72,9 +72,11 @@ def rank_summaries(summaries: Sequence[Values], rules: Rules) -> Standings:
     return rank(scores, replace(rules, whole_set={}, mean_of="cases"))
 
 
-def mean_score(summary: Values, rules: Rules) -> float | None:
-    """One entry's score under the scheme "mean", which does not depend on its rivals."""
-    return defined(rank_summaries([summary], rules.under("mean")).scores[0, 0])
+def mean_scores(summaries: Sequence[Values], rules: Rules) -> list[float | None]:
+    """Each entry's score under the scheme "mean", which does not depend on its rivals."""
+    if not summaries:
+        return []
+    return list(map(defined, rank_summaries(summaries, rules.under("mean")).scores[0]))
 
 
 def places(values: Floats) -> Floats:

@@ -1,7 +1,7 @@
 """A leaderboard's rows and columns, for its page, its downloads and the report."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import Any, Literal, Self
@@ -55,17 +55,18 @@ class Layout:
     lower_is_better: Collection[str]
     kind_matters: bool = False
     """Soft Dice favours labels over probabilities, so readers must know which was uploaded."""
+    definitions: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, protocol: Protocol, decimals: int) -> Self:
-        metrics = protocol.metrics
+    def of(cls, protocol: Protocol, decimals: int, rules: Rules, metrics: Collection[str]) -> Self:
         return cls(
-            Rules.of(protocol),
+            rules,
             regions={metric: protocol.regions_of(metric) for metric in metrics},
-            titles={metric: protocol.describe(metric) for metric in metrics},
+            titles={metric: protocol.heading(metric) for metric in metrics},
             decimals=decimals,
             lower_is_better={metric for metric in metrics if protocol.better(metric) == "lower"},
-            kind_matters=any(spec.function == "soft_dice" for spec in metrics.values()),
+            kind_matters=any(protocol.metrics[name].function == "soft_dice" for name in metrics),
+            definitions={metric: definition_of(protocol, metric) for metric in metrics},
         )
 
     @cached_property
@@ -146,6 +147,11 @@ class Layout:
     @staticmethod
     def _with_mean(regions: Sequence[str]) -> list[str]:
         return [MEAN, *regions] if len(regions) > 1 else [MEAN]
+
+
+def definition_of(protocol: Protocol, metric: str) -> str:
+    """Its definition, then its name in tables with the options that a reader must know."""
+    return f"{protocol.about[metric].definition} In tables: {protocol.describe(metric)}.".lstrip()
 
 
 SORT_FIELDS = ("rank", "team", "method", "score", "rank_ci", "kind", "submitted_at")

@@ -1,7 +1,7 @@
 """The per-case values of several entries, side by side."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -31,6 +31,8 @@ class Scores:
     patients: Sequence[str]
     values: Mapping[Column, Floats]
     subgroups: Sequence[int] = ()
+    shifts: Mapping[Column, Floats] = field(default_factory=dict)
+    """What to add to each entry's summary of a column, where `values` were coarsened."""
 
     def regions(self, metric: str) -> list[str]:
         places = (place.partition("/")[0] for name, place in self.values if name == metric)
@@ -69,6 +71,7 @@ class Scores:
             self,
             names=[self.names[index] for index in kept],
             values={column: values[kept] for column, values in self.values.items()},
+            shifts={column: shifts[kept] for column, shifts in self.shifts.items()},
         )
 
     def only_cases(self, kept: list[int]) -> Self:

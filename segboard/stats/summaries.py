@@ -29,12 +29,18 @@ def summary(
 
     Each row of `draws` counts how often a sample holds each patient; by default, once.
     """
-    metric, region = column
     if draws is None:
         draws = np.ones((1, scores.patient_count))
+    return _of_values(scores, rules, column, draws, among) + scores.shifts.get(column, 0)
+
+
+def _of_values(
+    scores: Scores, rules: Rules, column: Column, draws: Floats, among: NDArray[np.bool_] | None
+) -> Floats:
+    metric, region = column
     if region == MEAN and (metric in rules.whole_set or rules.mean_of == "regions"):
         regions = [
-            summary(scores, rules, (metric, r), draws, among) for r in scores.regions(metric)
+            _of_values(scores, rules, (metric, r), draws, among) for r in scores.regions(metric)
         ]
         return mean_of_defined(np.array(regions), axis=0)
 

@@ -34,16 +34,17 @@ def team_of(score):
     return score.submission.team.name if score.submission.team else "baseline"
 
 
-def plain_entry(scores, scheme):
+def plain_entry(scores, scheme, compared):
     counting = [score for score in scores if counts(score)] or scores[-1:]
     finals = [score for score in counting if score.submission.is_final]
     if finals or scheme != "mean" or len(counting) == 1:
         return (finals or counting)[-1]
-    return max(counting, key=lambda score: mean(score, "public"))
+    return max(counting, key=lambda score: compared(mean(score, "public")))
 
 
 def plain_board(db, version, part, show):
     """Each entry's team, mean and rank by its submission, and the records."""
+    compared = float if version.phase.revealed_at else show
     scores = [
         score
         for score in db.scalars(select(Score).filter_by(version=version))
@@ -59,14 +60,15 @@ def plain_board(db, version, part, show):
             value = show(mean(score, part))
             if all(value > record for _, record in records):
                 records.append((team_of(score), value))
-    chosen = [plain_entry(own, version.protocol.ranking.scheme) for own in rows.values()]
+    chosen = [plain_entry(own, version.protocol.ranking.scheme, compared) for own in rows.values()]
     ranked = [score for score in chosen if counts(score) and score.submission.team]
     found = {}
     for score in chosen:
         is_shown = score.status == "scored" and score.submission.disqualified_reason is None
         rank = None
         if score in ranked:
-            rank = 1 + sum(mean(rival, part) > mean(score, part) + 1e-12 for rival in ranked)
+            own = compared(mean(score, part))
+            rank = 1 + sum(compared(mean(rival, part)) > own + 1e-12 for rival in ranked)
         value = show(mean(score, part)) if is_shown else None
         found[score.submission_id] = team_of(score), value, rank
     return found, records
