@@ -145,6 +145,18 @@ def test_a_detached_header_reaches_only_a_data_file_beside_it(brain, target):
         assert [p.code for p in brain.problems(source)] in (["external_data"], ["link"])
 
 
+@pytest.mark.parametrize("write", [cropped_slicer, empty_slicer])
+def test_a_cropped_slicer_reference_has_the_grid_that_its_header_names(brain, tmp_path, write):
+    extents = [index for length in brain.mask.shape for index in (0, length - 1)]
+    geometry = ";".join(map(str, [*brain.affine.ravel(), *extents]))
+    field = f"\nSegmentation_ConversionParameters:=Reference image geometry|{geometry};|Text&\n\n"
+    reference = edited(write(brain), b"\n\n", field.encode())
+    given = brain.save(np.roll(brain.mask, -2, axis=0))
+    clean = plain.save(tmp_path / f"{NAME}.nii", brain.mask, brain.affine)
+    ours, expected = (segboard.score(r, given, "brats2020").summary for r in (reference, clean))
+    assert plain.flat(ours) == pytest.approx(plain.flat(expected))
+
+
 def test_an_unknown_unit_is_refused(brain):
     (problem,) = brain.problems(with_pynrrd(brain, **{"space units": ["furlong"] * 3}))
     assert "'furlong'" in problem.message
