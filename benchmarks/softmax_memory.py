@@ -11,10 +11,12 @@ import numpy as np
 from isal import igzip
 
 import segboard
-from benchmarks.harness import SEGBOARD, peak_megabytes, print_table
+from benchmarks.harness import SEGBOARD, megabytes, peak_megabytes, print_table
+from benchmarks.servers import create_challenge, wait_until_scored, zip_of
 from segboard.io.formats.nifti import write_header
 from segboard.masks.grid import Grid
 from segboard.scoring.manifest import Manifest
+from tests.processes import Installation
 
 PROTOCOL, CLASSES = "kits23", 4
 
@@ -60,6 +62,18 @@ def largest_kits(folder: Path) -> str:
     return f"made from a KiTS mask, {'×'.join(map(str, image.shape))}"
 
 
+def worker_peak(folder: Path) -> float:
+    """Of the process that checks and scores the upload."""
+    (folder / "server").mkdir()
+    with Installation(folder / "server") as site:
+        create_challenge(site, "test", folder / "reference", PROTOCOL)
+        server, user = site.serve(), site.add_user("team")
+        number = site.submit(user, zip_of(folder / "prediction"))
+        wait_until_scored(site, number, pause=0.5)
+        assert site.submission(user, number)["status"] == "scored"
+        return max(megabytes(process.pid, "VmHWM") for process in server.job_processes())
+
+
 def row(make: Callable[[Path], str]) -> list[str]:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -68,10 +82,12 @@ def row(make: Callable[[Path], str]) -> list[str]:
             ("check", given, "--manifest", folder / "manifest.json"),
             ("score", folder / "reference", given, "--protocol", PROTOCOL),
         ]
-        return [title, *(f"{peak_megabytes(SEGBOARD, *command):.0f}" for command in commands)]
+        peaks = [*(peak_megabytes(SEGBOARD, *command) for command in commands), worker_peak(folder)]
+        return [title, *(f"{peak:.0f}" for peak in peaks)]
 
 
 if __name__ == "__main__":
     print_table(
-        ["a softmax of 4 channels, MB", "`check`", "`score`"], map(row, (synthetic, largest_kits))
+        ["a softmax of 4 channels, MB", "`check`", "`score`", "worker"],
+        map(row, (synthetic, largest_kits)),
     )

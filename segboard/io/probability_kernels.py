@@ -33,11 +33,11 @@ def pack(
 ) -> int:
     """Fill `runs` and count them. So that they are long, totals are rounded to 1 / `steps`, a
     `best` below `low` is forgotten with its winner, and one above `high` becomes 1."""
-    count, start, last = 0, 0, (-1.0, -1.0, 0)
+    count, start, last = 0, 0, (-1.0, -1.0, np.int64(0))
     for index in range(len(best)):
         is_low = best[index] < low
         so_far = 0.0 if is_low else 1.0 if best[index] > high else float(best[index])
-        voxel = (so_far, np.rint(totals[index] * steps), 0 if is_low else np.int64(winners[index]))
+        voxel = (so_far, np.rint(totals[index] * steps), np.int64(0 if is_low else winners[index]))
         if voxel != last:
             if count:
                 runs[count - 1]["length"] = index - start

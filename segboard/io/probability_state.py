@@ -6,6 +6,7 @@ Most files hold one whole channel after another, so a voxel's winner is open unt
 import struct
 import tempfile
 from collections import deque
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -36,7 +37,7 @@ class Block(NamedTuple):
 
     @classmethod
     def fresh(cls, size: int, precision: DTypeLike, *, is_softmax: bool) -> "Block":
-        zeros = np.zeros if is_softmax else _shared_zeros
+        zeros: Callable[..., NDArray[Any]] = np.zeros if is_softmax else _shared_zeros
         return cls(zeros(size, precision), zeros(size, np.float32), np.zeros(size, np.uint16))
 
 

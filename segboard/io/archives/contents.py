@@ -151,8 +151,8 @@ def _volume_files(members: list[Member], limits: Limits) -> list[VolumeFile]:
             in_series[row].append(member)
         elif row:
             volumes.append(VolumeFile(member, voxels))
-    for row, own in in_series.items():
-        volumes += reader_of(row).volume_files(own)
+    for row, of_row in in_series.items():
+        volumes += reader_of(row).volume_files(of_row)
     taken = {volume.voxels.name for volume in volumes if volume.voxels}
     return volumes + [VolumeFile(image) for image in images.values() if image.name not in taken]
 

@@ -93,7 +93,7 @@ def grid_of_planes(
 ) -> Grid:
     """Evenly spaced slices through all the planes. Without a `step` in mm, each plane is one."""
     heights = [float(plane[:3, 3] @ planes[0][:3, 2]) for plane in planes]
-    affine, last = planes[np.argmin(heights)].copy(), planes[np.argmax(heights)]
+    affine, last = planes[int(np.argmin(heights))].copy(), planes[int(np.argmax(heights))]
     count = round((max(heights) - min(heights)) / step) + 1 if step else len(planes)
     affine[:, 2] = (last - affine)[:, 3] / (count - 1) if count > 1 else affine[:, 2] * (step or 1)
     indices = np.linalg.solve(affine, np.array(planes)[:, :, 3].T)[2]
