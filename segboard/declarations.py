@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from segboard.problems import Problem, Refused
 from segboard.protocols.files import checked_pattern
+
+Kind = Literal["labels", "probabilities"]
 
 _PAIR = re.compile(r"\s*([0-9]{1,5})\s*:\s*([0-9]{1,5})\s*")
 

@@ -9,7 +9,7 @@ from app.core.errors import Forbidden, NotFound
 from app.leaderboards.board import Board
 from app.submissions.case_values import read_arrays, volumes_of
 from app.submissions.models import Score
-from segboard.metrics.clinical import clinical_indices
+from segboard.scoring.clinical import clinical_indices
 
 
 class PatientIndex(BaseModel):

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from segboard.geometry.components import NEIGHBOUR_ROWS, Parts, find_components, row_spans
 from segboard.geometry.instances import Pairs
 from segboard.geometry.spans import Spans
-from segboard.masks.grid import Shape
-from segboard.metrics.case import Arrays
+from segboard.masks.grid import Arrays, Shape
 
 
 @dataclass(frozen=True)

@@ -18,8 +18,7 @@ from segboard.geometry.bits import (
     word_at,
 )
 from segboard.geometry.spans import Spans
-from segboard.masks.grid import Shape, Spacing
-from segboard.metrics.case import Arrays
+from segboard.masks.grid import Arrays, Shape, Spacing
 
 CORNERS, IN_PLANE = 0, 8
 # The kinds of surface, each with the number of neighbours that decide whether a voxel is on it.

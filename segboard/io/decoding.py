@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.declarations import Declarations
+from segboard.declarations import Declarations, Kind
 from segboard.io.channels import interpret, label_classes
 from segboard.io.labels import MAX_VALUE, Fractions, read_labels, read_values
 from segboard.io.names import listing
@@ -22,7 +22,6 @@ from segboard.masks.grid import Grid, Shape
 from segboard.masks.runs import MAX_VOXELS, Runs
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
-from segboard.scoring.manifest import Kind
 
 Opener = Callable[[], AbstractContextManager[Volume]]
 

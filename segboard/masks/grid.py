@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+Arrays = dict[str, NDArray[Any]]
 Shape = tuple[int, int, int]
 Spacing = tuple[float, float, float]
 AffineRow = tuple[float, float, float, float]

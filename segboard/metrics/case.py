@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
@@ -11,13 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.masks.grid import Grid, Spacing
+from segboard.masks.grid import Arrays, Grid, Spacing
 from segboard.metrics.tally import Overlap, Tally
 
 if TYPE_CHECKING:  # reading a protocol must not load the compiler
     from segboard.masks.runs import Runs
 
-Arrays = dict[str, NDArray[Any]]
 Value = TypeVar("Value")
 
 
@@ -128,3 +127,21 @@ class NamedRegion(NamedTuple):
 
     classes: tuple[int, ...]
     options: dict[str, Any]  # those that the protocol gives this metric for that region
+
+
+DILATIONS = 3
+
+
+class LesionRule(NamedTuple):
+    """What makes a lesion of the reference, and a component of the prediction."""
+
+    dilations: int = DILATIONS
+    merge_predictions: bool = False
+    min_predicted_voxels: int = 0
+    min_predicted_volume: float = 0
+    # The classes of each region that lesions are joined across, with that region's own rule.
+    bridges: tuple[tuple[tuple[int, ...], LesionRule], ...] = ()
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any]) -> LesionRule:
+        return cls(**{name: options[name] for name in cls._fields if name in options})

@@ -1,14 +1,14 @@
 """Scores that weigh each lesion alike, whatever its size, by the rules of BraTS."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, NonNegativeInt
 
-from segboard.metrics.case import NamedRegion, Region
+from segboard.metrics.case import DILATIONS, LesionRule, NamedRegion, Region
 from segboard.metrics.registry import metric
 from segboard.metrics.stages import after, shapes
 from segboard.metrics.surface import Directions
@@ -21,23 +21,6 @@ Dilations = Annotated[int, Field(ge=0, le=20)]
 Volume = NonNegativeFloat  # mm³
 SurfaceKind = Literal["voxel", "surfel"]
 Penalty = NonNegativeFloat | Literal["voxel_diagonal"] | None
-
-DILATIONS = 3
-
-
-class LesionRule(NamedTuple):
-    """What makes a lesion of the reference, and a component of the prediction."""
-
-    dilations: int = DILATIONS
-    merge_predictions: bool = False
-    min_predicted_voxels: int = 0
-    min_predicted_volume: float = 0
-    # The classes of each region that lesions are joined across, with that region's own rule.
-    bridges: tuple[tuple[tuple[int, ...], "LesionRule"], ...] = ()
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "LesionRule":
-        return cls(**{name: options[name] for name in cls._fields if name in options})
 
 
 class Detection(NamedTuple):

@@ -4,7 +4,7 @@ A zone is the voxels on which each rater gives one class, so a few sums for each
 """
 
 from statistics import NormalDist
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +13,8 @@ from pydantic import Field
 from segboard.metrics.case import Case, Region
 from segboard.metrics.registry import metric
 
-if TYPE_CHECKING:
-    from segboard.protocols import Protocol
-
 DEFAULT_BINS = 50
 RATERS = ("raters",)
-
-
-def bin_counts(protocol: "Protocol") -> list[int]:
-    """Those for which the probabilities must be summed as they stream past."""
-    steps = (step for step in protocol.steps if step.metric.function is calibration_error)
-    return sorted({step.options.get("bins", DEFAULT_BINS) for step in steps})
 
 
 def _votes(case: Case) -> NDArray[np.uint16]:

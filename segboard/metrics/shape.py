@@ -24,7 +24,7 @@ def height_ratio_error(
     case: Case, *, inner: NamedRegion, outer: NamedRegion, epsilon: PositiveFloat = 1e-7
 ) -> float:
     """The absolute error in the ratio of two regions' heights, as of the optic cup and disc."""
-    from segboard.geometry.region import SIDES, column_height
+    from segboard.metrics.region_shapes import SIDES, column_height
 
     reference, predicted = (
         column_height(case, side, inner.classes)

@@ -8,13 +8,15 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from segboard.metrics.case import Region
 
 if TYPE_CHECKING:
-    from segboard.geometry.region import RegionShapes
+    from segboard.metrics.region_shapes import RegionShapes
 
 Result = TypeVar("Result")
 
 
 def shapes(region: Region) -> "RegionShapes":
-    from segboard.geometry.region import RegionShapes  # reading a protocol must not load numba
+    from segboard.metrics.region_shapes import (
+        RegionShapes,  # reading a protocol must not load numba
+    )
 
     return RegionShapes(region)
 

@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from segboard.io.decoding import Decoded
 from segboard.masks.runs import Runs
 from segboard.metrics.case import Case
-from segboard.metrics.evaluate import evaluate, find_misses
-from segboard.metrics.raters import bin_counts
+from segboard.metrics.raters import DEFAULT_BINS, calibration_error
 from segboard.metrics.values import Measures, Values, mean, with_mean
 from segboard.protocols import Protocol
+from segboard.scoring.evaluate import evaluate, find_misses
 from segboard.scoring.hints import hints_for
 from segboard.scoring.reference import Reference
 from segboard.scoring.results import MISSING_NOTE, CaseScore, summary_of
@@ -98,7 +98,7 @@ def _decoded_case(protocol: Protocol, reference: Reference, decoded: Decoded) ->
     soft, sums = decoded.soft, None
     if decoded.maps:
         zones, votes = reference.zones(protocol)
-        sums = decoded.maps.sums(zones, votes, bin_counts(protocol))
+        sums = decoded.maps.sums(zones, votes, _bin_counts(protocol))
         soft = np.zeros((reference.class_count, reference.class_count))
         np.add.at(soft, votes[:, 0], sums.by_zone)
     case = _case(protocol, reference, decoded.mask.cropped(reference.window), soft)
@@ -135,3 +135,9 @@ def _volumes(protocol: Protocol, case: Case) -> dict[str, tuple[float, float]]:
         region: ((counts.tp + counts.fn) * case.voxel_ml, (counts.tp + counts.fp) * case.voxel_ml)
         for region, counts in zip(protocol.regions, case.overlaps(protocol.members), strict=True)
     }
+
+
+def _bin_counts(protocol: Protocol) -> list[int]:
+    """Those for which the probabilities must be summed as they stream past."""
+    steps = (step for step in protocol.steps if step.metric.function is calibration_error)
+    return sorted({step.options.get("bins", DEFAULT_BINS) for step in steps})

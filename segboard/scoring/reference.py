@@ -14,9 +14,8 @@ from segboard.io import alignment
 from segboard.io.labels import MAX_VALUE, read_labels, read_values
 from segboard.io.placement import three_axes
 from segboard.io.volume import Volume
-from segboard.masks.grid import REVERSED_AXES, Box, Grid, Shape, shape_text
+from segboard.masks.grid import REVERSED_AXES, Arrays, Box, Grid, Shape, shape_text
 from segboard.masks.runs import MAX_VOXELS, Runs
-from segboard.metrics.case import Arrays
 from segboard.metrics.tally import Tally
 from segboard.problems import Refused
 from segboard.protocols import Protocol

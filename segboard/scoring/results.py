@@ -172,7 +172,7 @@ def summarize(
     has_misses = any(case.misses for case in measures)
     clinical = {}
     if protocol.clinical:
-        from segboard.metrics.clinical import clinical_indices
+        from segboard.scoring.clinical import clinical_indices
 
         volumes = {case: scores[case].volumes for case in cases if scores[case].volumes}
         clinical = clinical_indices(protocol, volumes)

@@ -12,11 +12,11 @@ from segboard.declarations import Declarations
 from segboard.io.decoding import Decoded, Decoder
 from segboard.io.streams import attributed_to
 from segboard.io.volume import Volume
-from segboard.metrics.evaluate import evaluate
 from segboard.metrics.tally import Tally
 from segboard.problems import Refused
 from segboard.protocols import Protocol, load_protocol
 from segboard.protocols.model import Crop
+from segboard.scoring.evaluate import evaluate
 from segboard.scoring.reference import Reference, read_mask, require_one_mask
 from segboard.scoring.results import CaseScore, Result, summarize
 

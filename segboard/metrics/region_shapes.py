@@ -23,9 +23,9 @@ from segboard.geometry.spans import (
     voxel_count,
 )
 from segboard.geometry.surface import Frame, Surface, find_surface, pack, unpack
+from segboard.masks.grid import Arrays
 from segboard.masks.runs import Runs
-from segboard.metrics.case import Arrays, Case, Region, Value
-from segboard.metrics.lesion import LesionRule
+from segboard.metrics.case import Case, LesionRule, Region, Value
 
 Side = Literal["reference", "prediction"]
 SIDES: tuple[Side, Side] = ("reference", "prediction")
