@@ -15,6 +15,7 @@ from segboard.stats.headings import UNNAMED, column_of, metric_named
 from segboard.stats.scores import Floats
 from segboard.stats.summary_rows import SUMMARY, find_summaries
 
+FRACTION = re.compile(r"\d{0,3}[.,]\d+ *%?")
 NO_SCORE = re.compile(r"(remark|comment|note)s?|fold|split|age|sex|site|cent(er|re)", re.IGNORECASE)
 
 
@@ -42,6 +43,7 @@ class EntryTable:
 
 def read_entry(table: Table, regions: Collection[str]) -> EntryTable:
     """`regions` are a protocol's, which are regions whatever their names look like."""
+    _require_ids(table)
     others = [at for at in range(1, len(table.header)) if not _holds_scores(table, at, regions)]
     notes = [f"The column {table.header[at]!r} holds no scores, and was left out." for at in others]
     table = table.without(others)
@@ -71,7 +73,20 @@ def read_entry(table: Table, regions: Collection[str]) -> EntryTable:
         headings[column] for column in summary_columns if column[1] != MEAN or not column[0]
     ]
     notes += [f"{name!r} was taken as a summary, and left out." for name in left_out + summaries]
+    unnumbered = [case for case in cases if not re.search(r"\d", case)]
+    if unnumbered == cases[-1:] != cases:
+        notes.append(f"The last row, {cases[-1]!r}, was taken as a case.")
     return EntryTable(table.file, cases, columns, notes)
+
+
+def _require_ids(table: Table) -> None:
+    fractions = [row for row in table.rows if FRACTION.fullmatch(row.cells[0])]
+    if len(fractions) > len(table.rows) / 2 and not CASE_HEADING.fullmatch(table.header[0]):
+        message = (
+            f"line {fractions[0].line}: is {fractions[0].cells[0]!r} a case's id? The first column "
+            "must name the cases. If it does, name it case."
+        )
+        raise Refused.because("no_case", message, table.file)
 
 
 def _holds_scores(table: Table, at: int, regions: Collection[str]) -> bool:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from segboard.io.case_lists import form_of
-from segboard.stats.scores import Floats
+from segboard.stats.scores import Floats, Ints
 
 SUMMARY = re.compile(
     r"(mean|average|avg|median|min(imum)?|max(imum)?|total|sum|overall|count|variance|iqr"
@@ -24,7 +24,9 @@ SUMMARY = re.compile(
     re.IGNORECASE,
 )
 MAX_SUMMARIES = 15
-PERCENTILES = (0, 2.5, 5, 10, 25, 50, 75, 90, 95, 97.5, 100)
+EXTREMES = (0, 1, 100)
+MAX_COLUMNS = 30  # more add time, and no certainty
+SHARES = np.array([0, 0.25, 0.75, 1, 0.5, 0.025, 0.05, 0.1, 0.9, 0.95, 0.975])
 # How likely it may be that a case's values equal a statistic by chance. A name that is unlike a
 # set's numbered ids is evidence already.
 CHANCE, CHANCE_IF_UNLIKE = 1e-4, 0.5
@@ -50,13 +52,19 @@ def _at_the_end(
 ) -> Summaries:
     names = [name for name in order if name not in known]
     forms = [form_of(name) for name in names]
+    if len(names) < 3 or forms[-1] in forms[: max(2, len(names) - MAX_SUMMARIES)]:
+        return Summaries([], [])
+    values = np.array([rows[name] for name in names])
+    telling = np.sum(np.isfinite(values) & ~np.isin(values, EXTREMES), axis=0)
+    values = values[:, np.argsort(-telling, kind="stable")[:MAX_COLUMNS]]
     for start in range(max(2, len(names) - MAX_SUMMARIES), len(names)):
         usual, tail = set(forms[:start]), names[start:]
         if not usual.isdisjoint(forms[start:]):
             continue
-        cases = np.array([rows[name] for name in names[:start]])
-        statistics = _statistics(cases)
-        chances = {name: _chance(np.array(rows[name]), cases, statistics) for name in tail}
+        cases, statistics = values[:start], _statistics(values[:start])
+        chances = {
+            name: _chance(values[at], cases, statistics) for at, name in enumerate(tail, start)
+        }
         matched = {name: chance for name, chance in chances.items() if chance is not None}
         least = min(matched.values(), default=1)
         if len(usual) <= start / 2:  # the ids are numbered, and these names are unlike them
@@ -74,12 +82,29 @@ def _statistics(cases: Floats) -> Floats:
         mean, deviation = np.nanmean(cases, axis=0), np.nanstd(cases, axis=0, ddof=1)
         spreads = np.array([deviation, np.nanstd(cases, axis=0)])
         error = deviation / np.sqrt(count)
-        ends = np.nanpercentile(cases, PERCENTILES, axis=0)
-        low, high = np.nanpercentile(cases, [25, 75], axis=0)
-        simple = [count, np.nansum(cases, axis=0), mean, error, high - low, ends[-1] - ends[0]]
+        ends = _quantiles(cases, count)
+        simple = [
+            count,
+            np.nansum(cases, axis=0),
+            mean,
+            error,
+            ends[2] - ends[1],
+            ends[3] - ends[0],
+        ]
         return np.vstack(
             [*simple, spreads, spreads**2, ends, mean - 1.96 * error, mean + 1.96 * error]
         )
+
+
+def _quantiles(cases: Floats, count: Ints) -> Floats:
+    """As `numpy.nanquantile`, which loops over the columns in Python."""
+    ordered, places = np.sort(cases, axis=0), SHARES[:, None] * np.maximum(count - 1, 0)
+    below, above = (
+        np.take_along_axis(ordered, side(places).astype(int), axis=0)
+        for side in (np.floor, np.ceil)
+    )
+    quantiles: Floats = below + (above - below) * (places % 1)
+    return quantiles
 
 
 def _chance(row: Floats, cases: Floats, statistics: Floats) -> float | None:
@@ -93,7 +118,7 @@ def _chance(row: Floats, cases: Floats, statistics: Floats) -> float | None:
         return None
     alike = np.abs(cases - row) <= step / 2
     # Cases often fail or succeed in just the same way, and then equal the minimum or the maximum.
-    if alike.all(axis=1).any() or np.isin(row, (0, 1, 100)).all():
+    if alike.all(axis=1).any() or np.isin(row, EXTREMES).all():
         return 1
     spread = np.nanmax(np.abs(cases - row), axis=0)
     return float(np.prod(np.maximum(step / np.maximum(spread, step), alike.mean(axis=0))))

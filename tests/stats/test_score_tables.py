@@ -181,6 +181,7 @@ def test_one_long_table_holds_all_entries(tmp_path, heading):
     ("form", "asks"),
     [
         (lambda v: plain(millimetres(v)), "--metric hd95"),
+        (lambda v: [REGIONS, *v], "must name the cases"),
         (
             with_distances([f"{m} {r}" for m in ("Güte", "Abstand") for r in REGIONS]),
             "not one metric",
@@ -213,3 +214,4 @@ def test_real_cases_are_not_taken_for_statistics():
 
 def test_a_last_case_with_an_odd_name_stays(tmp_path):
     assert ranked(tmp_path, lambda v: plain(v, ids=[*IDS[:-1], "phantom"])) == expected()
+    assert "'phantom', was taken as a case" in line_up({"good": tmp_path / "good.csv"}).notes[0]
