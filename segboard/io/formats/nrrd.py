@@ -134,9 +134,9 @@ def _geometry(header: Header, axes: list[int]) -> tuple[NDArray[np.float64], Spa
             is_at_node = header.get("centerings", [""] * MAX_AXES)[axis] == "node"
             origin[place] = np.nan_to_num(lowest + (0 if is_at_node else step / 2))
         units = [header["units"][axis] for axis in axes] if "units" in header else []
-    scale = np.array([*map(millimetres, units), 1, 1, 1][:3]) * TO_LPS.get(
-        header.get("space", ""), 1
-    )
+    scale = np.array([*map(millimetres, units), 1, 1, 1][:3])
+    if "space directions" in header:
+        scale = scale * TO_LPS.get(header.get("space", ""), 1)
     steps, origin = steps * scale[:, None], origin * scale
     for axis in range(len(axes), 3):  # a 2-D image gets a third axis of 1 mm
         normal = (
