@@ -8,7 +8,7 @@ from segboard.declarations import Declarations
 from segboard.io.archives.member import Member
 from segboard.io.matching import words
 from segboard.io.names import listing
-from segboard.io.nesting import painting_order
+from segboard.io.nesting import label_sets, painting_order
 from segboard.io.streams import attributed_to
 from segboard.problems import Refused
 from segboard.protocols import Protocol
@@ -70,22 +70,36 @@ def declared_by(member: Member, protocol: Protocol, declared: Declarations) -> D
     named = dataset.named
     if declared.label_map or not named or protocol.labels_from != "table" or protocol.is_binary:
         return declared
-    has_regions = len(dataset.regions_class_order) == len(named)
-    known = list(protocol.regions if has_regions else protocol.labels)
-    meanings = _meanings(named, known, protocol.labels if has_regions else ())
-    if has_regions and len(set(meanings.values())) == len(named):
-        regions = tuple(meanings[name] for name in named)
+    if len(dataset.regions_class_order) == len(named):
         with attributed_to(member.name):
-            order = painting_order(regions, protocol)
-        label_map = {dataset.regions_class_order[place]: label for place, label in order}
-        declared = declared.model_copy(update={"channels": declared.channels or regions})
-    elif has_regions:
-        return declared
+            label_map = _painted_labels(dataset, protocol)
+        channels = declared.channels or _channels(named, label_map, protocol)
+        declared = declared.model_copy(update={"channels": channels})
     else:
-        label_map = _label_map(named, meanings, protocol, member.name)
+        label_map = _label_map(named, _meanings(named, protocol.labels), protocol, member.name)
     if all(own == label for own, label in label_map.items()):
         return declared
     return declared.model_copy(update={"label_map": label_map, "source": member.name})
+
+
+def _painted_labels(dataset: Dataset, protocol: Protocol) -> dict[int, int]:
+    """nnU-Net paints each region with one value, as we do with one of the protocol's labels."""
+    meanings = list(_meanings(dataset.named, [*protocol.labels, *protocol.regions]).values())
+    if len(set(meanings)) < len(dataset.named):
+        return {}
+    order = painting_order(meanings, protocol)
+    return {dataset.regions_class_order[place]: label for place, label in order}
+
+
+def _channels(
+    named: Mapping[str, int | list[int]], label_map: Mapping[int, int], protocol: Protocol
+) -> tuple[str, ...]:
+    """By their labels and not their names, since its `kidney` for KiTS includes the masses."""
+    known = [*protocol.labels, *protocol.regions]
+    by_labels = dict(zip(label_sets(known, protocol), known, strict=True))
+    lists = ([values] if isinstance(values, int) else values for values in named.values())
+    sets = [frozenset(label_map.get(value, value) for value in values) for values in lists]
+    return tuple(by_labels[labels] for labels in sets) if by_labels.keys() >= set(sets) else ()
 
 
 def _label_map(
@@ -105,12 +119,10 @@ def _label_map(
     return label_map
 
 
-def _meanings(given: Iterable[str], known: list[str], more: Iterable[str]) -> dict[str, str]:
+def _meanings(given: Iterable[str], known: Iterable[str]) -> dict[str, str]:
     """The protocol's name for each that has the same words, its initials, or a synonym."""
     spellings = {
-        _spelling(text): name
-        for name in [*more, *known]
-        for text in (*SYNONYMS.get(name, ()), name)
+        _spelling(text): name for name in known for text in (*SYNONYMS.get(name, ()), name)
     }
     found = {
         name: spellings.get(_spelling(name)) or spellings.get(_initials(name)) for name in given

@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from segboard.cli import main
 from segboard.client.packing import packed
 from segboard.io.limits import DEFAULT_LIMITS
+from tests import plain
 
 REGIONS = {
     "labels": {
@@ -94,3 +95,15 @@ def test_every_label_map_on_the_command_line_counts(brain, clean):
         main, ["score", *folders, "--label-map=1:2,2:1", "--label-map=3:4"]
     )
     assert json.loads(outcome.stdout)["summary"] == clean
+
+
+def test_a_region_with_a_labels_name_is_known_by_its_labels(brain):
+    labels = np.minimum(brain.mask, 3)
+    plain.save(brain.reference / "Brain_001_seg.nii.gz", labels, brain.affine)
+    regions = {"kidney": [1, 2, 3], "masses": [2, 3], "tumor": 2}
+    brain.save(labels)
+    dataset = {"labels": regions, "regions_class_order": [1, 3, 2]}
+    brain.write("dataset.json", json.dumps(dataset).encode())
+    sigmoids = np.stack([np.isin(labels.T, values) * 0.9 for values in regions.values()])
+    np.savez(brain.folder / "Brain_001.npz", probabilities=sigmoids)
+    assert brain.score(protocol="kits23").summary["dice"]["mean"] == 1
