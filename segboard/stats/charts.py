@@ -11,8 +11,9 @@ DAY = 86400
 TIME_STEPS = (60, 300, 900, 3600, 10800, 21600, DAY, 2 * DAY, *(7 * DAY * 2**n for n in range(20)))
 
 
-def figure(value: float | None, decimals: int) -> str:
-    return BLANK if value is None else f"{value:z.{decimals}f}".replace("inf", "∞")
+def figure(value: float | str | None, decimals: int) -> str:
+    """A value that was stored as JSON may be the text "Infinity"."""
+    return BLANK if value is None else f"{float(value):z.{decimals}f}".replace("inf", "∞")
 
 
 def p_value(p: float, decimals: int) -> str:

@@ -1,5 +1,6 @@
 """Boxes, centrelines, raters and labels from the masks, each against plain numpy."""
 
+import shutil
 import warnings
 
 import numpy as np
@@ -55,6 +56,17 @@ def test_a_box_cuts_both_masks_before_everything_else(tmp_path, seed):
         truth[box], softmax[box], protocol(metrics=metrics), spacing=SPACING
     )
     assert plain.flat(boxed) == pytest.approx(plain.flat(cut))
+
+
+@pytest.mark.parametrize("form", ["zip", "tar", "gztar"])
+def test_a_box_is_read_from_an_archive(tmp_path, form):
+    save(tmp_path / "r", "c", np.ones(SHAPE, np.uint8))
+    predicted = np.zeros(SHAPE, np.uint8)
+    predicted[write_box(tmp_path, (1, 2, 3), (4, 5, 6))] = 1
+    save(tmp_path / "p", "c", predicted)
+    masks = shutil.make_archive(tmp_path / "masks", form, tmp_path / "r")
+    result = segboard.score(masks, tmp_path / "p", protocol(files={"box": "{id}.txt"}))
+    assert result.summary["dice"]["a"] == 1
 
 
 @pytest.mark.parametrize(
