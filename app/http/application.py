@@ -12,6 +12,7 @@ from app.http.callers import guard_request
 from app.http.error_responses import ErrorBody, install_error_handlers
 from app.http.middleware import GuardMiddleware
 from app.http.prometheus import MetricsMiddleware
+from app.http.tus_headers import TusMiddleware
 
 
 def create_app() -> FastAPI:
@@ -30,6 +31,7 @@ def create_app() -> FastAPI:
     install_error_handlers(app)
     app.add_middleware(GuardMiddleware)
     app.add_middleware(MetricsMiddleware)
+    app.add_middleware(TusMiddleware)
     static = StaticFiles(packages=[("app.http", "static"), ("segboard.stats.report", "static")])
     app.mount("/static", static, name="static")
     for router in api.ROUTERS:

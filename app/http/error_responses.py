@@ -19,6 +19,7 @@ from app.core.errors import AppError, Invalid, Unavailable, status_of
 from app.core.fields import invalid_fields
 from app.core.storage import StorageFull, StorageUnavailable
 from app.http.responses import redirect, render
+from app.http.tus_headers import tus_headers
 from segboard.problems import Problem, Refused
 
 log = logging.getLogger(__name__)
@@ -94,4 +95,6 @@ def install_error_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(Exception)
     async def unexpected(request: Request, _error: Exception) -> Response:
-        return await refused(request, AppError("The server failed. The fault is in its log."))
+        headers = tus_headers(request.url.path)  # this answer passes through no middleware
+        message = "The server failed. The fault is in its log."
+        return await refused(request, AppError(message, headers=headers))

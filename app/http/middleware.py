@@ -1,11 +1,23 @@
-"""What holds for every request: a cap on its body, and security headers on its response."""
+"""What holds for every request: bounds on its body, and security headers on its response."""
 
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from anyio import fail_after
 from fastapi import Request
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from app.core.errors import TooMany
+
 DEFAULT_BODY_BYTES = 2**20
+SILENCE_SECONDS = 120.0
+# Each holds a connection and a file. Open files are a process's own, and so is this count.
+MAX_UPLOADS_IN_FLIGHT = 20
+# Or the server would keep the connection for as long as the rest of the body trickles in.
+HANG_UP = {"Connection": "close"}
 
 SECURITY_HEADERS = {
     "Content-Security-Policy": (
@@ -19,9 +31,30 @@ SECURITY_HEADERS = {
 }
 
 
-def allow_body(request: Request, limit: int) -> None:
-    """Raise this request's cap. Call it only once the caller is known to be allowed to upload."""
+_in_flight: Counter[int] = Counter()
+
+
+class SenderSilent(HTTPException):
+    def __init__(self) -> None:
+        message = f"Nothing of the request's body arrived for {SILENCE_SECONDS:g} seconds."
+        super().__init__(408, message, HANG_UP)
+
+
+@contextmanager
+def allowing_upload(request: Request, limit: int) -> Iterator[None]:
+    """Raise this request's cap. Use it only once the caller is known to be allowed to upload."""
+    sender = request.state.user.id
+    if _in_flight[sender] >= MAX_UPLOADS_IN_FLIGHT:
+        message = f"You are sending {MAX_UPLOADS_IN_FLIGHT} uploads already. Wait for one to end."
+        refusal = TooMany(message, "too_many_uploads", retry_after=5)
+        refusal.headers.update(HANG_UP)
+        raise refusal
     request.state.body_limit = limit
+    _in_flight[sender] += 1
+    try:
+        yield
+    finally:
+        _in_flight[sender] -= 1
 
 
 class GuardMiddleware:
@@ -33,13 +66,24 @@ class GuardMiddleware:
             await self.app(scope, receive, send)
             return
         state = scope.setdefault("state", {})
-        received = 0
+        received, expects_body = 0, True
+
+        async def receive_in_time() -> Message:
+            """After the body, a download waits here for as long as its client stays connected."""
+            nonlocal expects_body
+            try:
+                with fail_after(SILENCE_SECONDS if expects_body else None):
+                    message = await receive()
+            except TimeoutError:
+                raise SenderSilent from None
+            expects_body = message.get("more_body", False)
+            return message
 
         async def receive_capped() -> Message:
             nonlocal received
             limit = state.get("body_limit", DEFAULT_BODY_BYTES)
             if int(Headers(scope=scope).get("content-length", 0)) <= limit:
-                message = await receive()
+                message = await receive_in_time()
                 received += len(message.get("body", b""))
                 if received <= limit:
                     return message

@@ -18,6 +18,7 @@ from app.http.forms import SHOWN, edits, form_values
 from app.http.request_body import Body, is_multipart, receive_body, receive_form
 from app.submissions import accept, entries
 from app.submissions.accept import SubmissionDetails
+from app.submissions.archives import upload_limit
 from app.submissions.models import Submission
 from app.teams.access import Access
 from app.workflows.corrections import queue_version
@@ -89,7 +90,8 @@ async def receive_submission(
         await run_in_threadpool(accept.check_admission, db, access, phase, details, began_at)
     elif details.by_organizer or not access.is_organizer:  # else the team may be in the body
         await run_in_threadpool(accept.check_sender, db, access, phase, details, began_at)
-    async with receive_body(request, "archives", file_name) as body:
+    limit = await run_in_threadpool(upload_limit, phase)
+    async with receive_body(request, "archives", file_name, limit=limit) as body:
         given = details.model_dump(include=set(SubmissionDetails.model_fields))
         given.update(read_fields(body.texts()))
         details, archive = parse(SubmissionDetails, given), body.require_file()

@@ -19,7 +19,7 @@ from app.core.errors import Invalid, TooLarge
 from app.core.files import ReceivedFile, new_key, plain_name
 from app.core.settings import settings
 from app.core.storage import storage
-from app.http.middleware import DEFAULT_BODY_BYTES, allow_body
+from app.http.middleware import DEFAULT_BODY_BYTES, allowing_upload
 from app.http.multipart import part_events
 from segboard.problems import Refused
 
@@ -74,17 +74,17 @@ async def receive_body(
 ) -> AsyncIterator[Body]:
     """Store the body's one large file, and delete it again if the block refuses it."""
     limit = limit or settings().max_upload_bytes
-    allow_body(request, limit)
     announced = min(limit, int(request.headers.get("content-length", 0)))
     await to_thread.run_sync(storage().require_room, announced)
     body = Body()
     try:
-        if is_multipart(request):
-            await _read_parts(request, folder, small_files, body)
-        else:
-            _, options = parse_options_header(request.headers.get("content-disposition"))
-            name = name or options.get(b"filename", b"").decode(errors="replace")
-            body.file = await _store(folder, name, request.stream())
+        with allowing_upload(request, limit):
+            if is_multipart(request):
+                await _read_parts(request, folder, small_files, body)
+            else:
+                _, options = parse_options_header(request.headers.get("content-disposition"))
+                name = name or options.get(b"filename", b"").decode(errors="replace")
+                body.file = await _store(folder, name, request.stream())
         yield body
     except (Refused, HTTPException, ClientDisconnect):
         # After any other error a commit may yet have named the file, so it stays.

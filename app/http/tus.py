@@ -4,7 +4,6 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
 from datetime import timedelta
 
-from anyio import fail_after
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from sqlalchemy import Update, delete, select, update
@@ -16,14 +15,13 @@ from app.core.errors import Conflict, Invalid, TooLarge
 from app.core.files import ReceivedFile, new_key
 from app.core.orm import now
 from app.core.storage import FolderStorage, Stored, storage
-from app.http.middleware import allow_body
-from app.submissions.accept import SubmissionDetails, accept_submission
+from app.http.middleware import SenderSilent, allowing_upload
+from app.submissions.accept import KeyReused, SubmissionDetails, accept_submission, check_admission
 from app.teams.access import Access
 from app.uploads.lifecycle import discard, no_such_upload
 from app.uploads.models import Upload, UploadPart
 
 MAX_PARTS = 100_000
-SILENCE_SECONDS = 120
 # While it holds, a sender that gave up waiting is told to wait, instead of starting a second join.
 JOINING_LEASE = timedelta(seconds=30)
 
@@ -37,9 +35,9 @@ async def receive_part(
         return
     if upload.part_count >= MAX_PARTS:
         raise TooLarge(f"An upload has at most {MAX_PARTS:,} parts. Send larger ones.")
-    allow_body(request, upload.length - offset)
     key = new_key(upload.folder)
-    stored = await storage().receive(key, _whatever_arrives(request))
+    with allowing_upload(request, upload.length - offset):
+        stored = await storage().receive(key, _whatever_arrives(request))
     if offset + stored.size < upload.length:
         await run_in_threadpool(_keep_part, db, upload, key, stored.size)
     else:
@@ -48,11 +46,8 @@ async def receive_part(
 
 async def _whatever_arrives(request: Request) -> AsyncIterator[bytes]:
     """A connection that breaks or falls silent ends the part, and what came before is kept."""
-    chunks = request.stream()
-    with suppress(ClientDisconnect, TimeoutError, StopAsyncIteration):
-        while True:
-            with fail_after(SILENCE_SECONDS):
-                chunk = await anext(chunks)
+    with suppress(ClientDisconnect, SenderSilent):
+        async for chunk in request.stream():
             yield chunk
 
 
@@ -92,6 +87,9 @@ def _finish(
         if not claimed:
             raise _wrong_offset()
         try:
+            # Joining copies the whole upload, which a sender who is refused must not set off.
+            details = SubmissionDetails(**upload.details)
+            check_admission(db, access, phase, details, upload.created_at)
             _submit(db, access, phase, upload, _join(db, upload, last_key, last))
         except Exception:
             db.rollback()
@@ -142,8 +140,11 @@ def _submit(
     details = SubmissionDetails(**upload.details)
     try:
         submission = accept_submission(db, access, phase, details, archive, upload.created_at)
-    except Exception:
+    except Exception as error:
         storage().delete(archive.key)
+        if isinstance(error, KeyReused):  # which no further attempt can change
+            discard(db, upload)
+            db.commit()
         raise
     db.execute(delete(UploadPart).filter_by(upload_id=upload.id))
     _change(db, upload.id, submission_id=submission.id, received=upload.length, joining_until=None)

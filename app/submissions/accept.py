@@ -55,6 +55,16 @@ class SubmissionDetails(InputModel):
         )
 
 
+class KeyReused(Conflict):
+    code = "idempotency_key_reused"
+
+    def __init__(self, earlier: Submission, difference: str) -> None:
+        super().__init__(
+            f"This was already sent as submission {earlier.id}, with {difference}. "
+            "A further submission needs a new idempotency key."
+        )
+
+
 def check_admission(
     db: Session,
     access: Access,
@@ -65,6 +75,8 @@ def check_admission(
     """Refuse, before a byte of the archive is read, whatever can be refused without it."""
     check_sender(db, access, phase, details, began_at or now())
     check_details(phase, details)
+    if earlier := _earlier_attempt(db, access, phase, details):
+        _require_same_details(earlier, details)
 
 
 def check_sender(
@@ -72,6 +84,7 @@ def check_sender(
 ) -> None:
     if not _earlier_attempt(db, access, phase, details):
         _admit(db, access, phase, details, began_at)
+        versions_taking_scores(db, phase)  # it refuses where there is none
 
 
 def check_details(phase: Phase, details: SubmissionDetails) -> None:
@@ -109,8 +122,9 @@ def accept_submission(
     if submission is None:
         submission = _record(db, access, phase, details, archive, began_at)
     elif submission.sha256 != archive.sha256:
-        message = "This idempotency key was used for another archive. Choose a new one."
-        raise Conflict(message, "idempotency_key_reused")
+        raise KeyReused(submission, "another archive")
+    else:
+        _require_same_details(submission, details)
     if submission.archive_key != archive.key:
         delete_after_commit(db, archive.key)
     return submission
@@ -169,6 +183,17 @@ def _earlier_attempt(
             phase_id=phase.id, user_id=user.id, idempotency_key=details.idempotency_key
         )
     )
+
+
+def _require_same_details(earlier: Submission, details: SubmissionDetails) -> None:
+    sent_for = earlier.team.name if earlier.team and earlier.by_organizer else ""
+    if (
+        Declarations.model_validate(earlier.declarations) != details.declarations()
+        or (earlier.method, earlier.description) != (details.method, details.description)
+        or earlier.answers != details.answers
+        or (sent_for, earlier.is_baseline) != (details.team, details.baseline)
+    ):
+        raise KeyReused(earlier, "other details")
 
 
 def _admit(

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, lock_phase
 from app.core.orm import now
+from app.submissions.archives import trim_rejected_archives
 from app.submissions.case_values import store_part
 from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.feedback import feedback_for
@@ -92,6 +93,7 @@ def _record(db: Session, score: Score, status: Status, problems: Iterable[Proble
         submission.take_status(status)
         if status == "rejected" and not submission.uses_quota:
             _reject_in_next_version(db, score)
+            trim_rejected_archives(db, submission)
     update_standings(db, version.phase, submission)
     switch_if_rescored(db, version.phase)
 

@@ -13,14 +13,16 @@ from app.core.errors import AppError, Invalid, NotFound, TooLarge, TooMany
 from app.core.fields import Line
 from app.core.files import plain_name
 from app.core.orm import now
-from app.core.settings import settings
 from app.core.storage import storage
 from app.submissions.accept import SubmissionDetails, check_admission
+from app.submissions.archives import upload_limit
 from app.submissions.entries import MAX_PAPER_BYTES
 from app.teams.access import Access
 from app.uploads.models import LIFETIME, Upload
 
 MAX_UNFINISHED = 20
+# Together, a user's unfinished uploads to a phase may be this many times its limit.
+MAX_UNFINISHED_LIMITS = 3
 IDLE = timedelta(minutes=10)
 
 
@@ -50,19 +52,19 @@ def start_upload(
     """A new upload or, where the fingerprint is that of an unfinished one, that one."""
     if length == 0:
         raise Invalid("The file is empty.", "empty_upload")
-    if length > settings().max_upload_bytes:
-        raise TooLarge(f"An upload may have at most {settings().max_upload_bytes:,} bytes.")
+    if length > (limit := upload_limit(phase)):
+        raise TooLarge(f"An upload to this phase may have at most {limit:,} bytes.")
     if file.paper_size and not phase.asks_paper:
         raise Invalid("This phase does not ask for a PDF. Leave it out.", "paper")
     if file.paper_size > MAX_PAPER_BYTES:
         raise TooLarge(f"A PDF may have at most {MAX_PAPER_BYTES:,} bytes.")
     upload = _earlier_upload(db, access, phase, length, file, details)
+    check_admission(db, access, phase, details, upload.created_at if upload else now())
     if upload and upload.submission_id:
         return upload
-    check_admission(db, access, phase, details, upload.created_at if upload else now())
     if upload is None:
         user_id = access.require_user().id
-        _limit_unfinished(db, user_id)
+        _limit_unfinished(db, user_id, phase, MAX_UNFINISHED_LIMITS * limit - length)
         # For a moment the parts and the archive made of them both exist.
         storage().require_room(2 * length)
         upload = Upload(
@@ -109,7 +111,9 @@ def _earlier_upload(
     """A finished one counts only for a retry: without its key, the same file is a new entry."""
     if not file.fingerprint:
         return None
-    alike = _own_uploads(access, phase).filter_by(fingerprint=file.fingerprint, length=length)
+    alike = _own_uploads(access, phase).filter_by(
+        fingerprint=file.fingerprint, length=length, expected_sha256=file.sha256
+    )
     for upload in db.scalars(alike.order_by(Upload.received.desc())):
         key = details.idempotency_key
         if upload.submission_id is None or (key and key == upload.details["idempotency_key"]):
@@ -117,17 +121,22 @@ def _earlier_upload(
     return None
 
 
-def _limit_unfinished(db: Session, user_id: int) -> None:
-    """Unfinished uploads cost no quota, so their number is bounded instead."""
-    own = select(Upload).filter_by(user_id=user_id, submission_id=None)
-    unfinished = db.scalars(own.order_by(Upload.active_at)).all()
-    if len(unfinished) < MAX_UNFINISHED:
-        return
-    wait = unfinished[0].active_at + IDLE - now()
+def _limit_unfinished(db: Session, user_id: int, phase: Phase, room: int) -> None:
+    """Unfinished uploads cost no quota, so their number and their size are bounded instead."""
+    own = select(Upload).filter_by(user_id=user_id, submission_id=None).order_by(Upload.active_at)
+    in_phase = list(db.scalars(own.filter_by(phase_id=phase.id)))
+    while sum(upload.length for upload in in_phase) > room:
+        _discard_if_idle(db, in_phase.pop(0))
+    if len(unfinished := db.scalars(own).all()) >= MAX_UNFINISHED:
+        _discard_if_idle(db, unfinished[0])
+
+
+def _discard_if_idle(db: Session, upload: Upload) -> None:
+    wait = upload.active_at + IDLE - now()
     if wait > timedelta():
-        message = f"You have {len(unfinished)} unfinished uploads. Finish or cancel one first."
+        message = "You have too many unfinished uploads. Finish or cancel one first."
         raise TooMany(message, "too_many_uploads", retry_after=wait.total_seconds())
-    discard(db, unfinished[0])
+    discard(db, upload)
 
 
 def discard(db: Session, upload: Upload) -> None:

@@ -22,6 +22,8 @@ class Upload(Base):
     # The sender's own name for this file, by which it finds the upload again after a restart.
     fingerprint: Mapped[str]
     expected_sha256: Mapped[str]
+    # As it was sent, because tus has HEAD repeat it.
+    metadata_header: Mapped[str | None]
     details: Mapped[dict[str, Any]]
     length: Mapped[int] = mapped_column(BigInteger)
     # It reaches `length` only together with `submission_id`: a whole upload is a submitted one.

@@ -1,5 +1,6 @@
 """All that is needed to check an upload. It says nothing of the masks' contents."""
 
+import math
 from pathlib import Path
 from typing import Literal
 
@@ -23,6 +24,18 @@ class Manifest(BaseModel):
     missing: Literal["refuse", "worst", "skip"] = "refuse"
     kinds: tuple[Kind, ...] = Field(default=KINDS, min_length=1)
     limits: Limits = DEFAULT_LIMITS
+
+    def max_case_bytes(self, case: str) -> int:
+        """The decoded size of the largest form that a prediction of this case can take."""
+        grid, protocol = self.grids[case], self.protocol
+        # The `slices` layout pads a short axis up to the crop.
+        voxels = max(math.prod(grid.shape), (protocol.crop or 0) ** 2 * max(grid.shape))
+        channels = max(len(protocol.labels) + 1, len(protocol.regions))
+        return self.limits.member_bytes(voxels * channels)
+
+    def max_archive_bytes(self) -> int:
+        """Every case in that form, with room for the files that lie beside predictions."""
+        return self.limits.tar_factor * sum(map(self.max_case_bytes, self.grids))
 
 
 def load_manifest(path: Path) -> Manifest:

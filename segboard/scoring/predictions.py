@@ -1,6 +1,5 @@
 """An upload, matched to the cases of a manifest. `score`, `check` and the server all read it so."""
 
-import math
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -52,9 +51,9 @@ class Predictions(ExitStack):
         super().__init__()
         self.manifest, self.declarations = manifest, declarations
         label_classes(manifest.protocol, declarations)  # refuses a wrong map once, not in each case
-        sizes = [self._max_bytes(case) for case in manifest.grids]
+        sizes = [manifest.max_case_bytes(case) for case in manifest.grids]
         self._largest = max(sizes)
-        budget = Budget(max(sizes), manifest.limits.tar_factor * sum(sizes))
+        budget = Budget(max(sizes), manifest.max_archive_bytes())
         with ExitStack() as cleanup:
             contents = open_contents(source, manifest.limits, budget, cleanup, name=name)
             self.push(cleanup.pop_all())
@@ -300,15 +299,13 @@ class Predictions(ExitStack):
     def _opener(self, case: str, file: VolumeFile) -> Opener:
         limits, protocol = self.manifest.limits, self.manifest.protocol
         return partial(
-            open_volume, file, limits, self._max_bytes(case), protocol, self.manifest.grids[case]
+            open_volume,
+            file,
+            limits,
+            self.manifest.max_case_bytes(case),
+            protocol,
+            self.manifest.grids[case],
         )
-
-    def _max_bytes(self, case: str) -> int:
-        grid, protocol = self.manifest.grids[case], self.manifest.protocol
-        # The `slices` layout pads a short axis up to the crop.
-        voxels = max(math.prod(grid.shape), (protocol.crop or 0) ** 2 * max(grid.shape))
-        channels = max(len(protocol.labels) + 1, len(protocol.regions))
-        return self.manifest.limits.member_bytes(voxels * channels)
 
 
 @contextmanager

@@ -149,6 +149,7 @@ TABLE = {
         DELETE API CHALLENGE /teams/{team_id}/members/{user_id}
         GET,POST PHASE /settings
         POST PHASE /close
+        POST PHASE /rejected-archives/delete
         POST PHASE /reveal
         GET,POST PHASE /versions
         GET PHASE /versions/{number}
@@ -185,6 +186,7 @@ TABLE = {
         POST API PHASE /downloads
         DELETE API PHASE /downloads/{download_id}
         GET API PHASE /identical
+        DELETE API PHASE /rejected-archives
         GET API PHASE /report
         GET API PHASE /analysis/bland-altman
         PUT,DELETE API PHASE /case-table

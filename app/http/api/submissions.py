@@ -24,6 +24,7 @@ from app.http.responses import attachment
 from app.http.routing import Db, Paging, Router
 from app.submissions import entries
 from app.submissions.accept import SubmissionDetails
+from app.submissions.archives import delete_rejected_archives
 from app.submissions.duplicate_detection import identical_groups
 from app.submissions.quota import Quota, quota_of
 from app.submissions.views import (
@@ -93,6 +94,12 @@ def get_identical_submissions(
     return groups.map(lambda group: [row_of(access, submission) for submission in group])
 
 
+@router.delete(f"{PHASE}/rejected-archives", status_code=204)
+def free_rejected_archives(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> None:
+    """Delete the archives of rejected submissions. Their problems stay."""
+    delete_rejected_archives(db, access, phase)
+
+
 @router.get(SUBMISSION)
 @allows_limited_token
 def get_submission(
@@ -159,6 +166,6 @@ def get_paper(submission: VisibleSubmission) -> Response:
 def get_archive(submission: VisibleSubmission) -> Response:
     """The archive as it was uploaded."""
     if submission.archive_key is None:
-        raise NotFound("This archive was deleted after the challenge's retention period.")
+        raise NotFound("This archive is no longer kept.")
     chunks = storage().chunks(submission.archive_key)
     return attachment(chunks, submission.file_name, size=submission.size)

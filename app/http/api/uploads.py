@@ -1,7 +1,6 @@
 """The tus protocol, version 1.0.0: https://tus.io/protocols/resumable-upload"""
 
 from base64 import b64decode
-from collections.abc import AsyncIterator
 from email.utils import format_datetime
 from typing import Annotated
 
@@ -9,17 +8,17 @@ from fastapi import Depends, Header, Path, Request, Response
 
 from app.core.errors import AppError, Invalid
 from app.core.fields import Line, parse
-from app.core.settings import settings
 from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.callers import Caller, allows_limited_token
 from app.http.request_body import FILE
 from app.http.routing import Db, Router
 from app.http.tus import receive_part
+from app.http.tus_headers import TUS_VERSION
 from app.submissions.accept import SubmissionDetails
+from app.submissions.archives import upload_limit
 from app.uploads.lifecycle import UploadMetadata, discard, find_upload, start_upload
 from app.uploads.models import Upload
 
-TUS_VERSION = "1.0.0"
 PART_TYPE = "application/offset+octet-stream"
 
 
@@ -33,26 +32,17 @@ class WrongType(AppError):
     code = "content_type"
 
 
-async def _speak_tus(request: Request, response: Response) -> AsyncIterator[None]:
-    headers = {
-        "Tus-Resumable": TUS_VERSION,
-        "Tus-Version": TUS_VERSION,
-        "Cache-Control": "no-store",
-    }
-    response.headers.update(headers)
-    if request.headers.get("tus-resumable", TUS_VERSION) != TUS_VERSION:
-        raise WrongVersion(f"This server speaks tus {TUS_VERSION}.", headers=headers)
-    try:
-        yield
-    except AppError as error:
-        error.headers.update(headers)
-        raise
+async def _require_version(request: Request) -> None:
+    """OPTIONS is how a client finds out the version, so it may come with any."""
+    version = request.headers.get("tus-resumable", TUS_VERSION)
+    if version != TUS_VERSION and request.method != "OPTIONS":
+        raise WrongVersion(f"This server speaks tus {TUS_VERSION}.")
 
 
 router = Router(
     prefix="/challenges/{slug}/phases/{phase}/uploads",
     tags=["resumable uploads"],
-    dependencies=[Depends(_speak_tus)],
+    dependencies=[Depends(_require_version)],
 )
 
 
@@ -83,9 +73,9 @@ def _describe(upload: Upload, response: Response) -> None:
 
 @router.options("", status_code=204)
 @allows_limited_token
-def describe_the_protocol(response: Response, _phase: VisiblePhase) -> None:
+def describe_the_protocol(response: Response, phase: VisiblePhase) -> None:
     response.headers["Tus-Extension"] = "creation,expiration,termination"
-    response.headers["Tus-Max-Size"] = str(int(settings().max_upload_bytes))
+    response.headers["Tus-Max-Size"] = str(upload_limit(phase))
 
 
 @router.post("", status_code=201, response_class=Response)
@@ -114,6 +104,7 @@ def start_an_upload(
     )
     details.idempotency_key = key or details.idempotency_key
     upload = start_upload(db, access, phase, length, parse(UploadMetadata, given), details)
+    upload.metadata_header = metadata
     response.headers["Location"] = f"/api/v1{phase.url}/uploads/{upload.id}"
     _describe(upload, response)
 
@@ -122,6 +113,8 @@ def start_an_upload(
 @allows_limited_token
 def ask_for_the_offset(response: Response, upload: OwnUpload) -> None:
     """`Upload-Offset` says where to go on. 423 means that the parts are being put together."""
+    if upload.metadata_header:
+        response.headers["Upload-Metadata"] = upload.metadata_header
     _describe(upload, response)
 
 

@@ -4,6 +4,7 @@ from fastapi import Request, Response
 
 from app.core.fields import Line
 from app.http.access import (
+    OrganizerAccess,
     SubmissionAccess,
     SubmissionOrganizerAccess,
     VisibleChallenge,
@@ -15,6 +16,7 @@ from app.http.receiving import receive_paper
 from app.http.responses import redirect, render
 from app.http.routing import Db, Paging, Router
 from app.submissions import entries
+from app.submissions.archives import delete_rejected_archives, rejected_bytes
 from app.submissions.duplicate_detection import identical_groups
 from app.submissions.quota import quota_of
 from app.submissions.views import list_submissions, view_of, viewable_cases
@@ -42,7 +44,14 @@ def submissions_page(
         team=team,
         quota=quota_of(db, phase, access.team) if access.team else None,
         identical=identical_groups(db, phase) if access.is_organizer else [],
+        rejected_bytes=rejected_bytes(db, phase) if access.is_organizer else 0,
     )
+
+
+@router.post("/challenges/{slug}/phases/{phase}/rejected-archives/delete")
+def free_rejected_archives(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> Response:
+    delete_rejected_archives(db, access, phase)
+    return redirect(f"{phase.url}/submissions")
 
 
 @router.get(SUBMISSION)

@@ -42,11 +42,41 @@ export function request(method, url, { headers = {}, body = null, signal, onProg
 
 const base64 = (text) => btoa(String.fromCharCode(...new TextEncoder().encode(text)));
 
+const fingerprints = new WeakMap();
+
+// Of the whole content, because two files can share a name, a size and a time. Two 32-bit hashes
+// tell accidents apart, and the browser's own SHA-256 is missing on a site without TLS.
+export async function fingerprintOf(file, signal) {
+  if (!fingerprints.has(file)) {
+    const hashes = Int32Array.of(1, 2);
+    for (let offset = 0; offset < file.size; offset += PART_BYTES) {
+      signal.throwIfAborted();
+      const bytes = new Uint8Array(await file.slice(offset, offset + PART_BYTES).arrayBuffer());
+      const words = new Int32Array(Math.ceil(bytes.length / 4));
+      new Uint8Array(words.buffer).set(bytes);
+      mix(hashes, words);
+    }
+    fingerprints.set(file, hashes.join(" "));
+  }
+  return fingerprints.get(file);
+}
+
+function mix(hashes, words) {
+  let [first, second] = hashes;
+  for (let index = 0; index < words.length; index++) {
+    first = Math.imul(first ^ words[index], 0x9e3779b1);
+    first ^= first >>> 15;
+    second = Math.imul((second + words[index]) | 0, 0x85ebca6b);
+    second ^= second >>> 13;
+  }
+  hashes.set([first, second]);
+}
+
 // Resolves to the submission's id. Choosing the same file again, even later, resumes its upload.
 export async function upload(url, file, details, { paperSize, signal, onProgress, onWait }) {
   const tus = (method, address, headers, options) =>
     request(method, address, { headers: { "Tus-Resumable": "1.0.0", ...headers }, signal, ...options });
-  const fingerprint = `${file.lastModified} ${encodeURIComponent(file.name).slice(-150)}`;
+  const fingerprint = await fingerprintOf(file, signal);
   const creation = {
     "Upload-Length": file.size,
     "Upload-Metadata": `filename ${base64(file.name)},fingerprint ${base64(fingerprint)},paper_size ${btoa(paperSize)}`,

@@ -1,14 +1,15 @@
 // The upload page's form.
 
-import { request, upload } from "./tus.js";
+import { fingerprintOf, request, upload } from "./tus.js";
 
 const form = document.getElementById("upload");
 const element = (selector) => form.querySelector(selector);
 const megabytes = (bytes) => `${(bytes / 1e6).toFixed(1)} MB`;
 const warnOfLeaving = (event) => event.preventDefault();
-const visit = crypto.getRandomValues(new Uint32Array(2)).join("");
+const newVisit = () => crypto.getRandomValues(new Uint32Array(2)).join("");
+let visit = newVisit();
 
-function details(file) {
+function details(fingerprint) {
   const fields = ["method", "description", "label_map", "channels", "layout", "pattern"];
   const answers = [...form.querySelectorAll("[data-question]")].map((input) => [input.dataset.question, input.value]);
   const sender = form.elements.sender?.value ?? "";
@@ -18,7 +19,7 @@ function details(file) {
     team: sender.startsWith("team:") ? sender.slice("team:".length) : "",
     baseline: sender === "baseline",
     // An upload that was paused at its last byte may have gone through.
-    idempotency_key: `${visit} ${file.size} ${file.lastModified}`,
+    idempotency_key: `${visit} ${fingerprint}`,
   };
 }
 
@@ -58,7 +59,9 @@ async function send(signal) {
   }
   const [bar, status] = [element("progress"), element("#sending p")];
   bar.max = file.size;
-  const id = await upload(form.dataset.uploads, file, details(file), {
+  status.textContent = "Reading the file…";
+  const fingerprint = await fingerprintOf(file, signal);
+  const id = await upload(form.dataset.uploads, file, details(fingerprint), {
     paperSize: paper?.size ?? 0,
     signal,
     onProgress(sent) {
@@ -86,12 +89,17 @@ function onSubmit(event) {
   send(pausing.signal).catch((error) => {
     showSending(false);
     if (pausing.signal.aborted) return showPaused();
+    if (error.problems?.[0].code === "idempotency_key_reused") visit = newVisit();
     showProblems(error.problems ?? [{ message: "The file cannot be read, or has changed. Choose it again." }]);
   });
 }
 
 if (form) {
   form.addEventListener("submit", onSubmit);
+  // Back can bring this page out of the browser's cache, with its variables as they were.
+  window.addEventListener("pageshow", (event) => {
+    if (event.persisted) visit = newVisit();
+  });
   // Without this script, the form carries only one file.
   if (form.elements.paper) form.elements.paper.disabled = false;
   showSending(false);

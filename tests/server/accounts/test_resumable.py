@@ -9,14 +9,16 @@ from datetime import timedelta
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import httpx2
 import pytest
+from fastapi.testclient import TestClient
 from sqlalchemy import update
 from tusclient.client import TusClient
 
 from app.core.files import new_key
 from app.core.orm import now
 from app.core.storage import StorageUnavailable, storage
-from app.http import tus
+from app.http import middleware, tus
 from app.uploads import lifecycle
 from app.uploads.lifecycle import delete_abandoned_uploads
 from app.uploads.models import Upload
@@ -100,7 +102,7 @@ def test_a_stock_tus_client_submits(site, person, live):
 def test_what_arrived_before_a_cut_is_kept(site, person, live, monkeypatch, ending):
     site.phase()
     if ending == "silence":
-        monkeypatch.setattr(tus, "SILENCE_SECONDS", 0.5)
+        monkeypatch.setattr(middleware, "SILENCE_SECONDS", 0.5)
     url = started(person)
     headers = bearer(person.token) | {"Content-Length": SIZE, "Upload-Offset": 0}
     with closing(HTTPConnection(urlsplit(live).netloc)) as connection:
@@ -300,3 +302,55 @@ def test_unfinished_uploads_are_bounded(site, db, person, monkeypatch):
     age(db, second, timedelta(minutes=11))
     started(person)
     assert [person.api.head(url).status_code for url in (first, second)] == [200, 404]
+
+
+def test_parts_are_not_joined_for_a_sender_who_is_refused(site, person, monkeypatch):
+    phase = site.phase(daily_quota=1)
+    url = started(person)
+    send(person, url, 0, SIZE - 1)
+    site.upload(person, phase)
+    monkeypatch.setattr(storage(), "chunks", lambda key: pytest.fail("A part was read."))
+    assert refusal(send(person, url, SIZE - 1)) == (429, "daily_quota")
+
+
+def test_an_upload_that_its_key_refuses_is_not_joined_twice(site, person):
+    site.upload(person, site.phase(), masks(2), idempotency_key="a")
+    url = started(person, {"idempotency_key": "a"})
+    assert refusal(send(person, url)) == (409, "idempotency_key_reused")
+    assert refusal(send(person, url)) == (404, "no_upload")
+
+
+def test_a_client_that_can_only_post(site, person, live):
+    site.phase()
+    url = started(person, filename="entrée.zip", own="key")
+    with httpx2.Client(base_url=f"{live}/api/v1", headers=bearer(person.token)) as client:
+
+        def post_as(method, content=b"", **headers):
+            headers["X-HTTP-Method-Override"] = method
+            return client.post(url, content=content, headers=headers)
+
+        part = {"Upload-Offset": "0", "Content-Type": PART_TYPE}
+        assert post_as("PATCH", CONTENT[:100], **part).status_code == 204
+        state = post_as("HEAD").headers
+        assert state["Upload-Offset"] == "100"
+        assert state["Upload-Metadata"] == "filename ZW50csOpZS56aXA=,own a2V5"
+        assert [post_as(method).status_code for method in ("DELETE", "HEAD")] == [204, 404]
+
+
+def test_every_answer_names_the_protocols_version(site, person, monkeypatch):
+    site.phase()
+    url = started(person)
+    answers = [
+        person.api.options(UPLOADS, headers={"Tus-Resumable": "0.2.2"}),
+        site.api.head(url),
+        person.api.put(url),
+        send(person, url, content=CONTENT + b"more"),
+        person.api.post(UPLOADS),
+    ]
+    monkeypatch.setattr(storage(), "require_room", lambda _: 1 / 0)
+    person.api = TestClient(
+        site.app, person.api.base_url, raise_server_exceptions=False, headers=bearer(person.token)
+    )
+    answers.append(start(person))
+    assert [answer.status_code for answer in answers] == [204, 401, 405, 413, 422, 500]
+    assert {answer.headers.get("Tus-Resumable") for answer in answers} == {"1.0.0"}

@@ -1,0 +1,62 @@
+"""How large a submission's archive may be, and how long a rejected one is kept."""
+
+import threading
+
+from cachetools import LRUCache, cached
+from sqlalchemy import Select, func, select
+from sqlalchemy.orm import Session
+
+from app.challenges import audit
+from app.challenges.access import Actor
+from app.challenges.models import Phase, Version, lock_phase
+from app.core.files import delete_after_commit
+from app.core.settings import settings
+from app.submissions.models import Submission
+
+REJECTED_KEPT = 3
+
+
+def upload_limit(phase: Phase) -> int:
+    """The most bytes that one submission to this phase may have, however it is sent."""
+    allowed = int(settings().max_upload_bytes)
+    return min(allowed, _needed_bytes(phase.version)) if phase.version else allowed
+
+
+@cached(LRUCache(256), lambda version: (version.folder, settings().limits), threading.Lock())
+def _needed_bytes(version: Version) -> int:
+    return version.manifest.max_archive_bytes()
+
+
+def _rejected(phase_id: int) -> Select[Submission]:
+    """Those that were never scored: no correction rescores them, so nothing needs the archive."""
+    return select(Submission).where(
+        Submission.phase_id == phase_id,
+        Submission.status == "rejected",
+        ~Submission.uses_quota,
+        Submission.archive_key.is_not(None),
+    )
+
+
+def rejected_bytes(db: Session, phase: Phase) -> int:
+    return int(db.scalar(_rejected(phase.id).with_only_columns(func.sum(Submission.size))) or 0)
+
+
+def trim_rejected_archives(db: Session, latest: Submission) -> None:
+    """A rejection costs no quota, so only its team's latest few archives are kept."""
+    own = _rejected(latest.phase_id).filter_by(team_id=latest.team_id)
+    _delete_archives(db, own.order_by(Submission.id.desc()).offset(REJECTED_KEPT))
+
+
+def delete_rejected_archives(db: Session, access: Actor, phase: Phase) -> None:
+    lock_phase(db, phase.id)
+    if numbers := _delete_archives(db, _rejected(phase.id)):
+        details = {"phase": phase.slug, "submissions": numbers}
+        audit.record(db, phase.challenge, access.user, "archives.deleted", **details)
+
+
+def _delete_archives(db: Session, chosen: Select[Submission]) -> list[int]:
+    submissions = db.scalars(chosen).all()
+    for submission in submissions:
+        delete_after_commit(db, submission.archive_key)
+        submission.archive_key = None
+    return [submission.id for submission in submissions]
