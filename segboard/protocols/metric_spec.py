@@ -83,6 +83,10 @@ class About(BaseModel):
     shown: tuple[str, ...] = ()  # the values of the options that a reader must know
     version: str = ""
 
+    @property
+    def heading(self) -> str:
+        return f"{self.title} ({self.unit})" if self.unit else self.title
+
 
 class MetricSpec(BaseModel):
     """A registered metric with its options, each of which is one value or a table by region."""

@@ -331,8 +331,7 @@ class Protocol(_Table):
 
     def heading(self, metric: str) -> str:
         """The metric's title and unit, such as "HD95 (mm)"."""
-        about = self.about[metric]
-        return f"{about.title} ({about.unit})" if about.unit else about.title
+        return self.about[metric].heading
 
     def describe(self, entry: str) -> str:
         """A metric or `metric/region` with the options that a reader must know: "hd95 (voxel)"."""

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from segboard.metrics.values import MEAN, Values
 from segboard.protocols import Protocol
+from segboard.protocols.metric_spec import MetricSpec
 from segboard.stats.case_table import CaseTable, read_case_table
 from segboard.stats.findings import Findings, find
 from segboard.stats.gaps import Missing
 from segboard.stats.rows import Layout, Row
-from segboard.stats.score_tables import line_up
+from segboard.stats.score_tables import Comparison, line_up
 from segboard.stats.scores import Floats, defined
 from segboard.stats.summaries import summary
 
@@ -59,13 +60,7 @@ def compare_files(
             "--case-table, all cases were taken as one subgroup."
         )
     findings = find(scores, rules, table)
-    layout = Layout(
-        rules,
-        regions={metric: scores.regions(metric) for metric in rules.metrics_used},
-        titles={name: protocol.describe(name) if protocol else name for name in rules.metrics_used},
-        decimals=DECIMALS,
-        lower_is_better={metric for metric, sign in rules.signs.items() if sign < 0},
-    )
+    layout = _layout(comparison)
     summaries = {
         metric: {region: summary(scores, rules, (metric, region))[0] for region in (*own, MEAN)}
         for metric, own in layout.regions.items()
@@ -81,6 +76,21 @@ def compare_files(
     ]
     facts: dict[str, object] = {"Protocol": protocol.title or protocol.name} if protocol else {}
     return Compared(layout, rows, findings, facts | {"Entries": len(rows)}, notes)
+
+
+def _layout(comparison: Comparison) -> Layout:
+    rules = comparison.rules
+    if comparison.protocol:
+        return Layout.of(comparison.protocol, DECIMALS, rules, rules.metrics_used)
+    name = rules.first_metric
+    about = MetricSpec(function=name).about
+    return Layout(
+        rules,
+        regions={name: comparison.scores.regions(name)},
+        titles={name: about.heading},
+        decimals=DECIMALS,
+        lower_is_better=[name] if rules.signs[name] < 0 else [],
+    )
 
 
 def _row_of(summaries: Mapping[str, Mapping[str, Floats]], entry: int) -> Values:

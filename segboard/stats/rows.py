@@ -1,6 +1,6 @@
 """A leaderboard's rows and columns, for its page, its downloads and the report."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -120,7 +120,7 @@ class Layout:
         """What is ranked, in words: "Dice, cup (weight 0.35) and Dice, disc (weight 0.25)"."""
         terms = self.rules.terms
         is_weighted = len({term.weight for term in terms}) > 1
-        return " and ".join(
+        return in_words(
             self.column_title("/".join(term.column))
             + " in each region" * (term.region == "*")
             + f" (weight {term.weight:g})" * is_weighted
@@ -128,13 +128,13 @@ class Layout:
         )
 
     @property
-    def tests(self) -> dict[str, list[str]]:
+    def tests(self) -> dict[str, str]:
         """Each test that compares the entries, with the titles of the columns that it is for."""
         tests: dict[str, list[str]] = {}
         for column in self.rules.ranked_columns:
             titles = tests.setdefault(name_of_test(self.rules, column), [])
             titles.append(self.column_title("/".join(column)))
-        return tests
+        return {name: in_words(titles) for name, titles in tests.items()}
 
     @property
     def test_titles(self) -> str:
@@ -147,6 +147,13 @@ class Layout:
     @staticmethod
     def _with_mean(regions: Sequence[str]) -> list[str]:
         return [MEAN, *regions] if len(regions) > 1 else [MEAN]
+
+
+def in_words(items: Iterable[str]) -> str:
+    """A list as part of a sentence. Semicolons part items that have commas of their own."""
+    *others, last = items
+    separator = "; " if any("," in item for item in others) else ", "
+    return f"{separator.join(others)} and {last}" if others else last
 
 
 def definition_of(protocol: Protocol, metric: str) -> str:

@@ -33,6 +33,8 @@ class Comparison:
     rules: Rules
     notes: list[str]
     """How the tables were read, and how missing values were handled."""
+    protocol: Protocol | None
+    """With its labels, if it takes them from the reference."""
 
 
 def line_up(
@@ -64,7 +66,9 @@ def line_up(
         values[name, MEAN] = case_means(values, name)
     patients = [protocol.patient_of(case) for case in cases] if protocol else cases
     notes = list(dict.fromkeys(note for entry in entries for note in entry.notes))
-    return Comparison(Scores(list(tables), cases, patients, values), rules, notes + gap_notes)
+    return Comparison(
+        Scores(list(tables), cases, patients, values), rules, notes + gap_notes, protocol
+    )
 
 
 def _each(read: Callable[[T], U], sources: Iterable[T]) -> list[U]:

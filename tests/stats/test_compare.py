@@ -160,3 +160,37 @@ def test_the_report_never_replaces_a_table(write):
     tables = write(a=GAPPY["full"], b=GAPPY["full"])
     assert compare("--report", *tables)["problems"][0]["code"] == "bad_option"
     assert tables[0].read_text() == GAPPY["full"]
+
+
+def test_sums_rank_with_their_own_test_and_are_never_made_up(write, tmp_path):
+    header = [
+        f"aggregated_dice/{r}/{part}" for r in ("GTVp", "GTVn") for part in ("overlap", "sizes")
+    ]
+    start = f"case,{','.join(header)}\nc1,45,100,0,0\n"
+    tables = write(a=f"{start}c2,5,100,4,10\n", b=f"{start}c2,45,100,1,10\n", short=start)
+    options = ["--protocol", "hecktor2022", "--report", tmp_path / "report.html"]
+    found = compare(*tables[:2], *options)
+    assert scores(found) == {"a": 0.65, "b": 0.55}
+    assert found["pairs"][0]["test"] == "bootstrap"
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Aggregated Dice: paired bootstrap" in html
+    assert "Wilcoxon" not in html
+    [problem] = compare(*tables, *options, "--missing", "worst")["problems"]
+    assert "Score that entry again" in problem["message"]
+
+
+def test_a_protocol_of_any_labels_takes_them_from_the_tables(write, tmp_path):
+    tables = write(
+        a="case,dice/1,dice/7\nc1,1,0\nc2,1,\n", b="case,dice/1,dice/7\nc1,0.6,0.6\nc2,0.6,\n"
+    )
+    found = compare(*tables, "--protocol", "nnunet", "--report", tmp_path / "report.html")
+    assert scores(found) == {"b": 0.6, "a": 0.5}
+
+
+def test_an_infinite_distance_ranks_last_and_is_reported(write, tmp_path):
+    tables = write(far="case,hd95/a\nc1,inf\nc2,1\n", near="case,hd95/a\nc1,2\nc2,4\n")
+    found = compare(*tables, "--report", tmp_path / "report.html")
+    assert [entry["score"] for entry in found["ranking"]] == [3, "Infinity"]
+    html = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "Mean HD95 (mm)" in html
+    assert not re.search(r'="-?(inf|nan)', html)
