@@ -9,6 +9,7 @@ from pathlib import Path
 import nibabel as nib
 import numpy as np
 
+from benchmarks.challenges import JOBS as CHALLENGE_JOBS
 from benchmarks.datasets import (
     Pair,
     changed_tenfold,
@@ -43,8 +44,10 @@ def preset_jobs() -> Iterator[Job]:
         "kits19": changed_tenfold("KiTS", "2019", without_cysts, AS_IT_IS),
         "kits": tenfold("KiTS"),
     }
+    # The others need files of their own, and `benchmarks.challenges` times them.
     for preset in preset_names():
-        yield f"`{preset}`", preset, next(sets[family] for family in sets if family in preset)
+        if preset not in CHALLENGE_JOBS and any(family in preset for family in sets):
+            yield f"`{preset}`", preset, next(sets[family] for family in sets if family in preset)
 
 
 def untuned_jobs(folder: Path) -> Iterator[Job]:
