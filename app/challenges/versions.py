@@ -95,7 +95,7 @@ def draft_version(base: Version | None, changes: NewVersion) -> Version:
     scoring = changed_scoring(base, changes)
     sources = {"protocol", "crop", "reference_pattern"}
     if base and scoring.model_dump(include=sources) == scoring_of(base).model_dump(include=sources):
-        protocol_json = base.protocol_json
+        protocol_json = base.protocol.with_installed_plugins().model_dump_json()
     else:
         protocol_json = _read_protocol(scoring).model_dump_json()
     version = Version(
@@ -113,6 +113,19 @@ def draft_version(base: Version | None, changes: NewVersion) -> Version:
     if base and base.source_key:
         version.take_source(base.source_key, base.source_name, base.source_sha256)
     return version
+
+
+def record_plugins(db: Session) -> None:
+    """0.1.0 stored only a plug-in metric's name. Its scores need more to open without it."""
+    for version in db.scalars(select(Version)).all():
+        installed = version.protocol.with_installed_plugins()
+        if _has_plugins(installed) and not _has_plugins(version.protocol):
+            lock_phase(db, version.phase_id)
+            version.protocol_json = installed.model_dump_json()
+
+
+def _has_plugins(protocol: Protocol) -> bool:
+    return any(spec.plugin for spec in protocol.metrics.values())
 
 
 def add_version(db: Session, access: Actor, phase: Phase, version: Version) -> None:

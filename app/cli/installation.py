@@ -66,9 +66,11 @@ def restore(file: Path, take_over_storage: bool) -> None:
 
 def upgrade_database() -> None:
     """Migrate the tables, then fill in what only this release's own code can work out."""
+    from app.challenges.versions import record_plugins
     from app.core.database import migrated_session
     from app.submissions.standings import add_missing_standings
 
     with migrated_session() as db:
+        record_plugins(db)
         add_missing_standings(db)
         db.commit()

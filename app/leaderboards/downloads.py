@@ -37,7 +37,7 @@ def as_csv(layout: Layout, rows: Sequence[Row]) -> bytes:
 
 
 def _number(value: float | None, decimals: int) -> str:
-    return figure(value, decimals).replace("-", "$-$")
+    return figure(value, decimals).replace("-", "$-$").replace("∞", r"$\infty$")
 
 
 def as_latex(layout: Layout, rows: Sequence[Row]) -> bytes:

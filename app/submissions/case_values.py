@@ -78,6 +78,14 @@ def values_of(arrays: Arrays, index: int) -> Values:
     return values
 
 
+def count_undefined(arrays: Arrays, metrics: Collection[str]) -> dict[str, dict[str, int]]:
+    counts: dict[str, dict[str, int]] = {}
+    for (metric, region), array in arrays.items():
+        if metric in metrics and "/" not in region and (count := int(np.isnan(array).sum())):
+            counts.setdefault(metric, {})[region] = count
+    return counts
+
+
 def volumes_of(arrays: Arrays, index: int) -> dict[str, tuple[float, float]]:
     """One case's `CaseScore.volumes`."""
     cells = {column: array.item(index) for column, array in arrays.items() if column[0] == VOLUMES}

@@ -77,11 +77,19 @@ def entries_held_back(db: Session, version: Version) -> list[Score]:
 
 def versions_taking_scores(db: Session, phase: Phase) -> list[Version]:
     """One that is being prepared is not among them: it takes up every entry when it is ready."""
+    versions = versions_in(db, phase, "live", "rescoring", "preparing")
     current = [
         version
-        for version in versions_in(db, phase, "live", "rescoring", "preparing")
-        if version.status == "preparing" or not version.is_outdated
+        for version in versions
+        if version.status == "preparing"
+        or not (version.is_outdated or version.protocol.plugin_problems)
     ]
+    if not current and versions and (problems := versions[-1].protocol.plugin_problems):
+        raise Conflict(
+            f"This phase takes no submissions for now, because {problems[0]}. The operator can "
+            "install it as it was, or an organizer can make a new version under Reference.",
+            "metric_unavailable",
+        )
     if not current:
         raise Conflict(
             "The server's scoring was upgraded. Before this phase takes submissions again, an "

@@ -1,6 +1,5 @@
 """A submission as its reader may see it, for its page and for REST alike."""
 
-from collections import Counter
 from datetime import datetime
 from typing import Any
 
@@ -9,15 +8,17 @@ from sqlalchemy import false, select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
 from app.challenges.models import Part, Phase, Version
-from app.core.paging import Page, PageRequest, paginate
-from app.submissions.case_values import read_arrays, values_of
-from app.submissions.feedback import feedback_for
+from app.core.paging import Page, PageRequest, page_of, paginate
+from app.submissions.case_values import Arrays, count_undefined, read_arrays, values_of
+from app.submissions.feedback import Feedback, feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import Progress, progress_of
 from app.teams.access import Access
 from app.teams.models import Team
 from segboard.metrics.values import Values
 from segboard.problems import Problem
+
+VALUES_PER_PAGE = 10_000
 
 
 class Receipt(BaseModel):
@@ -63,40 +64,62 @@ class SubmissionView(SubmissionRow):
     """For organizers only: why cases that the team cannot see were not scored."""
     empty_baseline: Values | None
     """For organizers only: what an empty prediction would score on all cases."""
-    cases: dict[str, Values]
+    ranked_summaries: dict[Part, Values]
+    """Where the leaderboard differs from a summary: it counts a miss at its worst value."""
+    cases: dict[str, Values] = {}
     """The cases whose values the feedback policy shows."""
-    undefined: dict[Part, dict[str, dict[str, int]]]
+    case_count: int = 0
+    undefined: dict[Part, dict[str, dict[str, int]]] = {}
     """In how many of those a value is undefined, and so left out of its mean."""
 
 
-def _summary(access: Access, score: Score | None, part: Part) -> Values | None:
-    if score is None:
+def _feedback(access: Access, score: Score, part: Part) -> Feedback:
+    return feedback_for(score.version.phase, access.is_organizer, part, score.version)
+
+
+def _summary(
+    access: Access, score: Score | None, part: Part, ranked: bool = False
+) -> Values | None:
+    if score is None or not (feedback := _feedback(access, score, part)).summary:
         return None
-    feedback = feedback_for(score.version.phase, access.is_organizer, part, score.version)
-    summary = score.summary(part)
-    return feedback.values(score.version.protocol, summary) if summary and feedback.summary else None
+    summary = score.summary_with_misses(part) if ranked else score.summary(part)
+    return summary and feedback.values(score.version.protocol, summary)
 
 
-def _cases(db: Session, access: Access, score: Score) -> dict[str, Values]:
-    shown = {}
+def _ranked_summaries(access: Access, score: Score | None) -> dict[Part, Values]:
+    return {
+        part: ranked
+        for part in (score.scored_parts if score else ())
+        if (ranked := _summary(access, score, part, ranked=True))
+        and ranked != _summary(access, score, part)
+    }
+
+
+def _cases(
+    db: Session, access: Access, score: Score, only: str, paging: PageRequest | None
+) -> dict[str, Any]:
+    """The view's fields about single cases. Only the cases that are asked for become numbers."""
+    protocol, undefined = score.version.protocol, {}
+    places: list[tuple[str, Feedback, Arrays, int]] = []
     for part in score.scored_parts:
-        feedback = feedback_for(score.version.phase, access.is_organizer, part, score.version)
-        if feedback.per_case:
-            arrays = read_arrays(db, score.id, part)
-            for index, case in enumerate(score.version.cases(part)):
-                shown[case] = feedback.values(score.version.protocol, values_of(arrays, index))
-    return shown
+        feedback, names = _feedback(access, score, part), score.version.cases(part)
+        if feedback.per_case and (not only or only in names):
+            arrays = read_arrays(db, score.id, part, names.index(only) if only else None)
+            names = [only] if only else names
+            places += [(name, feedback, arrays, index) for index, name in enumerate(names)]
+            if counts := count_undefined(arrays, feedback.metrics(protocol)):
+                undefined[part] = counts
+    cases = {
+        name: feedback.values(protocol, values_of(arrays, index))
+        for name, feedback, arrays, index in (page_of(places, paging).items if paging else places)
+    }
+    return {"cases": cases, "case_count": len(places), "undefined": undefined}
 
 
-def _undefined(version: Version, shown: dict[str, Values]) -> dict[Part, dict[str, Counter[str]]]:
-    """Counted from what is shown, since it tells how many masks lack a region."""
-    counts: dict[Part, dict[str, Counter[str]]] = {}
-    for part in version.parts:
-        for case in version.cases(part):
-            for metric, row in shown.get(case, {}).items():
-                if regions := [region for region, value in row.items() if value is None]:
-                    counts.setdefault(part, {}).setdefault(metric, Counter()).update(regions)
-    return counts
+def cases_per_page(version: Version) -> int:
+    protocol = version.protocol
+    columns = sum(1 + len(protocol.regions_of(metric)) for metric in protocol.metrics)
+    return max(1, VALUES_PER_PAGE // columns)
 
 
 def viewable_cases(access: Access, submission: Submission) -> set[str]:
@@ -123,9 +146,15 @@ def row_of(access: Access, submission: Submission) -> SubmissionRow:
     return SubmissionRow(**computed, **{name: getattr(submission, name) for name in copied})
 
 
-def view_of(db: Session, access: Access, submission: Submission) -> SubmissionView:
+def view_of(
+    db: Session,
+    access: Access,
+    submission: Submission,
+    case: str = "",
+    paging: PageRequest | None = None,
+) -> SubmissionView:
+    """With every case, or only with `case` or one page of them."""
     score = submission.score
-    cases = _cases(db, access, score) if score else {}
     row = row_of(access, submission)
     return SubmissionView(
         **dict(row),
@@ -140,8 +169,8 @@ def view_of(db: Session, access: Access, submission: Submission) -> SubmissionVi
         empty_baseline=score.version.report["empty_baseline"]
         if score and access.is_organizer
         else None,
-        cases=cases,
-        undefined=_undefined(score.version, cases) if score and cases else {},
+        ranked_summaries=_ranked_summaries(access, score),
+        **_cases(db, access, score, case, paging) if score else {},
     )
 
 

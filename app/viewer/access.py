@@ -11,7 +11,7 @@ from app.submissions.case_values import read_arrays, values_of
 from app.submissions.feedback import feedback_for
 from app.submissions.models import Score, Submission
 from app.teams.access import Access
-from segboard.stats.ranking import Rules
+from segboard.stats.rules import Rules
 
 
 @dataclass(frozen=True)

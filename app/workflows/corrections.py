@@ -113,13 +113,15 @@ def force_switch(db: Session, access: Actor, version: Version) -> None:
 
 
 def rescore_after_upgrade(db: Session) -> None:
-    """Give each phase a new version, so that no leaderboard mixes two releases' scores.
+    """Give each phase a new version, so that no leaderboard mixes two releases or plug-ins.
 
     A phase is left alone if that would change its final results or drop entries.
     """
     for phase in db.scalars(select(Phase).where(Phase.version.has()).order_by(Phase.id)).all():
         newest = versions_in(db, phase, "live", "rescoring", "preparing")[-1]
-        if newest.status == "preparing" or not newest.is_outdated:
+        is_current = not (newest.is_outdated or newest.protocol.plugin_problems)
+        lacks_plugin = newest.protocol.with_installed_plugins().plugin_problems
+        if newest.status == "preparing" or is_current or lacks_plugin:
             continue
         access = Actor(phase.challenge, None, is_organizer=True)
         if newest.status == "rescoring":
