@@ -7,8 +7,8 @@ import pytest
 from medpy.metric import binary as medpy
 
 import segboard
-from segboard.geometry import region
 from segboard.geometry.lesions import Lesions
+from segboard.metrics import region_shapes
 from segboard.metrics.registry import METRICS
 from segboard.protocols import load_protocol, parse_protocol, preset_names
 from segboard.scoring.manifest import Manifest
@@ -69,7 +69,7 @@ def test_a_prepared_reference_keeps_its_surfaces_and_lesions(tmp_path, monkeypat
     grids = prepare_references(references, protocol, tmp_path / "prepared").grids
 
     monkeypatch.delattr(Lesions, "find")
-    monkeypatch.delattr(region, "pack")
+    monkeypatch.delattr(region_shapes, "pack")
     reference = load_reference((tmp_path / "prepared" / reference_file_name("a")).read_bytes())
     with Predictions(predictions, Manifest(protocol=protocol, grids=grids)) as given:
         assert given.score(reference).values == expected
