@@ -1,35 +1,29 @@
 """An upload, matched to the cases of a manifest. `score`, `check` and the server all read it so."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import partial
+from collections.abc import Iterable
+from contextlib import ExitStack
 from statistics import median_high
 
 from segboard.declarations import NO_DECLARATIONS, Declarations
-from segboard.io import dataset_json, names, structures
+from segboard.io import dataset_json, names
 from segboard.io.archives.contents import Contents, Source, VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
 from segboard.io.channels import label_classes
-from segboard.io.decoding import Decoded, Decoder, Opener
+from segboard.io.decoding import Decoded, Decoder
 from segboard.io.formats.readers import open_volume
 from segboard.io.labels import distinct_values
-from segboard.io.layouts import MASK, Role, duplicates, marked_as_masks, prediction_layout
-from segboard.io.matching import MASK_WORDS, OUTPUT_WORDS, Matcher, folded, is_named_after
-from segboard.io.nnunet import decode_nnunet
-from segboard.io.probability_maps import Channel, ProbabilityMaps
-from segboard.io.stacks import as_stack
+from segboard.io.layouts import MASK, Role, prediction_layout
+from segboard.io.matching import Matcher, folded, is_named_after
 from segboard.io.structures import StructureNames
 from segboard.masks.runs import Runs
 from segboard.problems import Problem, Refused
+from segboard.scoring.case_files import CaseFiles
 from segboard.scoring.case_scoring import score_case, score_missing
 from segboard.scoring.manifest import Manifest
 from segboard.scoring.parallel import useful_threads
 from segboard.scoring.reference import Reference
 from segboard.scoring.results import CaseScore
-
-MAX_SCANS = 16  # of a case's files, so many are looked into
 
 
 class Predictions(ExitStack):
@@ -178,101 +172,18 @@ class Predictions(ExitStack):
 
     def decode(self, case: str, truth: Runs | None = None) -> Decoded:
         """Without `truth`, all is read now. With it, `maps` are read when they are scored."""
-        manifest = self.manifest
-        decoder = Decoder(
-            manifest.protocol, self._declarations_of(case), manifest.grids[case], truth
-        )
-        by_role: dict[Role, list[VolumeFile]] = defaultdict(list)
-        for file in self.files[case]:
-            by_role[self._layout.placed[file.name][1]].append(file)
-        masks = by_role.pop(MASK, [])
-        for role, files in by_role.items():
-            if rivals := files[1:] or (masks if role.kind == "structure" else []):
-                raise self._duplicates(case, role, [files[0], *rivals])
-        parts = {role: files[0] for role, files in by_role.items()}
-        named = {role.name: file.name for role, file in parts.items() if role.kind == "structure"}
-        maps = {role.name: file for role, file in parts.items() if role.kind == "probabilities"}
-        if maps:
-            self._require_every_file(case, maps, has_labels=bool(masks or named))
-        if named:
-            decoded = self._structures(case, named, decoder)
-        else:
-            with _explaining(decoder.declarations):
-                decoded = self._masks(case, masks, decoder)
-        if maps and "probabilities" in manifest.kinds:
-            decoded = self._with_maps(case, decoded, maps, decoder)
-        if decoded.kind not in manifest.kinds:
-            message = f"holds {decoded.kind}, but this phase takes only {manifest.kinds[0]}."
-            raise Refused.because("wrong_kind", message, self.files[case][0].name)
-        return decoded
+        manifest, files = self.manifest, self.files[case]
+        declarations = self._declarations_of(case)
+        decoder = Decoder(manifest.protocol, declarations, manifest.grids[case], truth)
+        return CaseFiles(
+            case, files, decoder, manifest, self._layout, self._volumes, self._values_in
+        ).decode()
 
     def _declarations_of(self, case: str) -> Declarations:
         dataset = self._datasets.get(self.files[case][0].name.rpartition("/")[0])
         if dataset is None:
             return self.declarations
         return dataset_json.declared_by(dataset, self.manifest.protocol, self.declarations)
-
-    def _masks(self, case: str, files: list[VolumeFile], decoder: Decoder) -> Decoded:
-        if min(decoder.grid.shape) > 1:
-            files = as_stack(files)
-        files = sorted(files, key=lambda file: names.suffix(file.name) != ".npz")
-        first, *others = (self._opener(case, file) for file in files)
-        if not others:
-            return decoder.decode(first)
-        if self._is_nnunet_pair(files, first):
-            if "probabilities" in self.manifest.kinds:
-                return decode_nnunet(decoder, first, others[0])
-            return decoder.decode(others[0])
-        marked = marked_as_masks([file.name for file in files], MASK_WORDS | OUTPUT_WORDS)
-        scans = [f for f in files[:MAX_SCANS] if f.name not in marked and self._is_scan(case, f)]
-        kept = [file for file in files if file not in scans]
-        if not scans or not kept:
-            raise self._duplicates(case, MASK, files)
-        decoded = self._masks(case, kept, decoder)
-        return replace(decoded, notes=[*decoded.notes, "the scans beside it were left out"])
-
-    def _structures(self, case: str, files: dict[str, str], decoder: Decoder) -> Decoded:
-        notes = []
-
-        def read(file: str) -> Runs:
-            with self._opener(case, self._volumes[file])() as volume:
-                values, own_notes = decoder.values(volume)
-                notes.extend(own_notes)
-                return structures.binary(values)
-
-        unnamed = (f for f in self._layout.unnamed.get(case, ()) if self._values_in(f) is not None)
-        mask, own_notes = structures.joined(files, unnamed, read, decoder.protocol)
-        notes += [*own_notes, *decoder.map_notes(by_name=True)]
-        return Decoded(mask, "labels", list(dict.fromkeys(notes)))
-
-    def _require_every_file(self, case: str, maps: Container[str], *, has_labels: bool) -> None:
-        files = self.manifest.protocol.files
-        lacking = [pattern for name, pattern in files.probabilities.items() if name not in maps]
-        lacking += [] if has_labels else [str(files.labels)]
-        if lacking:
-            paths = names.listing(pattern.replace("{id}", case) for pattern in lacking)
-            raise Refused.because("missing_file", f"{case} also needs {paths}. Add it.")
-
-    def _with_maps(
-        self, case: str, labels: Decoded, files: dict[str, VolumeFile], decoder: Decoder
-    ) -> Decoded:
-        """The labels as they were sent, with one file of probabilities for each."""
-        protocol, placements, channels = decoder.protocol, [], []
-        for name, file in files.items():
-            channels.append(Channel(self._opener(case, file), 0, protocol.class_names.index(name)))
-            with channels[-1].open() as volume:
-                placements.append(replace(decoder.one_channel(volume), notes=[]))
-                if placements[-1] != placements[0]:
-                    message = "has its voxels in another order than the case's other probabilities."
-                    raise Refused.because("wrong_geometry", f"{message} Save them all alike.")
-        maps = ProbabilityMaps(channels, placements[0], len(protocol.class_labels))
-        if decoder.truth is None:
-            maps.check()
-        return replace(labels, kind="probabilities", maps=maps)
-
-    def _duplicates(self, case: str, role: Role, files: list[VolumeFile]) -> Refused:
-        rivals = [file.name for file in files]
-        return Refused([duplicates(case, role, rivals, list(self._volumes), "--pattern")])
 
     def _values_in(self, file: str) -> set[int] | None:
         limits, protocol = self.manifest.limits, self.manifest.protocol
@@ -281,46 +192,3 @@ class Predictions(ExitStack):
                 return distinct_values(volume, len(protocol.labels))
         except Refused:
             return None
-
-    def _is_scan(self, case: str, file: VolumeFile) -> bool:
-        try:
-            with self._opener(case, file)() as volume:
-                distinct_values(volume, len(self.manifest.protocol.labels))
-        except Refused as refusal:
-            return refusal.problems[0].code == "not_a_mask"
-        return False
-
-    def _is_nnunet_pair(self, files: list[VolumeFile], first: Opener) -> bool:
-        if [names.suffix(file.name) == ".npz" for file in files] != [True, False]:
-            return False
-        with first() as volume:
-            return volume.convention == "nnunet"
-
-    def _opener(self, case: str, file: VolumeFile) -> Opener:
-        limits, protocol = self.manifest.limits, self.manifest.protocol
-        return partial(
-            open_volume,
-            file,
-            limits,
-            self.manifest.max_case_bytes(case),
-            protocol,
-            self.manifest.grids[case],
-        )
-
-
-@contextmanager
-def _explaining(declarations: Declarations) -> Iterator[None]:
-    """Files that were converted after nnU-Net wrote them no longer fit its dataset.json."""
-    try:
-        yield
-    except Refused as refusal:
-        if not declarations.source:
-            raise
-        message = (
-            f"holds a label that {declarations.source} does not list. If the files already have "
-            "the protocol's labels, remove that file."
-        )
-        raise Refused(
-            replace(problem, message=message) if problem.code == "unknown_label" else problem
-            for problem in refusal.problems
-        ) from None

@@ -33,7 +33,7 @@ MIN_KEPT_SHARE = 0.5
 MAX_KEPT_RUNS = 40_000_000  # 6 bytes each
 PATTERN_OPTION = "--reference-pattern"
 
-CaseFiles = dict[Role, VolumeFile]
+FilesByRole = dict[Role, VolumeFile]
 
 
 class ReferenceSet(ExitStack):
@@ -232,7 +232,7 @@ class ReferenceSet(ExitStack):
         return [Problem("", "crop_loses_foreground", message)]
 
 
-def _first(files: CaseFiles) -> VolumeFile:
+def _first(files: FilesByRole) -> VolumeFile:
     """The volume that gives a case its grid."""
     named = (file for role, file in files.items() if role.kind == "structure")
     return files.get(MASK) or files.get(Role("rater", "1")) or next(named)
@@ -240,7 +240,7 @@ def _first(files: CaseFiles) -> VolumeFile:
 
 def _by_case(
     contents: Contents, layout: Layout, protocol: Protocol
-) -> tuple[dict[str, CaseFiles], dict[str, list[Problem]]]:
+) -> tuple[dict[str, FilesByRole], dict[str, list[Problem]]]:
     """Each case's files, and what is wrong with them, which matters only if it is wanted."""
     spelling: dict[str, str] = {}
     found: dict[str, dict[Role, list[VolumeFile]]] = defaultdict(lambda: defaultdict(list))
@@ -276,8 +276,8 @@ def _faults(
 
 
 def _select(
-    files: dict[str, CaseFiles], cases: Sequence[str] | None
-) -> tuple[dict[str, CaseFiles], list[Problem]]:
+    files: dict[str, FilesByRole], cases: Sequence[str] | None
+) -> tuple[dict[str, FilesByRole], list[Problem]]:
     problems = []
     listed = files if cases is None else named_cases(cases, files)
     wanted = {folded(case): case for case in listed}
