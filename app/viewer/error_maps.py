@@ -15,8 +15,8 @@ from app.core.storage import storage
 from app.jobs.tasks import enqueue, is_pending, task
 from app.submissions.models import Score
 from app.viewer.models import ErrorMap
-from app.viewer.nifti import gzipped_nifti
 from segboard.declarations import Declarations
+from segboard.io.formats.writers import gzipped_nifti
 from segboard.masks.grid import Box, triple
 from segboard.masks.runs import Runs
 from segboard.scoring.predictions import Predictions

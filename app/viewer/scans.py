@@ -22,17 +22,16 @@ from app.core.storage import storage
 from app.jobs.tasks import enqueue, task
 from app.teams.access import Access
 from app.viewer.models import Scan, ScanUpload, UploadStatus
-from app.viewer.nifti import gzipped_nifti
 from segboard.io import names
 from segboard.io.archives.contents import VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
 from segboard.io.formats.readers import open_volume
+from segboard.io.formats.writers import gzipped_nifti
 from segboard.io.layouts import scans_among
 from segboard.io.matching import Matcher
-from segboard.masks.grid import shape_text
+from segboard.io.scan_placement import place_scan
 from segboard.problems import Problem, Refused
 from segboard.scoring.manifest import Manifest
-from segboard.scoring.reference import grid_of
 
 MAX_SCANS_PER_CASE = 8
 CHUNK_VOXELS = 2**20
@@ -173,19 +172,15 @@ def _convert_all(
             raise Refused(problems)
         if not scans:
             message = f"holds no scan named after a case, such as {next(iter(manifest.grids))}."
+            if left_out:
+                message += f" These are masks or match no case: {names.listing(left_out)}."
             raise Refused.because("no_scans", message, upload.file_name)
     return scans, left_out
 
 
 def _convert(file: VolumeFile, key: str, case: str, manifest: Manifest, max_bytes: int) -> None:
     with open_volume(file, manifest.limits, max_bytes) as volume:
-        grid, _ = grid_of(volume)
-        wanted = manifest.grids[case].shape
-        if sorted(grid.shape) != sorted(wanted):
-            message = f"has the shape {shape_text(grid.shape)}, but {case} {shape_text(wanted)}."
-            raise Refused.because("wrong_shape", message)
-        if not volume.fortran_order:
-            raise Refused.because("unsupported_format", "has no geometry. Save it as NIfTI.")
+        grid = place_scan(volume, manifest.grids[case]).grid
         is_small = volume.is_whole_numbers and np.can_cast(volume.dtype, np.int16)
         chunks = map(volume.scaled, volume.chunks(CHUNK_VOXELS))
         storage().save(key, gzipped_nifti(grid, np.dtype("i2" if is_small else "f4"), chunks))

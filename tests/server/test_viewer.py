@@ -105,10 +105,12 @@ def test_scans_are_loaded_whole_or_not_at_all(site):
     refused = load(case_01_t1=scan, case_02_t1=scan[:5])
     assert [problem["file"] for problem in refused["problems"]] == ["case_02_t1.nii.gz"]
     assert "case_02_t1.nii.gz" in organizer.browser.get(f"{phase.url}/analysis/data").text
+    assert "stray.nii.gz" in load(stray=scan)["problems"][0]["message"]
     assert stored() == []
     load(case_01_t1=scan * 0)
     loaded = load(case_01_t1=scan, case_01_t2=scan / 2, case_01_seg=masks()[CASES[0]], other=scan)
     assert (loaded["loaded"], loaded["left_out"]) == (2, ["case_01_seg.nii.gz", "other.nii.gz"])
+    assert "other.nii.gz" in organizer.browser.get(f"{phase.url}/analysis/data").text
     for name, voxels in (("", scan), ("case_01_t2", scan / 2)):
         address = f"/submissions/{sent}/viewer/scan.nii.gz?case=case_01&scan={name}"
         image = volume_of(organizer.api.get(address))
