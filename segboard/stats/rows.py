@@ -1,6 +1,6 @@
 """A leaderboard's rows and columns, for its page, its downloads and the report."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
@@ -12,6 +12,7 @@ from segboard.metrics.values import MEAN, Column, Number, Values
 from segboard.protocols import Protocol
 from segboard.stats.pairs import TESTS, name_of_test
 from segboard.stats.rules import Rules
+from segboard.wording import in_words
 
 Order = Literal["asc", "desc"]
 
@@ -147,13 +148,6 @@ class Layout:
     @staticmethod
     def _with_mean(regions: Sequence[str]) -> list[str]:
         return [MEAN, *regions] if len(regions) > 1 else [MEAN]
-
-
-def in_words(items: Iterable[str]) -> str:
-    """A list as part of a sentence. Semicolons part items that have commas of their own."""
-    *others, last = items
-    separator = "; " if any("," in item for item in others) else ", "
-    return f"{separator.join(others)} and {last}" if others else last
 
 
 def definition_of(protocol: Protocol, metric: str) -> str:
