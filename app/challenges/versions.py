@@ -10,6 +10,7 @@ from app.challenges.models import Phase, Version, VersionStatus, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.files import new_key
+from segboard.io.case_lists import named_cases
 from segboard.io.names import listing
 from segboard.problems import Problem
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text
@@ -52,12 +53,15 @@ def changed_scoring(base: Version | None, changes: Scoring) -> Scoring:
         # A crop or a pattern chosen for one protocol must not narrow another unasked.
         given = {"crop": None, "reference_pattern": None} | given
     scoring = current.model_copy(update=given)
-    if dropped := set(changes.drop_cases if isinstance(changes, NewVersion) else ()):
-        cases = scoring.cases or list(base.grids if base else ())
+    if isinstance(changes, NewVersion) and changes.drop_cases:
+        known = list(base.grids if base else ())
+        dropped = set(named_cases(changes.drop_cases, known))
+        cases = named_cases(scoring.cases, known) or known
         if unknown := sorted(dropped - set(cases)):
             raise Invalid(f"drop_cases: this phase has no case {listing(unknown)}.")
         scoring.cases = [case for case in cases if case not in dropped]
-        scoring.private_cases = [case for case in scoring.private_cases if case not in dropped]
+        private = named_cases(scoring.private_cases, known)
+        scoring.private_cases = [case for case in private if case not in dropped]
         if not scoring.cases:
             raise Invalid("drop_cases: no case would be left. List the new ones in cases instead.")
     return scoring

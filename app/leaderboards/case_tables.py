@@ -4,9 +4,10 @@ from sqlalchemy.orm import Session
 
 from app.challenges.audit import record
 from app.challenges.models import Phase, lock_phase
-from app.challenges.versions import live_version
+from app.challenges.versions import live_version, split_patients
 from app.leaderboards.models import StoredCaseTable
 from app.teams.access import Access
+from segboard.problems import Refused
 from segboard.stats.case_table import CaseTable, read_case_table
 
 
@@ -19,8 +20,12 @@ def set_case_table(
     db: Session, access: Access, phase: Phase, data: bytes, file_name: str
 ) -> CaseTable:
     version = live_version(phase)
-    table = read_case_table(data, file_name, list(version.grids), version.protocol.patient_of)
+    cases = list(version.grids)
+    table = read_case_table(data, file_name, cases, version.protocol.patient_of)
     table.subgroups_of([], version.protocol.ranking.subgroups)  # refuses one that lacks them
+    patients = dict(zip(cases, table.patients_of(cases, lambda case: case), strict=True))
+    if not phase.revealed_at and (split := split_patients(patients, version.private_cases)):
+        raise Refused([split])
     lock_phase(db, phase.id)
     db.merge(StoredCaseTable(phase_id=phase.id, file_name=file_name, table=table.model_dump()))
     record(db, access.challenge, access.user, "case_table.set", phase=phase.slug, file=file_name)

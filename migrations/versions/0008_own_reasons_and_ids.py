@@ -8,7 +8,7 @@ down_revision = "0007"
 
 
 def upgrade() -> None:
-    column = sa.Column(
+    column = sa.Column[bool](
         "disqualified_with_team", sa.Boolean(), server_default=sa.false(), nullable=False
     )
     op.add_column("submissions", column)

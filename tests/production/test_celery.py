@@ -31,6 +31,7 @@ def test_celerys_tools_see_a_worker_which_keeps_to_its_queues(site, contest, mon
         [process] = wait_until(worker.job_processes, "its process")
         assert site.outcome(team, site.submit(team, contest.archive(1)))["status"] == "scored"
 
+        wait_until(lambda: len(site.logged(message="Job done", submission=1)) == 2, "both stages")
         wait_until(lambda: process.status() == "sleeping", "it to wait for the next job")
         process.suspend()
         number = site.submit(team, contest.archive(2))

@@ -6,6 +6,7 @@ import tarfile
 from dataclasses import replace
 from datetime import timedelta
 from types import SimpleNamespace
+from unittest import mock
 
 import pytest
 from sqlalchemy import select, update
@@ -24,6 +25,7 @@ from tests.inline import run_queued_jobs
 from tests.production.contest import Contest, mask_file, stored_summary
 from worker.execution import attempt, execute
 from worker.leases import JobFailure, claim_next, reclaim_expired, renew, settle, startable_tasks
+from worker.service import _pass_on
 from worker.tasks import TASKS
 
 CRASH = JobFailure("crash", "The process crashed.", "operators' detail")
@@ -50,9 +52,9 @@ def expire_leases():
     in_transaction(lambda db: db.execute(past))
 
 
-def add_idle_worker(processes):
+def add_idle_worker(processes, name="idle"):
     record = WorkerRecord(
-        name="idle",
+        name=name,
         release="",
         processes={"scoring": processes},
         started_at=now(),
@@ -123,6 +125,24 @@ def test_idle_workers_share_a_submission(site, contest, team, order):
     assert stored_summary(number) == contest.offline(contest.archive(1))
     assert not rows(Batch)
     assert not rows(DecodedMask)
+
+
+def test_a_busy_worker_passes_a_message_on_only_while_another_is_idle(site, contest, team):
+    def is_passed_on(retries=0):
+        message = mock.Mock(request=SimpleNamespace(retries=retries))
+        _pass_on(message, "scoring")
+        return message.retry.called
+
+    add_idle_worker(1, "first")
+    for entry in (1, 2):
+        site.submit(team, contest.archive(entry))
+    claim()
+    assert not is_passed_on()
+    add_idle_worker(1, "second")
+    assert is_passed_on()
+    assert not is_passed_on(retries=2)
+    claim()
+    assert not is_passed_on()
 
 
 def tar_gz(files):

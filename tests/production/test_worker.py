@@ -14,7 +14,7 @@ from tests.services import wait_until
 def frozen_at_work(site, server, contest, team):
     """Score one entry, which shows that the process is warm, and stop it under the next."""
     assert site.outcome(team, site.submit(team, contest.archive(1)))["status"] == "scored"
-    wait_until(lambda: site.logged(message="Job done", submission=1), "the job's end")
+    wait_until(lambda: len(site.logged(message="Job done", submission=1)) == 2, "both stages")
     [process] = server.job_processes()
     wait_until(lambda: process.status() == "sleeping", "it to wait for the next job")
     process.suspend()

@@ -78,7 +78,7 @@ def test_the_command_carries_masks_over_too(site, owner, tmp_path, monkeypatch):
 def test_a_case_is_dropped_by_its_name(site, owner):
     phase = site.phase(owner=owner, private_cases=CASES[:2])
     assert "case_99" in revise(owner, phase, drop_cases="case_99").json()["problems"][0]["message"]
-    assert revise(owner, phase, drop_cases="case_01\ncase_06").status_code == 202
+    assert revise(owner, phase, drop_cases="id\ncase_01\ncase_06.nii.gz").status_code == 202
     site.work()
     assert cases_of(site, phase) == CASES[1:5]
     assert version(owner, phase, 2)["scoring"]["private_cases"] == ["case_02"]
@@ -119,3 +119,17 @@ def test_a_split_that_is_already_live_is_named_and_stops_no_correction(site, own
     site.work()
     made = version(owner, phase, 2)
     assert (made["status"], FRAMES[1] in made["report"]["notes"][-1]) == ("live", True)
+
+
+def test_the_patients_of_the_case_table_are_not_split_either(site, owner):
+    phase = site.phase(owner=owner, private_cases=CASES[:2])
+
+    def load(patients):
+        rows = "".join(f"{case},{name}\n" for case, name in zip(CASES, patients, strict=True))
+        return owner.api.put(f"{phase.url}/case-table", content=f"case,patient\n{rows}")
+
+    assert load("abbcde").json()["problems"][0]["code"] == "split_patient"
+    assert load("aabbcc").status_code == 200
+    revise(owner, phase, private_cases="\n".join(CASES[:3]))
+    site.work()
+    assert version(owner, phase, 2)["problems"][0]["code"] == "split_patient"

@@ -178,3 +178,22 @@ def test_a_stale_restore_button_keeps_a_later_disqualification(site, owner):
     assert restore().status_code == restore().status_code == 303
     owner.api.post(f"{url}/disqualify", json={"reason": "Second"})
     assert restore().status_code == 409
+
+
+def test_a_browser_sends_untouched_times_and_texts_back_as_untouched(site, owner, live, open_page):
+    times = {"opens_at": "2001-01-01T10:00:00Z", "closes_at": "2100-01-01T10:20:30.5Z"}
+    phase = site.phase(owner=owner, questions=["Commit", "Data"], **times)
+    page = open_page(live, owner)
+    page.goto(f"{phase.url}/settings")
+    later = {"opens_at": None, "closes_at": "2099-01-01T00:00:00Z", "questions": []}
+    owner.api.patch(phase.url, json=later)
+    page.get_by_label("Decimals").fill("2")
+    page.get_by_role("button", name="Save").dblclick()
+    page.wait_for_url(f"**{phase.url}")
+    assert owner.api.get(phase.url).json().items() >= (later | {"decimals": 2}).items()
+
+    page.go_back()
+    page.get_by_label("Decimals").fill("3")
+    page.get_by_role("button", name="Save").click()
+    page.wait_for_load_state()
+    assert owner.api.get(phase.url).json().items() >= later.items()
