@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel, Field
 
+from app.accounts.names import search_key
 from app.challenges.models import Part
 from app.core.errors import Invalid
 from app.core.paging import Page, PageRequest, page_of
@@ -34,8 +35,8 @@ class Leaderboard(BaseModel):
 
 
 def listed_rows(board: Board, listing: Listing, per_page: int) -> Page[Row]:
-    wanted = listing.q.strip().casefold()
-    rows = [row for row in board.rows if wanted in f"{row.team}\n{row.method}".casefold()]
+    wanted = search_key(listing.q.strip())
+    rows = [row for row in board.rows if wanted in search_key(f"{row.team}\n{row.method}")]
     if listing.sort and board.layout:
         if listing.sort not in (*SORT_FIELDS, *map("/".join, board.layout.all_columns)):
             raise Invalid(f"sort: give one of {', '.join(SORT_FIELDS)}, or a metric/region.")

@@ -14,7 +14,7 @@ from app.submissions.feedback import Feedback, feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import Progress, progress_of
 from app.teams.access import Access
-from app.teams.models import Team
+from app.teams.search import teams_matching
 from segboard.metrics.values import Values
 from segboard.problems import Problem
 
@@ -183,7 +183,7 @@ def list_submissions(
     if not access.is_organizer:
         query = query.where(Submission.team_id == access.team.id if access.team else false())
     if team:
-        query = query.where(Submission.team.has(Team.name == team))
+        query = query.where(Submission.team_id.in_(teams_matching(db, phase.challenge_id, team)))
     scores = selectinload(Submission.scores).selectinload(Score.version)
     page = paginate(db, query.options(joinedload(Submission.team), scores), paging)
     return page.map(lambda submission: row_of(access, submission))
