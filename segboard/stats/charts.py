@@ -1,6 +1,7 @@
 """What the templates of tables and charts need: axes, and numbers as text."""
 
 import math
+import textwrap
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -19,6 +20,11 @@ def figure(value: float | str | None, decimals: int) -> str:
 def p_value(p: float, decimals: int) -> str:
     decimals = min(decimals, 4)
     return figure(p, decimals) if round(p, decimals) else f"<{figure(10**-decimals, decimals)}"
+
+
+def lines(text: str, width: int) -> list[str]:
+    """A label in full, since entries often differ only at the end of their names."""
+    return textwrap.wrap(text, width) or [""]
 
 
 @dataclass(frozen=True)

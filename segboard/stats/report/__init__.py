@@ -7,12 +7,18 @@ from importlib.resources import files
 from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from segboard.stats.charts import Axis, figure, p_value
+from segboard.stats.charts import Axis, figure, lines, p_value
 from segboard.stats.findings import DRAWN_ENTRIES, Findings
 from segboard.stats.pairs import TESTS
 from segboard.stats.rows import Layout, Row
 from segboard.stats.rules import SCHEMES
 from segboard.stats.summaries import SAMPLES
+
+STYLESHEETS = ("site.css", "charts.css", "rankings.css")
+
+
+def stylesheet(name: str) -> str:
+    return files(__name__).joinpath("static", name).read_text(encoding="utf-8")
 
 
 def template_environment(*loaders: BaseLoader) -> Environment:
@@ -25,9 +31,16 @@ def template_environment(*loaders: BaseLoader) -> Environment:
         lstrip_blocks=True,
         auto_reload=False,
     )
-    environment.filters.update(figure=figure, p_value=p_value, extract=lambda key, of: of[key])
+    environment.filters.update(
+        figure=figure, p_value=p_value, lines=lines, extract=lambda key, of: of[key]
+    )
     environment.globals.update(
-        Axis=Axis, SCHEMES=SCHEMES, TESTS=TESTS, SAMPLES=SAMPLES, DRAWN_ENTRIES=DRAWN_ENTRIES
+        Axis=Axis,
+        SCHEMES=SCHEMES,
+        TESTS=TESTS,
+        SAMPLES=SAMPLES,
+        DRAWN_ENTRIES=DRAWN_ENTRIES,
+        STYLESHEETS=STYLESHEETS,
     )
     return environment
 
@@ -43,7 +56,6 @@ def render_report(
     agreement: Sequence[object] = (),
 ) -> bytes:
     """`facts` head the report, and `notes` say how missing results were handled."""
-    stylesheet = files(__name__).joinpath("static/site.css").read_text(encoding="utf-8")
     template = template_environment().get_template("report/report.html")
     return template.render(
         title=title,
@@ -54,6 +66,6 @@ def render_report(
         facts=facts,
         notes=notes,
         agreement=agreement,
-        stylesheet=Markup(stylesheet),
+        stylesheet=Markup("".join(map(stylesheet, STYLESHEETS))),
         release=version("segboard"),
     ).encode()
