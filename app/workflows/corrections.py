@@ -14,6 +14,7 @@ from app.challenges.versions import (
     base_version,
     changed_scoring,
     draft_version,
+    live_version,
     versions_in,
 )
 from app.core.errors import Conflict
@@ -139,4 +140,5 @@ def _is_finished(db: Session, phase: Phase) -> bool:
     pending = (
         select(Submission.id).filter_by(phase_id=phase.id).where(Submission.status.in_(PENDING))
     )
-    return phase.state == "closed" and db.scalar(pending.limit(1)) is None
+    awaits_reveal = live_version(phase).private_cases and not phase.revealed_at
+    return phase.state == "closed" and not awaits_reveal and db.scalar(pending.limit(1)) is None

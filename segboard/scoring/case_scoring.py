@@ -9,7 +9,7 @@ from segboard.metrics.case import Case
 from segboard.metrics.raters import DEFAULT_BINS, calibration_error
 from segboard.metrics.values import Measures, Values, mean, with_mean
 from segboard.protocols import Protocol
-from segboard.scoring.evaluate import evaluate, find_misses
+from segboard.scoring.evaluate import evaluate
 from segboard.scoring.hints import hints_for
 from segboard.scoring.reference import Reference
 from segboard.scoring.results import MISSING_NOTE, CaseScore, summary_of
@@ -47,11 +47,6 @@ def empty_measures(protocol: Protocol, reference: Reference) -> Measures:
     """What a prediction of nothing but background scores."""
     case = _case(protocol, reference, Runs.empty(reference.window.shape))
     return _measures(protocol, reference, case)
-
-
-def misses_among(protocol: Protocol, reference: Reference, values: Values) -> Values:
-    """`CaseScore.misses`, for values that were stored without them."""
-    return find_misses(protocol, _case(protocol, reference, reference.mask), values)
 
 
 def prepare_metrics(protocol: Protocol, reference: Reference) -> None:

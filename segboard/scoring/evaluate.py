@@ -35,11 +35,6 @@ def evaluate(protocol: Protocol, case: Tally, *, missing: bool = False) -> Measu
     return Measures(values, sums, _misses(protocol, case, subjects, values))
 
 
-def find_misses(protocol: Protocol, case: Tally, values: Values) -> Values:
-    """The misses among a case's values. They follow from its reference, whatever its prediction."""
-    return _misses(protocol, case, _subjects(protocol, case), values)
-
-
 def _subjects(protocol: Protocol, case: Tally) -> Sequence[Subject]:
     """What the steps measure: each region, the merged regions if need be, and the case itself."""
     regions = case.overlaps(protocol.scored_members)

@@ -13,8 +13,6 @@ from segboard.metrics.registry import METRICS
 from segboard.metrics.values import Measures
 from segboard.problems import Refused
 from segboard.protocols import Protocol, load_protocol, preset_names
-from segboard.scoring.case_scoring import misses_among
-from segboard.scoring.reference_set import ReferenceSet
 from segboard.scoring.results import CaseScore
 from segboard.stats.comparison import compare_files
 from segboard.stats.ranking import rank_summaries
@@ -222,10 +220,7 @@ def test_emptying_a_prediction_never_takes_it_out_of_a_ranked_mean(tmp_path, see
     )
     assert sign * abstains["mean"] <= sign * tries["mean"]
 
-    # The same misses follow from stored values and the reference, and tables rank as summaries do.
-    with ReferenceSet(references, protocol) as masks:
-        for case, measures in results["careful"].measures.items():
-            assert misses_among(protocol, masks.read(case), measures.values) == measures.misses
+    # Tables rank as summaries do.
     for entry, result in results.items():
         (tmp_path / f"{entry}.csv").write_bytes(result.to_csv())
     rows = compare_files({e: tmp_path / f"{e}.csv" for e in entries}, protocol, "refuse", None).rows

@@ -180,6 +180,19 @@ def test_an_upgrade_leaves_a_finished_phase_as_it_is(site, owner, db, monkeypatc
     assert site.submit(owner, phase, team="team-a")["version"] == 2
 
 
+def test_an_upgrade_scores_a_closed_phase_again_before_its_reveal(site, owner, db, monkeypatch):
+    phase = site.phase(owner=owner, private_cases=CASES[:2])
+    site.submit(site.person("team-a"), phase)
+    owner.api.post(f"{phase.url}/close")
+    monkeypatch.setattr(segboard, "SCORING_VERSION", 999)
+    db.expire_all()
+    rescore_after_upgrade(db)
+    db.commit()
+    site.work()
+    listed = owner.api.get(f"{phase.url}/versions").json()["items"]
+    assert [(each["number"], each["status"]) for each in listed] == [(2, "live"), (1, "retired")]
+
+
 def test_an_old_version_hides_its_scores_once_one_of_its_cases_is_private(site, owner):
     phase, team = site.phase(owner=owner, feedback="per_case"), site.person("team-a")
     url = site.submit(team, phase)["url"]
