@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.masks.grid import Arrays, Grid, Spacing
+from segboard.masks.grid import Arrays, Box, Grid, Spacing
 from segboard.metrics.tally import Overlap, Tally
 
 if TYPE_CHECKING:  # reading a protocol must not load the compiler
@@ -30,7 +30,19 @@ class ProbabilitySums(NamedTuple):
 
 @dataclass
 class Case(Tally):
-    """Both masks, cropped to the protocol's window and with ignored voxels as background."""
+    """What a plug-in metric of a whole case is given: both masks, with all their classes.
+
+    The masks are cropped to the protocol's window, and ignored voxels are background. A class is
+    a label's place among the protocol's sorted labels, and 0 is background. `hard[r, p]` counts the
+    voxels that have class `r` in the reference and class `p` in the prediction.
+
+    >>> @segboard.metric(better="lower", of=segboard.Case)
+    ... def wrong_voxels(case):
+    ...     return (case.reference.to_array() != case.prediction.to_array()).sum()
+    >>> labels = np.array([[0, 1, 2, 2]])
+    >>> segboard.score_arrays(labels, labels.clip(max=1), metrics=["wrong_voxels"])["wrong_voxels"]
+    {'all': 2.0, 'mean': 2.0}
+    """
 
     reference: Runs
     prediction: Runs
@@ -90,7 +102,20 @@ class Case(Tally):
 
 @dataclass
 class Region(Overlap):
-    """One region of a case: its counts, and its two masks with the classes 0 and 1."""
+    """What a plug-in metric is given: one region of one case.
+
+    It has the voxel counts `tp`, `fp`, `fn` and `tn`, the `spacing` in mm, and two masks.
+    `reference.to_array()` and `prediction.to_array()` are boolean arrays of the whole scored
+    volume, always with three axes. `to_arrays()` gives both in one small box, which is faster.
+
+    >>> @segboard.metric(better="lower")
+    ... def box_voxels(region):
+    ...     reference, prediction = region.to_arrays()
+    ...     return reference.size
+    >>> mask = np.pad(np.ones((2, 2, 2)), 50)
+    >>> segboard.score_arrays(mask, np.roll(mask, 1, 0), metrics=["box_voxels"])["box_voxels"]
+    {'1': 12.0, 'mean': 12.0}
+    """
 
     name: str
     index: int
@@ -99,15 +124,28 @@ class Region(Overlap):
 
     @cached_property
     def reference(self) -> Runs:
-        return self.case.reference.relabelled(self.case.members[self.index])
+        return _binary(self.case.reference.relabelled(self.case.members[self.index]))
 
     @cached_property
     def prediction(self) -> Runs:
-        return self.case.prediction.relabelled(self.case.members[self.index])
+        return _binary(self.case.prediction.relabelled(self.case.members[self.index]))
 
     @property
     def spacing(self) -> Spacing:
         return self.case.spacing
+
+    def box(self, margin: int = 0) -> Box:
+        """Around both masks and `margin` more voxels. Its `slices` index a whole volume."""
+        from segboard.masks.binary import shared_box
+
+        if margin < 0:
+            raise ValueError("a margin cannot be negative")
+        return shared_box(self.reference, self.prediction, margin)
+
+    def to_arrays(self, margin: int = 0) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+        """The reference and the prediction as boolean arrays, both cut to `box(margin)`."""
+        box = self.box(margin)
+        return self.reference.cropped(box).to_array(), self.prediction.cropped(box).to_array()
 
     def with_masks(self, how: str, reference: Runs, prediction: Runs) -> Region:
         """With parts of its masks in their place. Probabilities count as hardened."""
@@ -115,8 +153,14 @@ class Region(Overlap):
         tn = self.tp + self.fp + self.fn + self.tn - tp - fp - fn
         counts = Overlap(tp, fp, fn, tn, soft_overlap=tp, soft_total=tp + fp)
         region = replace(self, **vars(counts), altered=f"{self.altered}-{how}")
-        region.reference, region.prediction = reference, prediction
+        region.reference, region.prediction = _binary(reference), _binary(prediction)
         return region
+
+
+def _binary(mask: Runs) -> Runs:
+    from segboard.masks.binary import BinaryMask
+
+    return BinaryMask.of(mask)
 
 
 class NamedRegion(NamedTuple):

@@ -1,6 +1,7 @@
 """Protocols as TOML files. The presets are such files, and an organizer's own is no different."""
 
 import tomllib
+from collections.abc import Mapping
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -11,12 +12,15 @@ from segboard.protocols.model import Protocol
 
 __all__ = [
     "Protocol",
+    "ProtocolSource",
     "load_protocol",
     "parse_protocol",
     "parse_toml",
     "preset_names",
     "preset_text",
 ]
+
+ProtocolSource = str | Path | Mapping[str, Any] | Protocol
 
 PRESETS = Path(__file__).parent / "presets"
 UNSEEN = {
@@ -55,10 +59,22 @@ def parse_protocol(source: bytes | str, file: str = "") -> Protocol:
     return Protocol.checked(parse_toml(source, file), file)
 
 
-def load_protocol(name_or_path: str | Path | Protocol) -> Protocol:
-    """A preset by its name, or a TOML file by its path."""
+def load_protocol(name_or_path: ProtocolSource) -> Protocol:
+    """Return a checked protocol, from a preset's name, a TOML file's path or a dict.
+
+    A dict has the keys of a protocol file, and may leave out `name`. Every function that takes a
+    protocol takes these forms too. Raises `Refused` with each key that is wrong.
+
+    >>> list(segboard.load_protocol("brats2020").regions)
+    ['WT', 'TC', 'ET']
+    >>> own = {"labels": {"liver": 1}, "metrics": {"dice": {}, "nsd": {"tolerance": 2}}}
+    >>> segboard.load_protocol(own).describe("nsd")
+    'nsd (surfel, 2)'
+    """
     if isinstance(name_or_path, Protocol):
         return name_or_path
+    if isinstance(name_or_path, Mapping):
+        return Protocol.checked({"name": "custom", **name_or_path})
     path = Path(name_or_path)
     if name_or_path not in preset_names() and path.is_file():
         return parse_protocol(path.read_bytes(), str(path))

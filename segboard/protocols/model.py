@@ -58,6 +58,15 @@ class ModelInputs(_Table):
 
 
 class Protocol(_Table):
+    """What is scored, by which metrics, and how entries are ranked. `load_protocol` makes one.
+
+    Its attributes are the keys of a protocol file, and cannot be changed.
+
+    >>> protocol = segboard.load_protocol("kits23")
+    >>> protocol.labels
+    {'kidney': 1, 'tumor': 2, 'cyst': 3}
+    """
+
     name: Name
     title: str = ""
     source: str = ""
@@ -202,6 +211,10 @@ class Protocol(_Table):
         for cached in vars(copy).keys() - type(self).model_fields.keys():
             del vars(copy)[cached]
         return copy
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """Without the cached steps, whose functions cannot be pickled."""
+        return super(Protocol, self.model_copy()).__getstate__()
 
     def with_installed_plugins(self) -> Self:
         """With a record of each plug-in metric as it is installed now."""

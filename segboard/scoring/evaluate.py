@@ -30,7 +30,7 @@ def evaluate(protocol: Protocol, case: Tally, *, missing: bool = False) -> Measu
         if step.metric.total:
             sums.setdefault(step.name, {})[step.region] = _sums(step, subjects[step.subject])
         else:
-            values[step.name][step.region] = _value(step, subjects[step.subject], missing)
+            values[step.name][step.region] = value_of(step, subjects[step.subject], missing)
     values = {name: row | {MEAN: mean(row.values())} for name, row in values.items() if row}
     return Measures(values, sums, _misses(protocol, case, subjects, values))
 
@@ -59,7 +59,8 @@ def _sums(step: Step, subject: Subject) -> dict[str, float]:
     return dict(zip(step.metric.sums, map(float, sums), strict=True))
 
 
-def _value(step: Step, subject: Subject, missing: bool = False) -> float | None:
+def value_of(step: Step, subject: Subject, missing: bool = False) -> float | None:
+    """One metric of one region, by the rules for empty and missing masks."""
     subject = _measured(step, subject)
     rule = step.worst if missing and step.worst != "formula" else _rule(step, subject)
     if rule == "formula":
@@ -102,7 +103,7 @@ def _misses(protocol: Protocol, case: Tally, subjects: Sequence[Subject], values
         perfect, empty = _subjects(protocol, case.perfect()), _subjects(protocol, case.emptied())
         for step in suspects:
             # What even a perfect prediction leaves undefined is the reference's doing.
-            if finite(_value(step, perfect[step.subject])) is not None:
+            if finite(value_of(step, perfect[step.subject])) is not None:
                 misses.setdefault(step.name, {})[step.region] = _worst(step, empty[step.subject])
     return misses
 
@@ -115,6 +116,6 @@ def _worst(step: Step, empty: Subject) -> float:
     """That of a missing case, by the protocol's rules or else by the metric's own."""
     defaults = replace(step, worst=step.metric.worst, prediction_empty=step.metric.one_empty)
     for rules in (step, defaults):
-        if (value := finite(_value(rules, empty, missing=True))) is not None:
+        if (value := finite(value_of(rules, empty, missing=True))) is not None:
             return value
     return math.inf if step.metric.better == "lower" else -math.inf
