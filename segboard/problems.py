@@ -1,4 +1,4 @@
-"""How bad input is reported: every problem at once, each with its file, cause and cure."""
+"""How bad input is reported: every problem at once, each with its file, cause and fix."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -33,7 +33,7 @@ class Client:
     """One phase of a challenge, given by the address of any of its pages.
 
     The token defaults to SEGBOARD_TOKEN. Whatever the server or the check refuses raises
-    `Refused`. A server that stays away for `retry_timeout` seconds raises `ConnectionError`.
+    `Refused`. A server that is unavailable for `retry_timeout` seconds raises `ConnectionError`.
     """
 
     def __init__(
@@ -149,7 +149,7 @@ class Client:
 
         def advance(offset: int) -> httpx2.Response:
             state = self._server.send("HEAD", url, headers=TUS)
-            # Half a part is progress too, so it renews the patience.
+            # Half a part is progress too, so it starts the timeout again.
             if int(state.headers["Upload-Offset"]) != offset:
                 return state
             length = min(PART_BYTES, size - offset)

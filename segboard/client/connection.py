@@ -54,7 +54,7 @@ class Connection:
         raise Refused(problems)
 
     def retry(self, attempt: Callable[[], httpx2.Response]) -> httpx2.Response:
-        """Repeat an attempt, which must be safe to repeat, until it works or patience ends."""
+        """Repeat an attempt, which must be safe to repeat, until it works or time runs out."""
         failing_since = None
         while True:
             try:

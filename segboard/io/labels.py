@@ -156,18 +156,16 @@ def _unknown_labels(
 ) -> Refused:
     first = min(unknown)
     # No example: a model that has other numbers often has another order too, as nnU-Net's BraTS.
-    cure = (
+    fix = (
         "Check what each of your labels stands for, also those that the protocol has, and give "
         "--label-map YOURS:THE_PROTOCOL'S for each that differs, between commas. For nnU-Net's "
         "output, it is enough to keep its dataset.json beside the files."
     )
     if is_reference:
-        cure = "Choose the protocol with this reference's labels, or write one."
+        fix = "Choose the protocol with this reference's labels, or write one."
     elif volume.convention == "slices":
-        cure = f"Under the key `slices`, save channel numbers, 0 to {len(protocol.labels)}."
+        fix = f"Under the key `slices`, save channel numbers, 0 to {len(protocol.labels)}."
     labels = listing((f"{value} ({name})" for name, value in protocol.labels.items()), 20)
     found = f"label {first}" if len(unknown) == 1 else f"labels {listing(sorted(unknown), 20)}"
-    message = (
-        f"holds the {found}, which the protocol lacks: it has 0 (background), {labels}. {cure}"
-    )
+    message = f"holds the {found}, which the protocol lacks: it has 0 (background), {labels}. {fix}"
     return Refused.because("unknown_label", message)

@@ -260,15 +260,15 @@ def _mismatch(
     shape = three_axes(volume.shape)
     if volume.convention == "slices":
         wanted = shape_text(slices_orientation(grid).shape(targets[0]))
-        cure = f"Under the key `slices`, save {wanted}, with any channels second."
+        fix = f"Under the key `slices`, save {wanted}, with any channels second."
     elif any(set(_long_axes(target)) <= set(volume.shape) for target in targets):
         example = "kji" if shape else "ckji"
-        cure = f"If its axes are in another order, declare that, as with --layout {example}."
+        fix = f"If its axes are in another order, declare that, as with --layout {example}."
     else:
         window = f", or to the central {shape_text(targets[0])}" if len(targets) > 1 else ""
-        cure = f"Resample it to the scan's grid{window}."
+        fix = f"Resample it to the scan's grid{window}."
     found = f"the shape {shape_text(volume.shape)}"
     if shape and volume.affine is not None and not alignment.is_bare(volume.affine):
         found = alignment.describe(Grid.of(shape, volume.affine, volume.spacing))
-    message = f"has {found}, but the reference has {alignment.describe(grid)}. {cure}"
+    message = f"has {found}, but the reference has {alignment.describe(grid)}. {fix}"
     return Refused.because("wrong_shape", message)

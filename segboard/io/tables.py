@@ -121,8 +121,8 @@ class Table:
             doubt = f"the comma in {comma!r} could mark decimals or thousands"
         else:
             return
-        cure = "Save the table with decimal points and no thousands separator."
-        yield self._problem(row, "decimal_mark", f"{doubt}. {cure}")
+        fix = "Save the table with decimal points and no thousands separator."
+        yield self._problem(row, "decimal_mark", f"{doubt}. {fix}")
 
     def _problem(self, row: Row, code: str, message: str) -> Problem:
         return Problem(self.file, code, f"line {row.line}: {message}")
@@ -233,15 +233,15 @@ def read_rows(data: bytes, file: str) -> tuple[list[Row], str]:
 
 
 def _text_of(data: bytes, file: str) -> str:
-    cure = 'In a spreadsheet, save it as "CSV UTF-8".'
+    fix = 'In a spreadsheet, save it as "CSV UTF-8".'
     if b"\0" in data:
-        message = f"is not UTF-8 text, but perhaps a workbook or UTF-16. {cure}"
+        message = f"is not UTF-8 text, but perhaps a workbook or UTF-16. {fix}"
         raise Refused.because("encoding", message, file)
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise Refused.because("encoding", f"line {line} is not UTF-8. {cure}", file) from None
+        raise Refused.because("encoding", f"line {line} is not UTF-8. {fix}", file) from None
     return re.sub(r"\Asep=.", "", text).rstrip("\x1a")
 
 
