@@ -28,6 +28,15 @@ UNSEEN = {
     "\N{NO-BREAK SPACE}": "the file has a no-break space, where TOML needs an ordinary one",
     "\0": "the file looks like UTF-16; save it with the encoding UTF-8",
 }
+# By the start of tomllib's message
+FIXES = {
+    ("Invalid value",): "text needs quotation marks, and true and false are in lower case",
+    ("Cannot overwrite", "Cannot declare", "Duplicate"): "a key or a heading may appear only once",
+    ("Expected '='",): "write each line as key = value, and quote a key that has spaces",
+    ("Expected newline",): "write one key on each line, and a decimal with a point, as in 0.5",
+    ("Illegal character", "Unterminated string"): "a closing quotation mark is missing",
+    ("Unclosed", "Expected ']"): "a comma or a closing bracket is missing",
+}
 
 
 def preset_names() -> list[str]:
@@ -51,6 +60,7 @@ def parse_toml(source: bytes | str, file: str = "") -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         # A line and column say little about a character that an editor hides.
         causes = [cause for marks, cause in UNSEEN.items() if any(mark in text for mark in marks)]
+        causes = causes or [fix for words, fix in FIXES.items() if str(error).startswith(words)]
         message = "; ".join([f"this is not valid TOML: {error}", *causes])
     raise Refused.because("bad_toml", message, file)
 

@@ -11,6 +11,7 @@ from segboard.metrics.case import NamedRegion
 from segboard.metrics.registry import METRICS, Better, EmptyRule, Metric, find_metric
 from segboard.metrics.values import WHOLE_CASE
 from segboard.problems import Refused
+from segboard.protocols.mistakes import toml_reason
 
 RULE_KEYS = ("both_empty", "one_empty", "reference_empty", "prediction_empty", "reference_full")
 
@@ -280,4 +281,5 @@ class MetricSpec(BaseModel):
         try:
             _option_type(self.function, option).validate_python(value)
         except ValidationError as error:
-            yield key, error.errors()[0]["msg"]
+            # A union has one error for each kind of value that it takes.
+            yield key, ", or ".join(dict.fromkeys(map(toml_reason, error.errors())))

@@ -22,6 +22,7 @@ from segboard.metrics.values import MEAN, WHOLE_CASE
 from segboard.problems import Problem, Refused
 from segboard.protocols.files import Files
 from segboard.protocols.metric_spec import About, MetricSpec, suggestion, with_defaults
+from segboard.protocols.mistakes import toml_reason
 from segboard.protocols.ranking_spec import Ranking
 from segboard.protocols.steps import Step, plan_steps
 
@@ -110,13 +111,14 @@ class Protocol(_Table):
         except ValidationError as error:
             mistakes = [
                 mistake
-                for detail in error.errors()
+                for detail in _causes(error)
                 if not detail["loc"]
                 or detail["loc"][0] in document
                 or detail["loc"][0] in _REQUIRED
                 for mistake in _explain(detail)
             ]
-        raise Refused(Problem(file, "bad_protocol", f"{key}: {why}") for key, why in mistakes)
+        lines = dict.fromkeys(f"{key}: {why}" for key, why in mistakes)
+        raise Refused(Problem(file, "bad_protocol", line) for line in lines)
 
     @model_validator(mode="before")
     @classmethod
@@ -352,11 +354,26 @@ class Protocol(_Table):
         return f"{entry} ({', '.join(shown)})" if shown else entry
 
 
-_REQUIRED = ("name", "labels", "metrics")
+_REQUIRED = {
+    "name": 'name = "liver" on the first line',
+    "labels": "[labels] and below it liver = 1",
+    "metrics": "[metrics] and below it dice = {}",
+}
+_TABLES: dict[str, type[BaseModel]] = {
+    "ranking": Ranking,
+    "files": Files,
+    "clinical": Clinical,
+    "prepare": ModelInputs,
+}
 
 
 class _MistakesError(ValueError):
     """Carries several keys' mistakes through pydantic, which takes one error a validator."""
+
+
+def _causes(error: ValidationError) -> list[Any]:
+    """pydantic also calls a list too short once it has dropped the entries that are wrong."""
+    return [each for each in error.errors() if each["type"] != "too_short" or not each["input"]]
 
 
 def _explain(detail: Any) -> list[tuple[str, str]]:
@@ -364,18 +381,19 @@ def _explain(detail: Any) -> list[tuple[str, str]]:
     cause = detail.get("ctx", {}).get("error")
     if isinstance(cause, _MistakesError):
         return list(cause.args[0])
-    path = [str(part) for part in detail["loc"] if part != "[key]"]
-    why = {
-        "missing": "is required",
-        "extra_forbidden": "is not a known key",
-        "string_pattern_mismatch": "a name has letters, digits, spaces and . ( ) + - _ only",
-    }.get(detail["type"], detail["msg"])
-    if detail["type"] == "extra_forbidden" and len(path) == 1:
-        why += f"; {suggestion(path[0], Protocol.model_fields)}"
-    elif detail["type"] == "value_error":
-        why = str(cause)
-    elif detail["type"] == "dict_type" and path == ["labels"]:
-        why = 'must be a table, "reference" or "instances"'
-    elif detail["type"] == "greater_than_equal" and path[0] == "labels":
+    kind, location = detail["type"], [part for part in detail["loc"] if part != "[key]"]
+    path = [part for part in location if isinstance(part, str)]
+    why = toml_reason(detail)
+    if kind == "extra_forbidden":
+        why += f"; {suggestion(path[-1], _TABLES.get(path[0], Protocol).model_fields)}"
+    elif path == ["labels"] and kind == "dict_type":
+        why = 'must be a table such as { liver = 1 }, or "reference" or "instances"'
+    elif path[:1] == ["labels"] and kind == "greater_than_equal":
         why = "labels start at 1; background is always 0, and is not listed"
+    elif path[:1] == ["regions"] and kind in ("tuple_type", "int_type"):
+        why = "must be a list of labels by their numbers, such as [1, 2]"
+    elif location[-1:] != path[-1:]:
+        why = "has too few entries" if kind == "missing" else f"each entry {why}"
+    elif len(path) == 1 and path[0] in _REQUIRED and kind in ("missing", "too_short"):
+        why += f"; write, for example, {_REQUIRED[path[0]]}"
     return [(".".join(path), why)]

@@ -1,7 +1,9 @@
+import re
+
 import pytest
 
 from segboard import Protocol, Refused, load_protocol
-from segboard.protocols import parse_protocol, preset_names, preset_text
+from segboard.protocols import parse_protocol, parse_toml, preset_names, preset_text
 
 SMALL = 'name = "liver"\ntitle = "Foie, lésions"\n[labels]\nliver = 1\nlesion = 2\n[metrics.dice]\n'
 
@@ -63,11 +65,38 @@ def test_or_the_message_names_the_cause(source, words):
         (SMALL + "[metrics.nsd]\ntolerance = { liver = 1 }", "metrics.nsd.tolerance: must be one"),
         (SMALL + '[ranking]\nmetrics = ["iou"]', "ranking.metrics: 'iou' is not in [metrics]"),
         (SMALL + '[ranking]\nmetrics = ["dice"]\ntie_break = "dice/x"', "ranking.tie_break:"),
+        ("crop = 1.5\n" + SMALL, "crop: must be a whole number"),
+        (SMALL + "[regions]\norgan = 1", "regions.organ: must be a list of labels by their"),
+        (SMALL + '[regions]\norgan = ["liver"]', "regions.organ: must be a list of labels by"),
+        (SMALL + '[metrics.nsd]\ntolerance = "2"', "metrics.nsd.tolerance: must be a number, wi"),
+        (SMALL + '[ranking]\nschema = "mean"', "ranking.schema: is not a known key; did you me"),
+        (SMALL + '[ranking]\nmetrics = "dice"', "ranking.metrics: must be a list in square"),
+        (SMALL.replace("[metrics.dice]", ""), "metrics: is required; write, for example, [metr"),
         (SMALL.replace("dice", "recipe_dice"), "ranking.metrics: no protocol may rank"),
     ],
 )
 def test_a_mistake_names_its_key(source, start):
     assert problems(source)[0].startswith(start)
+
+
+def test_no_wrong_value_is_answered_in_pydantics_words():
+    def spoiled(table):
+        for key, value in table.items():
+            for wrong in ("x", -1, 1e9, True, [], ["x", -1], {"x": []}):
+                yield table | {key: wrong}
+            if isinstance(value, dict):
+                yield from (table | {key: inner} for inner in spoiled(value))
+
+    said = set()
+    for name in ("acdc", "brats2024-men-rt", "refuge", "curvas", "kits23", "autopet3"):
+        for document in spoiled(parse_toml(preset_text(name))):
+            try:
+                Protocol.checked(document)
+            except Refused as refusal:
+                said.update(problem.message for problem in refusal.problems)
+    assert len(said) > 100
+    foreign = re.compile(r"should|valid|Input|[Tt]uple|dictionary|instance of|constrained|\.\d:")
+    assert sorted(filter(foreign.search, said)) == []
 
 
 def test_an_added_lesion_metric_counts_the_protocols_lesions():
