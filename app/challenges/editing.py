@@ -1,9 +1,12 @@
 """Creating and changing challenges, their pages, phases and organizers."""
 
-from sqlalchemy import select
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.accounts.models import User
+from app.accounts.names import name_key
 from app.accounts.users import user_named
 from app.challenges import audit
 from app.challenges.access import Actor
@@ -14,16 +17,18 @@ from app.challenges.schemas import (
     NewPhase,
     PageContent,
 )
-from app.core.errors import Conflict, Invalid, NotFound
+from app.core.errors import Conflict, InvalidField, NotFound
 from app.core.orm import flush_or_conflict
 
 
 def require_free_slug(db: Session, slug: str) -> None:
-    if db.scalar(select(Challenge.id).filter_by(slug=slug)):
-        raise Conflict(*_taken(slug))
+    _require_free(
+        slug, db.scalars(select(Challenge.slug).where(func.lower(Challenge.slug) == slug.lower()))
+    )
 
 
 def create_challenge(db: Session, owner: User | None, new: NewChallenge) -> Actor:
+    require_free_slug(db, new.slug)
     challenge = Challenge(**new.model_dump(include=set(NewChallenge.model_fields)))
     challenge.title = new.title or new.slug
     if owner:
@@ -52,14 +57,14 @@ def find_page(challenge: Challenge, slug: str) -> TextPage:
 
 
 def require_free_page(challenge: Challenge, slug: str) -> None:
-    if any(page.slug == slug for page in challenge.pages):
-        raise Conflict(*_taken(slug))
+    _require_free(slug, (page.slug for page in challenge.pages))
 
 
 def save_page(db: Session, access: Actor, slug: str, content: PageContent) -> TextPage:
     try:
         page = find_page(access.challenge, slug)
     except NotFound:
+        require_free_page(access.challenge, slug)
         page = TextPage(slug=slug, body="")
         access.challenge.pages.append(page)
     if content.copy_onto(page, PageContent):
@@ -73,19 +78,27 @@ def delete_page(db: Session, access: Actor, slug: str) -> None:
 
 
 def create_phase(db: Session, access: Actor, new: NewPhase) -> Phase:
+    _require_free(new.slug, (phase.slug for phase in access.challenge.phases))
     values = new.model_dump(include=set(NewPhase.model_fields))
     phase = Phase(challenge_id=access.challenge.id, **values | {"title": new.title or new.slug})
     db.add(phase)
     flush_or_conflict(db, *_taken(new.slug))
     db.expire(access.challenge, ["phases"])
-    check_phase(phase)
+    check_phase(phase, changed=new.model_fields_set)
     access.record(db, "phase.created", **values)
     return phase
 
 
-def check_phase(phase: Phase) -> None:
+def check_phase(phase: Phase, changed: Collection[str]) -> None:
+    for key in {"task", "stage"}.intersection(changed):
+        # Phases are grouped by these names, so another spelling would leave a ranking unnoticed.
+        own = getattr(phase, key)
+        others = {getattr(other, key) for other in phase.challenge.phases if other is not phase}
+        for name in () if own in others else sorted(others):
+            if name_key(name) == name_key(own):
+                raise InvalidField(key, f"another phase spells this “{name}”. Spell it the same.")
     if phase.opens_at and phase.closes_at and phase.closes_at <= phase.opens_at:
-        raise Invalid("closes_at: a phase must close after it opens.")
+        raise InvalidField("closes_at", "a phase must close after it opens.")
     if phase.revealed_at and phase.state != "closed":
         raise Conflict("This phase's results are revealed, so it cannot reopen. Add a new phase.")
     for other in phase.challenge.phases:
@@ -94,9 +107,10 @@ def check_phase(phase: Phase) -> None:
             and other is not phase
             and (other.task, other.stage) == (phase.task, phase.stage)
         ):
-            raise Invalid(
-                f"stage: {other.title} is already the “{phase.stage}” stage of the task "
-                f"“{phase.task}”. Name another stage, such as validation or test."
+            raise InvalidField(
+                "stage",
+                f"{other.title} is already the “{phase.stage}” stage of the task "
+                f"“{phase.task}”. Name another stage, such as validation or test.",
             )
 
 
@@ -116,6 +130,13 @@ def remove_organizer(db: Session, access: Actor, name: str) -> None:
         raise Conflict("A challenge keeps at least one organizer. Add another one first.")
     access.challenge.organizers = staying
     access.record(db, "organizer.removed", name=user.name)
+
+
+def _require_free(slug: str, taken: Iterable[str]) -> None:
+    """`Hearts` is taken by `hearts`. No index says so, because 0.1.0 may have stored both."""
+    for other in taken:
+        if other.lower() == slug.lower():
+            raise Conflict(*_taken(other))
 
 
 def _taken(slug: str) -> tuple[str, str]:

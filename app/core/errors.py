@@ -2,8 +2,25 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
 
 from segboard.problems import Problem, Refused
+
+
+@dataclass(frozen=True)
+class FieldProblem(Problem):
+    """A wrong value. Its message starts with the field's key, which a page replaces by a label."""
+
+    field: str
+
+    @classmethod
+    def of(cls, field: str, reason: str, code: str = "invalid", file: str = "") -> Self:
+        return cls(file, code, f"{field}: {reason}", field)
+
+    @property
+    def reason(self) -> str:
+        return self.message.removeprefix(f"{self.field}: ")
 
 
 class AppError(Refused):
@@ -45,6 +62,12 @@ class TooLarge(AppError):
 class Invalid(AppError):
     status = 422
     code = "invalid"
+
+
+class InvalidField(Invalid):
+    def __init__(self, field: str, reason: str) -> None:
+        super().__init__(reason)
+        self.problems = [FieldProblem.of(field, reason)]
 
 
 class TooMany(AppError):

@@ -14,8 +14,9 @@ from pydantic import (
     ValidationError,
 )
 
-from app.core.errors import Invalid
+from app.core.errors import FieldProblem, Invalid
 from segboard.problems import Problem, Refused
+from segboard.validation import reason_of
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -75,7 +76,10 @@ def invalid_fields(errors: Iterable[Mapping[str, Any]], file: str = "") -> Refus
     problems = []
     for error in errors:
         field = ".".join(str(step) for step in error["loc"])
-        pattern = error.get("ctx", {}).get("pattern")
-        message = PATTERN_RULES.get(pattern) or error["msg"].removeprefix("Value error, ")
-        problems.append(Problem(file, Invalid.code, f"{field}: {message}" if field else message))
+        reason = PATTERN_RULES.get(error.get("ctx", {}).get("pattern")) or reason_of(error)
+        problems.append(
+            FieldProblem.of(field, reason, file=file)
+            if field
+            else Problem(file, Invalid.code, reason)
+        )
     return Refused(dict.fromkeys(problems))

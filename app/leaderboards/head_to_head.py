@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Version
-from app.core.errors import Invalid
+from app.core.errors import InvalidField
 from app.leaderboards.board import Board, findings_of
 from app.leaderboards.entries import case_scores
 from segboard.metrics.values import Column, Number
@@ -39,7 +39,7 @@ class HeadToHead(BaseModel):
 def ranked_column(layout: Layout, column: str) -> str:
     """The one asked for, or by default the first."""
     if column and column not in layout.ranked_columns:
-        raise Invalid(f"column: give one of {', '.join(layout.ranked_columns)}.")
+        raise InvalidField("column", f"give one of {', '.join(layout.ranked_columns)}.")
     first = "/".join(layout.rules.first_column)
     # The one region of a metric goes by its mean.
     return column or (

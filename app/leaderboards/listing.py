@@ -4,7 +4,7 @@ from pydantic import BaseModel, Field
 
 from app.accounts.names import search_key
 from app.challenges.models import Part
-from app.core.errors import Invalid
+from app.core.errors import InvalidField
 from app.core.paging import Page, PageRequest, page_of
 from app.leaderboards.board import AnalysisState, Board, Record
 from segboard.stats.rows import SORT_FIELDS, Order, Row, sort_rows
@@ -39,7 +39,7 @@ def listed_rows(board: Board, listing: Listing, per_page: int) -> Page[Row]:
     rows = [row for row in board.rows if wanted in search_key(f"{row.team}\n{row.method}")]
     if listing.sort and board.layout:
         if listing.sort not in (*SORT_FIELDS, *map("/".join, board.layout.all_columns)):
-            raise Invalid(f"sort: give one of {', '.join(SORT_FIELDS)}, or a metric/region.")
+            raise InvalidField("sort", f"give one of {', '.join(SORT_FIELDS)}, or a metric/region.")
         rows = sort_rows(rows, listing.sort, listing.order)
     return page_of(rows, PageRequest(listing.page, listing.per_page or per_page))
 

@@ -16,7 +16,7 @@ from app.challenges.schemas import (
     PhaseDefinition,
 )
 from app.challenges.versions import base_version, changed_scoring, scoring_of
-from app.core.errors import Invalid
+from app.core.errors import InvalidField
 from app.core.fields import NOTHING, InputModel, parse
 from app.workflows.corrections import queue_version
 from app.workflows.phases import update_phase
@@ -53,10 +53,10 @@ def create_challenge(db: Session, owner: User | None, definition: ChallengeDefin
 def apply_definition(db: Session, access: Actor, definition: ChallengeDefinition) -> None:
     """Add and change what the definition names. Nothing that it leaves out is removed."""
     if definition.slug != access.challenge.slug:
-        raise Invalid(f"slug: this challenge's is {access.challenge.slug}, and cannot change.")
+        raise InvalidField("slug", f"must stay {access.challenge.slug}.")
     for kind, tables in (("pages", definition.pages), ("phases", definition.phases)):
         if len({table.slug for table in tables}) < len(tables):
-            raise Invalid(f"{kind}: two of them have the same slug.")
+            raise InvalidField(kind, "two of them have the same slug.")
     editing.update_challenge(db, access, definition)
     for page in definition.pages:
         editing.save_page(db, access, page.slug, page)

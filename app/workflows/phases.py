@@ -20,7 +20,7 @@ def update_phase(db: Session, access: Actor, phase: Phase, changes: PhaseSetting
     db.refresh(phase)
     changed = changes.copy_onto(phase, PhaseSettings)
     phase.title = phase.title or phase.slug
-    check_phase(phase)
+    check_phase(phase, changed)
     if not DECIDING_SETTINGS.isdisjoint(changed):
         update_standings(db, phase)
     if changed:
