@@ -2,8 +2,10 @@ import functools
 from collections import defaultdict
 from collections.abc import Mapping
 from datetime import datetime
+from threading import Lock
 from typing import Any, Literal
 
+from cachetools import LRUCache, cached
 from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint, text, update
 from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
@@ -229,8 +231,7 @@ class Version(Base):
         return ["public", "private"] if self.private_count else ["public"]
 
     def cases(self, part: Part) -> list[str]:
-        private = set(self.private_cases)
-        return [case for case in self.grids if (case in private) == (part == "private")]
+        return list(_live_cases(self, part) if self.live_at else _cases(self, part))
 
     def take_source(self, key: str, name: str, sha256: str) -> None:
         self.source_key, self.source_name, self.source_sha256 = key, name, sha256
@@ -242,6 +243,16 @@ class Version(Base):
     @property
     def example_key(self) -> str:
         return f"{self.folder}/example.zip"
+
+
+def _cases(version: Version, part: Part) -> list[str]:
+    private = set(version.private_cases)
+    return [case for case in version.grids if (case in private) == (part == "private")]
+
+
+# Reading 10,000 grids for their names takes longer than all the rest of a page. A version is
+# known by its folder, which unlike its id no other database has.
+_live_cases = cached(LRUCache(64), lambda version, part: (version.folder, part), Lock())(_cases)
 
 
 class Download(Base):

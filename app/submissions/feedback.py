@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from app.challenges.models import Part, Phase, Version
 from segboard.metrics.values import Values
 from segboard.protocols import Protocol
 from segboard.stats.rules import Rules
+from segboard.stats.scores import Floats
 
 
 @dataclass(frozen=True)
@@ -37,17 +40,28 @@ class Feedback:
         return {name: self.round(values[name]) for name in self.metrics(protocol) if name in values}
 
     def round(self, value: Any) -> Any:
-        """Round a number, or every number in nested dicts, lists and tuples."""
+        """Round a number, or every number in nested dicts, lists, tuples and arrays."""
         if self.decimals is None:
             return value
         if isinstance(value, float):
             # Adding zero turns -0.0, whose sign is a digit more than allowed, into 0.0.
             return round(float(value), self.decimals) + 0.0
+        if isinstance(value, np.ndarray):
+            return _rounded(value, self.decimals)
         if isinstance(value, dict):
             return {key: self.round(item) for key, item in value.items()}
         if isinstance(value, list | tuple):
             return [self.round(item) for item in value]
         return value
+
+
+def _rounded(values: Floats, decimals: int) -> Floats:
+    """As Python rounds each of them. Near a half numpy may differ, and so tell one digit more."""
+    rounded, scaled = np.round(values, decimals), np.abs(values) * 10.0**decimals
+    with np.errstate(invalid="ignore"):
+        is_near = np.abs(scaled - np.floor(scaled) - 0.5) <= scaled * 2.0**-51
+    rounded[is_near] = [round(value, decimals) for value in values[is_near].tolist()]
+    return rounded + 0.0
 
 
 def feedback_for(

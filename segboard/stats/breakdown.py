@@ -54,7 +54,7 @@ def break_down(scores: Scores, rules: Rules, table: CaseTable, shown: list[str])
     return Breakdown(
         distributions={
             f"{metric}/{region}": {
-                name: box for name, row in rows.items() if (box := _box(values[row]))
+                name: box for name, row in rows.items() if (box := box_of(values[row]))
             }
             for (metric, region), values in scores.values.items()
             if metric in by_case
@@ -70,7 +70,7 @@ def break_down(scores: Scores, rules: Rules, table: CaseTable, shown: list[str])
     )
 
 
-def _box(values: Floats) -> Box | None:
+def box_of(values: Floats) -> Box | None:
     values = np.sort(values[np.isfinite(values)])
     if not len(values):
         return None

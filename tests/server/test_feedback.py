@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from app.submissions.feedback import Feedback
 from tests.server.boards import analyse, ask, board, enter, eroded
 from tests.server.site import CASES, masks
 
@@ -92,3 +93,12 @@ def test_one_voxel_makes_no_best_entry_until_the_reveal(site):
     for step in ("close", "reveal"):
         organizer.api.post(f"{phase.url}/{step}").raise_for_status()
     assert entry() == better
+
+
+@pytest.mark.parametrize("decimals", [0, 1, 2, 3, 4, 12])
+def test_an_array_is_rounded_like_each_of_its_numbers(decimals):
+    random = np.random.default_rng(decimals)
+    halves = (random.integers(-3000, 3000, 2000) + 0.5) / 10**decimals
+    values = np.concatenate([halves, random.normal(0, 300, 2000), [np.inf, np.nan, -1e-15]])
+    feedback = Feedback(summary=True, per_case=True, masks=False, decimals=decimals)
+    assert str(feedback.round(values).tolist()) == str(feedback.round(values.tolist()))
