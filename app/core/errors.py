@@ -2,25 +2,16 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
 
 from segboard.problems import Problem, Refused
 
 
-@dataclass(frozen=True)
 class FieldProblem(Problem):
     """A wrong value. Its message starts with the field's key, which a page replaces by a label."""
 
-    field: str
-
-    @classmethod
-    def of(cls, field: str, reason: str, code: str = "invalid", file: str = "") -> Self:
-        return cls(file, code, f"{field}: {reason}", field)
-
-    @property
-    def reason(self) -> str:
-        return self.message.removeprefix(f"{self.field}: ")
+    def __init__(self, field: str, reason: str, file: str = "") -> None:
+        super().__init__(file, Invalid.code, f"{field}: {reason}")
+        self.field, self.reason = field, reason
 
 
 class AppError(Refused):
@@ -67,7 +58,7 @@ class Invalid(AppError):
 class InvalidField(Invalid):
     def __init__(self, field: str, reason: str) -> None:
         super().__init__(reason)
-        self.problems = [FieldProblem.of(field, reason)]
+        self.problems = [FieldProblem(field, reason)]
 
 
 class TooMany(AppError):

@@ -78,8 +78,6 @@ def invalid_fields(errors: Iterable[Mapping[str, Any]], file: str = "") -> Refus
         field = ".".join(str(step) for step in error["loc"])
         reason = PATTERN_RULES.get(error.get("ctx", {}).get("pattern")) or reason_of(error)
         problems.append(
-            FieldProblem.of(field, reason, file=file)
-            if field
-            else Problem(file, Invalid.code, reason)
+            FieldProblem(field, reason, file) if field else Problem(file, Invalid.code, reason)
         )
     return Refused(dict.fromkeys(problems))

@@ -52,7 +52,7 @@ def test_what_a_definition_leaves_out_keeps_its_value(site, owner):
     ("phase", "named"),
     [
         ("quota = 3", "phases.0.quota"),
-        ("closes_at = 2027-08-01T00:00:00", "timezone"),
+        ("closes_at = 2027-08-01T00:00:00", "time zone"),
         ("opens_at = 2027-08-02T00:00:00Z\ncloses_at = 2027-08-01T00:00:00Z", "closes_at"),
         ('scoring.reference = "masks"', "scoring.reference"),
         ('scoring.protocol = "acdc.toml"', "presets"),
