@@ -44,17 +44,17 @@ def rejected_bytes(db: Session, phase: Phase) -> int:
 def trim_rejected_archives(db: Session, latest: Submission) -> None:
     """A rejection costs no quota, so only its team's latest few archives are kept."""
     own = _rejected(latest.phase_id).filter_by(team_id=latest.team_id)
-    _delete_archives(db, own.order_by(Submission.id.desc()).offset(REJECTED_KEPT))
+    delete_archives(db, own.order_by(Submission.id.desc()).offset(REJECTED_KEPT))
 
 
 def delete_rejected_archives(db: Session, access: Actor, phase: Phase) -> None:
     lock_phase(db, phase.id)
-    if numbers := _delete_archives(db, _rejected(phase.id)):
+    if numbers := delete_archives(db, _rejected(phase.id)):
         details = {"phase": phase.slug, "submissions": numbers}
         audit.record(db, phase.challenge, access.user, "archives.deleted", **details)
 
 
-def _delete_archives(db: Session, chosen: Select[Submission]) -> list[int]:
+def delete_archives(db: Session, chosen: Select[Submission]) -> list[int]:
     submissions = db.scalars(chosen).all()
     for submission in submissions:
         delete_after_commit(db, submission.archive_key)

@@ -10,9 +10,9 @@ from app.challenges.models import Phase
 from app.core.errors import TooMany
 from app.core.orm import now
 from app.core.settings import settings
-from app.core.templates import utc_text
+from app.core.templates import round_up, utc_text
 from app.submissions.models import Submission
-from app.teams.models import Team
+from app.teams.models import Membership, Team
 
 DAY = timedelta(hours=24)
 HOUR = timedelta(hours=1)
@@ -27,21 +27,21 @@ class Quota:
     next_slot: datetime | None
     """When the team may submit again, if only the daily quota is used up."""
 
+    @property
+    def seconds_to_wait(self) -> float | None:
+        return (self.next_slot - now()).total_seconds() if self.next_slot else None
 
-def _times(
-    db: Session, phase: Phase, team: Team, *conditions: ColumnElement[bool]
-) -> list[datetime]:
-    """When the team itself made such submissions, latest first."""
-    own = select(Submission.created_at).where(
-        Submission.phase_id == phase.id, Submission.team_id == team.id, ~Submission.by_organizer
-    )
+
+def _times(db: Session, phase: Phase, *conditions: ColumnElement[bool]) -> list[datetime]:
+    """When participants themselves made such submissions, latest first."""
+    own = select(Submission.created_at).filter_by(phase_id=phase.id, by_organizer=False)
     return list(db.scalars(own.where(*conditions).order_by(Submission.created_at.desc())))
 
 
 def quota_of(db: Session, phase: Phase, team: Team | None) -> Quota:
     used = []
     if team and (phase.daily_quota or phase.total_quota):
-        used = _times(db, phase, team, Submission.uses_quota.is_(True))
+        used = _times(db, phase, Submission.team_id == team.id, Submission.uses_quota.is_(True))
     total_left = daily_left = next_slot = None
     if phase.total_quota:
         total_left = max(0, phase.total_quota - len(used))
@@ -63,8 +63,11 @@ def require_quota(db: Session, phase: Phase, team: Team) -> None:
         message = f"Your team has used its {phase.daily_quota} submissions for 24 hours."
         raise _until(quota.next_slot, message, "daily_quota")
     allowed = settings().rejections_per_hour
+    # Rejections bind nobody to a team, so its members bring theirs along from an earlier one.
+    members = select(Membership.user_id).filter_by(team_id=team.id)
+    own = (Submission.team_id == team.id) | Submission.user_id.in_(members)
     rejected = _times(
-        db, phase, team, Submission.status == "rejected", Submission.created_at > now() - HOUR
+        db, phase, own, Submission.status == "rejected", Submission.created_at > now() - HOUR
     )
     if len(rejected) >= allowed:
         message = (
@@ -75,5 +78,5 @@ def require_quota(db: Session, phase: Phase, team: Team) -> None:
 
 
 def _until(moment: datetime, message: str, code: str) -> TooMany:
-    message = f"{message} The next slot is free at {utc_text(moment)}."
+    message = f"{message} The next slot is free at {utc_text(round_up(moment))}."
     return TooMany(message, code, retry_after=(moment - now()).total_seconds())

@@ -60,7 +60,7 @@ def listed_challenges(user: User | None) -> Select[Challenge]:
     published, listed = ~Challenge.is_draft, and_(~Challenge.is_draft, ~Challenge.members_only)
     if user is not None:
         organized = select(Organizer.challenge_id).where(Organizer.user_id == user.id)
-        invited = select(Invitation.challenge_id).where(Invitation.user_id == user.id)
+        invited = select(Invitation.challenge_id).where(Invitation.is_for(user))
         joined = (
             select(Membership.challenge_id)
             .join(Team, Team.id == Membership.team_id)

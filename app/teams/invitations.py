@@ -5,11 +5,11 @@ from sqlalchemy.orm import Session
 
 from app.accounts import rate_limits
 from app.accounts.models import User
-from app.accounts.users import user_named
+from app.accounts.users import checked_email, claimants, find_by_login, user_named
 from app.challenges.audit import record
 from app.challenges.models import Challenge
 from app.core.errors import Conflict, Forbidden, NotFound
-from app.core.mail import send_mail
+from app.core.mail import send_mail, sends_mail
 from app.teams.access import Access
 from app.teams.members import lock_team
 from app.teams.models import Invitation, Team
@@ -17,7 +17,7 @@ from app.teams.registration import (
     add_member,
     check_may_enter,
     invitations_of,
-    is_invited_by_organizers,
+    is_approved_ahead,
     record_terms,
     register,
     team_of,
@@ -28,28 +28,27 @@ from app.teams.schemas import Registration
 INVITATIONS_BY_TEAMS = "30/hour"
 
 
-def invite(db: Session, access: Access, name: str, team: Team | None) -> Invitation:
-    """Inviting someone again changes nothing, and sends no second mail."""
+def invite(db: Session, access: Access, invitee: str, team: Team | None) -> Invitation:
+    """By user name or address. Inviting someone again changes nothing, and sends no second mail."""
     challenge, sender = access.challenge, access.require_user()
     if team:
         rate_limits.spend(INVITATIONS_BY_TEAMS, "invitations", sender.id)
         _require_room(challenge, team)
-    user = user_named(db, name)
-    current = team_of(db, user, challenge.id)
-    if current and team in (None, current):
-        raise Conflict(f"{user.name} is already in {current.name}.", code="already_in_team")
-    for earlier in invitations_of(db, user, challenge.id):
-        if earlier.team is team:
+    invitation = (
+        _to_address(db, access, invitee) if "@" in invitee else _to_user(db, access, invitee, team)
+    )
+    sent = select(Invitation).filter_by(challenge_id=challenge.id, team_id=team and team.id)
+    for earlier in db.scalars(sent.filter_by(address=invitation.address)):
+        if earlier.invitee == invitation.invitee:
             return earlier
-    is_approved = access.is_organizer or is_invited_by_organizers(db, user, challenge.id)
-    invitation = Invitation(challenge=challenge, user=user, team=team, is_approved=is_approved)
+    invitation.challenge, invitation.team = challenge, team
     db.add(invitation)
-    record(db, challenge, sender, "invitation.sent", to=user.name, team=team and team.name)
+    record(db, challenge, sender, "invitation.sent", to=invitation.invitee, team=team and team.name)
     db.flush()
     if not challenge.is_draft:
         send_mail(
             db,
-            user.email,
+            invitation.mail_address,
             f"You are invited to {challenge.title}",
             "invitation",
             sender=sender,
@@ -59,9 +58,32 @@ def invite(db: Session, access: Access, name: str, team: Team | None) -> Invitat
     return invitation
 
 
+def _to_user(db: Session, access: Access, name: str, team: Team | None) -> Invitation:
+    user, challenge_id = user_named(db, name), access.challenge.id
+    current = team_of(db, user, challenge_id)
+    if current and team in (None, current):
+        raise Conflict(f"{user.name} is already in {current.name}.", code="already_in_team")
+    is_approved = access.is_organizer or is_approved_ahead(db, user, challenge_id)
+    return Invitation(user=user, is_approved=is_approved)
+
+
+def _to_address(db: Session, access: Access, given: str) -> Invitation:
+    """It looks the same whether or not the address has an account.
+
+    A server without mail verifies no address. There it goes to the one account that has given the
+    address by now, and approves nobody.
+    """
+    address = checked_email(given)
+    if not (sends_mail() or find_by_login(db, address)):
+        found = claimants(db, address, limit=2)
+        if len(found) == 1:
+            return Invitation(address=address, user=found[0], is_approved=False)
+    return Invitation(address=address, is_approved=access.is_organizer)
+
+
 def received_by(user: User) -> Select[Invitation]:
     published = select(Challenge.id).where(~Challenge.is_draft)
-    received = select(Invitation).filter_by(user_id=user.id)
+    received = select(Invitation).where(Invitation.is_for(user))
     return received.where(Invitation.challenge_id.in_(published)).order_by(Invitation.id)
 
 
@@ -72,9 +94,8 @@ def sent_by_organizers(challenge: Challenge) -> Select[Invitation]:
 
 def accept_invitation(db: Session, access: Access, invitation_id: int, accepts_terms: bool) -> Team:
     user, challenge = access.require_user(), access.challenge
-    invitation = db.scalar(
-        select(Invitation).filter_by(id=invitation_id, challenge_id=challenge.id, user_id=user.id)
-    )
+    received = {each.id: each for each in invitations_of(db, user, challenge.id)}
+    invitation = received.get(invitation_id)
     if invitation is None:
         raise _no_such_invitation()
     team = invitation.team
@@ -95,18 +116,26 @@ def accept_invitation(db: Session, access: Access, invitation_id: int, accepts_t
     return team
 
 
-def cancel_invitation(db: Session, access: Access, invitation_id: int) -> Invitation:
-    """Its receiver declines it, or its team or an organizer takes it back."""
+def cancel_invitation(db: Session, access: Access, invitation_id: int) -> bool:
+    """Its team or an organizer takes it back, or its receiver declines it, which returns true."""
     user, challenge = access.require_user(), access.challenge
     found = db.scalar(select(Invitation).filter_by(id=invitation_id, challenge_id=challenge.id))
     if found is None:
         raise _no_such_invitation()
     from_own_team = found.team is not None and found.team is team_of(db, user, challenge.id)
-    if not (found.user_id == user.id or from_own_team or access.is_organizer):
+    is_own = found in invitations_of(db, user, challenge.id)
+    if not (is_own or from_own_team or access.is_organizer):
         raise _no_such_invitation()
-    record(db, challenge, user, "invitation.cancelled", to=found.user.name)
+    record(
+        db,
+        challenge,
+        user,
+        "invitation.cancelled",
+        to=found.invitee,
+        team=found.team and found.team.name,
+    )
     db.delete(found)
-    return found
+    return is_own
 
 
 def _require_room(challenge: Challenge, team: Team) -> None:

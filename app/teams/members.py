@@ -91,22 +91,21 @@ def accept_terms(db: Session, access: Access) -> Team:
     return membership.team
 
 
-def decide(db: Session, access: Access, team: Team, decision: Decision) -> Team:
-    """Approve or decline a team and those it has invited. Its submissions stay as they are."""
+def set_status(db: Session, access: Access, team: Team, decision: Decision) -> None:
+    """Approve or decline a team and those it has invited."""
     status, reason = decision.status, decision.reason
-    told = [membership.user for membership in team.memberships]
-    told += [invitation.user for invitation in team.invitations if invitation.awaits_approval]
+    told = [membership.user.email for membership in team.memberships]
+    told += [each.mail_address for each in team.invitations if each.awaits_approval]
     team.status, team.status_reason = status, reason
     for invitation in team.invitations:
         invitation.is_approved = status == "approved"
     access.record(db, f"team.{status}", team=team.name, reason=reason)
-    for user in told:
+    for address in told:
         send_mail(
             db,
-            user.email,
+            address,
             f"{access.challenge.title}: your team is {status}",
             "decision",
             team=team,
             challenge=access.challenge,
         )
-    return team

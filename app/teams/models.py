@@ -4,7 +4,7 @@ import re
 from datetime import datetime
 from typing import Literal
 
-from sqlalchemy import ForeignKey, String, UniqueConstraint
+from sqlalchemy import ColumnElement, ForeignKey, String, UniqueConstraint
 from sqlalchemy.orm import Mapped, mapped_column, relationship, validates
 
 from app.accounts.models import User
@@ -80,15 +80,31 @@ class Invitation(Base):
     challenge_id: Mapped[int] = mapped_column(
         ForeignKey("challenges.id", ondelete="CASCADE"), index=True
     )
-    user_id: Mapped[int] = mapped_column(ForeignKey("users.id"), index=True)
+    # Without a user, it is for whoever has verified the address, now or later.
+    user_id: Mapped[int | None] = mapped_column(ForeignKey("users.id"), index=True)
+    address: Mapped[str | None] = mapped_column(index=True)
     team_id: Mapped[int | None] = mapped_column(ForeignKey("teams.id", ondelete="CASCADE"))
     # Approving a team approves those whom it has invited so far.
     is_approved: Mapped[bool] = mapped_column(default=False)
     created_at: Mapped[datetime] = mapped_column(default=now)
 
-    user: Mapped[User] = relationship(lazy="joined")
+    user: Mapped[User | None] = relationship(lazy="joined")
     challenge: Mapped[Challenge] = relationship()
     team: Mapped[Team | None] = relationship(back_populates="invitations")
+
+    @classmethod
+    def is_for(cls, user: User) -> ColumnElement[bool]:
+        own = cls.user_id == user.id
+        return own | (cls.address == user.email) if user.email else own
+
+    @property
+    def invitee(self) -> str:
+        """As its sender named them, so that nobody learns whose account has an address."""
+        return self.address or (self.user.name if self.user else "")
+
+    @property
+    def mail_address(self) -> str | None:
+        return self.address or (self.user.email if self.user else None)
 
     @property
     def awaits_approval(self) -> bool:

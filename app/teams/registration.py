@@ -29,7 +29,7 @@ def team_of(db: Session, user: User, challenge_id: int) -> Team | None:
 
 
 def invitations_of(db: Session, user: User, challenge_id: int) -> list[Invitation]:
-    invited = select(Invitation).filter_by(challenge_id=challenge_id, user_id=user.id)
+    invited = select(Invitation).filter_by(challenge_id=challenge_id).where(Invitation.is_for(user))
     return list(db.scalars(invited.order_by(Invitation.id)))
 
 
@@ -37,17 +37,29 @@ def is_invited(db: Session, user: User, challenge_id: int) -> bool:
     return bool(invitations_of(db, user, challenge_id))
 
 
-def is_invited_by_organizers(db: Session, user: User, challenge_id: int) -> bool:
-    return any(found.team_id is None for found in invitations_of(db, user, challenge_id))
+def organizers_invitations(db: Session, user: User, challenge_id: int) -> list[Invitation]:
+    return [found for found in invitations_of(db, user, challenge_id) if found.team_id is None]
+
+
+def is_approved_ahead(db: Session, user: User, challenge_id: int) -> bool:
+    return any(found.is_approved for found in organizers_invitations(db, user, challenge_id))
 
 
 def identity_hashes(user: User) -> list[str]:
-    """What tells that two accounts are one person's. Anyone can type an unverified address."""
-    return [hash_secret(identity) for identity in (user.email, user.oidc_subject) if identity]
+    """What tells that two accounts are one person's.
+
+    Anyone can type an address, so an unverified one is never held against whoever verifies it.
+    """
+    typed = user.unverified_email and f"unverified {user.unverified_email}"
+    identities = (user.email or typed, user.oidc_subject)
+    return [hash_secret(identity) for identity in identities if identity]
 
 
 def _is_former_entrant(db: Session, user: User, challenge_id: int) -> bool:
-    return any(db.get(FormerEntrant, (challenge_id, each)) for each in identity_hashes(user))
+    sought = identity_hashes(user)
+    if user.unverified_email and not user.email:  # The deleted account may have verified it.
+        sought.append(hash_secret(user.unverified_email))
+    return any(db.get(FormerEntrant, (challenge_id, each)) for each in sought)
 
 
 def create_team(
@@ -77,7 +89,7 @@ def add_member(db: Session, team: Team, user: User) -> Membership:
     flush_or_conflict(db, "A person can be in only one team in a challenge.", "already_in_team")
     db.execute(
         delete(Invitation)
-        .filter_by(challenge_id=team.challenge_id, user_id=user.id)
+        .where(Invitation.challenge_id == team.challenge_id, Invitation.is_for(user))
         .where(Invitation.team_id.is_(None) | (Invitation.team_id == team.id))
     )
     return membership
@@ -86,7 +98,8 @@ def add_member(db: Session, team: Team, user: User) -> Membership:
 def register(db: Session, user: User, challenge: Challenge, given: Registration) -> Team:
     """Start a team with this user in it; without a name, under the user's own."""
     check_may_enter(db, user, challenge, given.accept_terms)
-    invited = is_invited_by_organizers(db, user, challenge.id)
+    invited = organizers_invitations(db, user, challenge.id)
+    is_approved = any(invitation.is_approved for invitation in invited)
     if challenge.registration == "invitation" and not invited:
         raise Forbidden(
             "This challenge is by invitation: ask its organizers for one.", code="not_invited"
@@ -97,7 +110,9 @@ def register(db: Session, user: User, challenge: Challenge, given: Registration)
             "quota. Join a team that invites you, or ask the organizers for an invitation.",
             code="former_entrant",
         )
-    status: TeamStatus = "approved" if invited or challenge.registration == "open" else "pending"
+    # An invitation that was not approved went to an unverified address, which proves nothing.
+    is_open = challenge.registration == "open" and not (invited and challenge.members_only)
+    status: TeamStatus = "approved" if is_approved or is_open else "pending"
     name = given.name or free_name(db, challenge.id, user.name)
     team = create_team(db, challenge, name, status=status)
     team.affiliation = given.affiliation
@@ -141,6 +156,12 @@ def obstacle_to_submitting(db: Session, user: User, challenge: Challenge) -> For
         is_open = challenge.registration == "open" and not challenge.terms
         if not is_open or _is_former_entrant(db, user, challenge.id):
             return Forbidden(f"Register first, at {page}", code="not_registered")
+        if teams := [each.team for each in invitations_of(db, user, challenge.id) if each.team]:
+            return Forbidden(
+                f"The team {teams[0].name} invites you, and submitting now would bind you to a "
+                f"team of your own. Accept or decline first, at {page}",
+                code="invitation_open",
+            )
     elif membership.team.status == "pending":
         return Forbidden("Your team is waiting for the organizers' approval.", code="team_pending")
     elif membership.team.status == "declined":

@@ -21,9 +21,10 @@ class Registration(TeamDetails, Consent):
 
 
 class Invitee(InputModel):
-    user: Line = Field(description="The name of the user to invite.")
+    user: Line = Field(description="The user name or the email address to invite.")
 
 
 class Decision(InputModel):
     status: Literal["approved", "declined"]
     reason: Text = Field("", max_length=2000, description="The team sees it.")
+    keep_ranks: bool = Field(False, description="Leave a declined team's entries in the ranking.")

@@ -32,7 +32,8 @@ def delete_account(db: Session, user: User, password: str) -> None:
             team.affiliation = ""
         record(db, team.challenge, user, "team.left", team=team.name, account_deleted=True)
         drop_member(db, membership)
-    for table in (ApiToken, BrowserSession, OneTimeLink, Invitation, Organizer):
+    db.execute(delete(Invitation).where(Invitation.is_for(user)))
+    for table in (ApiToken, BrowserSession, OneTimeLink, Organizer):
         db.execute(delete(table).filter_by(user_id=user.id))
     _erase_from_audit_log(db, user, anonymous)
     user.name = anonymous
@@ -62,6 +63,8 @@ def _erase_from_audit_log(db: Session, user: User, anonymous: str) -> None:
     """
     for detail in USER_DETAILS:
         _replace(db, select(AuditEvent), detail, user.name, anonymous)
+    if address := user.email or user.unverified_email:
+        _replace(db, select(AuditEvent), "to", address, anonymous)
     for (challenge_id, name), first_event in _teams_named_after(db, user).items():
         # Before the user, and after them, other teams may have had the name.
         if not db.scalar(select(Team.id).filter_by(challenge_id=challenge_id, name=name)):

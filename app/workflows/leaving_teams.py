@@ -1,17 +1,22 @@
 """Leaving a team, which depends on whether it has submitted."""
 
-from sqlalchemy import delete, exists, select
+from sqlalchemy import delete, exists, select, update
 from sqlalchemy.orm import Session
 
 from app.core.errors import Conflict, NotFound
+from app.core.orm import now
+from app.submissions.archives import delete_archives
 from app.submissions.models import Submission
 from app.teams.access import Access
 from app.teams.members import active_team, lock_team, own_membership
 from app.teams.models import Invitation, Membership, Team
+from app.teams.registration import free_name, name_team
 
 
 def has_submitted(db: Session, team: Team) -> bool:
-    return bool(db.scalar(select(exists().where(Submission.team_id == team.id))))
+    """Rejected and failed uploads do not count: they use no quota."""
+    counting = exists().where(Submission.team_id == team.id, Submission.uses_quota)
+    return bool(db.scalar(select(counting)))
 
 
 def leave_team(db: Session, access: Access) -> None:
@@ -44,7 +49,14 @@ def drop_member(db: Session, membership: Membership) -> None:
     team.memberships.remove(membership)
     if team.memberships:
         return
-    if has_submitted(db, team):
-        db.execute(delete(Invitation).filter_by(team_id=team.id))
-    else:
+    uploads = select(Submission).filter_by(team_id=team.id)
+    if not db.scalar(uploads.limit(1)):
         db.delete(team)
+        return
+    db.execute(delete(Invitation).filter_by(team_id=team.id))
+    if not has_submitted(db, team):
+        # The row stays for the receipts. An upload that failed must not be retried into a rank.
+        delete_archives(db, uploads.filter_by(status="rejected"))
+        db.execute(update(Submission).filter_by(team_id=team.id).values(withdrawn_at=now()))
+        name_team(db, team, free_name(db, team.challenge_id, f"former team {team.id}"))
+        team.affiliation = ""

@@ -13,7 +13,7 @@ from app.http.routing import Db, Paging, Router
 from app.teams import invitations, members, models
 from app.teams.registration import register
 from app.teams.schemas import Consent, Decision, Invitee, Registration, TeamDetails
-from app.workflows import leaving_teams
+from app.workflows import leaving_teams, team_decisions
 
 router = Router(tags=["teams"])
 
@@ -21,7 +21,7 @@ router = Router(tags=["teams"])
 class Invitation(BaseModel):
     id: int
     challenge: str
-    user: str
+    user: str = Field(description="The name or the address that was invited.")
     team: str | None = Field(description="Null in an invitation from the organizers.")
     awaits_approval: bool = Field(description="Until the organizers approve its team once more.")
     created_at: datetime
@@ -31,7 +31,7 @@ class Invitation(BaseModel):
         return cls(
             id=invitation.id,
             challenge=invitation.challenge.slug,
-            user=invitation.user.name,
+            user=invitation.invitee,
             team=invitation.team.name if invitation.team else None,
             awaits_approval=invitation.awaits_approval,
             created_at=invitation.created_at,
@@ -101,7 +101,7 @@ def accept_the_terms(db: Db, access: Invited) -> Team:
 
 @router.post("/challenges/{slug}/team/leave", status_code=204)
 def leave_my_team(db: Db, access: Invited) -> None:
-    """Possible until the team's first submission."""
+    """Possible until the team's first submission that is not rejected."""
     leaving_teams.leave_team(db, access)
 
 
@@ -162,10 +162,10 @@ def approve_or_decline_a_team(
 ) -> Team:
     """For organizers. Approval covers the team's members and those whom it has invited so far.
 
-    A declined team loses its access; its submissions stay as they are.
+    A declined team loses its access and, without `keep_ranks`, its ranks. Approval restores both.
     """
     team = members.find_team(db, access.challenge, team_id)
-    return Team.of(members.decide(db, access, team, given), with_addresses=True)
+    return Team.of(team_decisions.decide(db, access, team, given), with_addresses=True)
 
 
 @router.delete("/challenges/{slug}/teams/{team_id}/members/{user_id}", status_code=204)

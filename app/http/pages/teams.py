@@ -23,7 +23,7 @@ from app.teams.access import Access
 from app.teams.models import Team
 from app.teams.registration import invitations_of, membership_of, register
 from app.teams.schemas import Consent, Decision, Invitee, Registration, TeamDetails
-from app.workflows import leaving_teams
+from app.workflows import leaving_teams, team_decisions
 
 router = Router(prefix="/challenges/{slug}")
 
@@ -126,8 +126,7 @@ def leave_team(db: Db, access: Invited, form: FormValues) -> Response:
 
 @router.post("/invitations/{invitation_id}/cancel")
 def cancel_invitation(invitation_id: Id, db: Db, access: Invited) -> Response:
-    cancelled = invitations.cancel_invitation(db, access, invitation_id)
-    if cancelled.user is access.user:
+    if invitations.cancel_invitation(db, access, invitation_id):
         return _back_unless_shut_out(access)
     return redirect(f"{access.challenge.url}/{'teams' if access.is_organizer else 'team'}")
 
@@ -166,7 +165,7 @@ def invite_to_challenge(
 def decide(team_id: Id, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
     team = members.find_team(db, access.challenge, team_id)
     _require_shown(form, team, "status", "invitations")
-    members.decide(db, access, team, parse_form(Decision, form))
+    team_decisions.decide(db, access, team, parse_form(Decision, form))
     return redirect(f"{access.challenge.url}/teams")
 
 
