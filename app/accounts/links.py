@@ -2,8 +2,9 @@
 
 from datetime import timedelta
 from typing import Literal
+from urllib.parse import urlencode
 
-from sqlalchemy import delete
+from sqlalchemy import ColumnElement, and_, delete, exists, select
 from sqlalchemy.orm import Session
 
 from app.accounts.models import OneTimeLink, User
@@ -18,7 +19,8 @@ Purpose = Literal["reset-password", "verify-email"]
 LIFETIME_HOURS = 24
 
 
-def make_link(db: Session, user: User, purpose: Purpose) -> str:
+def make_link(db: Session, user: User, purpose: Purpose, next_path: str = "/") -> str:
+    """`next_path` is the page that the user goes on to."""
     code = new_secret()
     db.add(
         OneTimeLink(
@@ -28,16 +30,26 @@ def make_link(db: Session, user: User, purpose: Purpose) -> str:
             expires_at=now() + timedelta(hours=LIFETIME_HOURS),
         )
     )
-    return f"{settings().public_url}/{purpose}?code={code}"
+    onward = {} if next_path == "/" else {"next": next_path}
+    return f"{settings().public_url}/{purpose}?{urlencode(onward | {'code': code})}"
+
+
+def _usable(code: str, purpose: Purpose) -> ColumnElement[bool]:
+    return and_(
+        OneTimeLink.secret_hash == hash_secret(code),
+        OneTimeLink.purpose == purpose,
+        OneTimeLink.expires_at > now(),
+    )
+
+
+def is_usable(db: Session, code: str, purpose: Purpose) -> bool:
+    return bool(db.scalar(select(exists().where(_usable(code, purpose)))))
 
 
 def redeem_link(db: Session, code: str, purpose: Purpose) -> User:
     """Spend the link, and return whose it was."""
     user_id = db.scalar(
-        delete(OneTimeLink)
-        .filter_by(secret_hash=hash_secret(code), purpose=purpose)
-        .where(OneTimeLink.expires_at > now())
-        .returning(OneTimeLink.user_id)
+        delete(OneTimeLink).where(_usable(code, purpose)).returning(OneTimeLink.user_id)
     )
     if user_id is None:
         raise Invalid(

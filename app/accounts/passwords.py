@@ -9,7 +9,7 @@ from app.accounts.models import ApiToken, User
 from app.accounts.names import name_key
 from app.accounts.secrets import hash_password, password_matches
 from app.accounts.sessions import end_sessions
-from app.accounts.users import checked_email, find_by_login
+from app.accounts.users import checked_email, find_by_login, login_candidates
 from app.core.database import release_connection
 from app.core.errors import Conflict, Forbidden, Unauthorized
 from app.core.mail import send_mail, sends_mail
@@ -24,17 +24,17 @@ RESET_MAILS = "3/hour"
 
 def authenticate(db: Session, login: str, password: str, client: str) -> User:
     """The user with this name or address and this password; `client` is the caller's address."""
-    user = find_by_login(db, login)
+    accounts: dict[int | str, User | None] = {user.id: user for user in login_candidates(db, login)}
     release_connection(db)  # There may be a wait for a turn to hash.
-    account = user.id if user else name_key(login.strip())
     rate_limits.check(FAILURES, "sign-in from", client)
-    rate_limits.check(FAILURES, "sign-in as", account)
-    rate_limits.spend(GUESSES, "sign-in", account, client)
-    if password_matches(user.password_hash if user else None, password) and user:
-        rate_limits.forget(GUESSES, "sign-in", account, client)
-        return user
+    for account, user in (accounts or {name_key(login.strip()): None}).items():
+        rate_limits.check(FAILURES, "sign-in as", account)
+        rate_limits.spend(GUESSES, "sign-in", account, client)
+        if password_matches(user.password_hash if user else None, password) and user:
+            rate_limits.forget(GUESSES, "sign-in", account, client)
+            return user
+        rate_limits.spend(FAILURES, "sign-in as", account)
     rate_limits.spend(FAILURES, "sign-in from", client)
-    rate_limits.spend(FAILURES, "sign-in as", account)
     raise Unauthorized("The name or the password is wrong.", code="bad_sign_in")
 
 
@@ -53,7 +53,7 @@ def change_password(db: Session, user: User, current: str, new: str) -> None:
     _set_password(db, user, new)
 
 
-def request_reset(db: Session, address: str, client: str) -> None:
+def request_reset(db: Session, address: str, client: str, next_path: str = "/") -> None:
     """Answers alike whether or not the address has an account."""
     if not sends_mail():
         raise Conflict(
@@ -64,7 +64,7 @@ def request_reset(db: Session, address: str, client: str) -> None:
     rate_limits.spend(RESET_REQUESTS, "reset from", client)
     rate_limits.spend(RESET_MAILS, "reset of", address)
     if user := find_by_login(db, address):
-        link = make_link(db, user, "reset-password")
+        link = make_link(db, user, "reset-password", next_path)
         send_mail(
             db,
             address,

@@ -24,14 +24,16 @@ def require_open_sign_up() -> None:
         )
 
 
-def sign_up(db: Session, name: str, address: str, password: str, client: str) -> User:
+def sign_up(
+    db: Session, name: str, address: str, password: str, client: str, next_path: str = "/"
+) -> User:
     """Does not tell whether the address has an account: only its owner learns that, by mail."""
     require_open_sign_up()
     address = checked_email(address)
     rate_limits.spend(SIGN_UPS, "sign-up", client)
     user = create_user(db, name, password=password)
     user.must_verify_email = sends_mail()
-    _ask_to_verify(db, user, address)
+    _ask_to_verify(db, user, address, next_path)
     return user
 
 
@@ -44,12 +46,12 @@ def change_email(db: Session, user: User, address: str, password: str) -> None:
     _ask_to_verify(db, user, address)
 
 
-def _ask_to_verify(db: Session, user: User, address: str) -> None:
+def _ask_to_verify(db: Session, user: User, address: str, next_path: str = "/") -> None:
     rate_limits.spend(VERIFICATION_MAILS, "verification of", address)
     user.unverified_email = address
     # A link proves only the address that it went to.
     cancel_links(db, user, "verify-email")
-    link = make_link(db, user, "verify-email")
+    link = make_link(db, user, "verify-email", next_path)
     send_mail(
         db,
         address,

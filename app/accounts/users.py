@@ -1,5 +1,7 @@
 """Creating and finding users."""
 
+from contextlib import suppress
+
 from email_validator import EmailNotValidError, validate_email
 from sqlalchemy import select
 from sqlalchemy.orm import Session
@@ -9,6 +11,9 @@ from app.accounts.names import checked_user_name, name_key
 from app.accounts.secrets import hash_password
 from app.core.errors import Invalid, NotFound
 from app.core.orm import flush_or_conflict
+
+# Each costs a sign-in one password hash.
+MAX_CLAIMANTS = 3
 
 
 def create_user(
@@ -64,3 +69,17 @@ def find_by_login(db: Session, login: str) -> User | None:
         return db.scalar(select(User).where(User.email == checked_email(login)))
     except Invalid:
         return None
+
+
+def claimants(db: Session, address: str, limit: int) -> list[User]:
+    """The oldest accounts that gave this address and have not verified it. Anyone can give one."""
+    claiming = select(User).filter_by(unverified_email=address)
+    return list(db.scalars(claiming.order_by(User.id).limit(limit)))
+
+
+def login_candidates(db: Session, login: str) -> list[User]:
+    """The accounts that a name or an address may mean. Only a password tells which it is."""
+    found = [user] if (user := find_by_login(db, login)) else []
+    with suppress(Invalid):
+        found += claimants(db, checked_email(login), MAX_CLAIMANTS)
+    return list(dict.fromkeys(found))

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping
 from dataclasses import asdict
 from http import HTTPStatus
-from urllib.parse import urlencode
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -18,7 +17,7 @@ from app.core.database import DATABASE_OUTAGES
 from app.core.errors import AppError, Invalid, Unavailable, status_of
 from app.core.fields import invalid_fields
 from app.core.storage import StorageFull, StorageUnavailable
-from app.http.responses import redirect, render
+from app.http.responses import redirect, render, sign_in_url
 from app.http.tus_headers import tus_headers
 from segboard.problems import Problem, Refused
 
@@ -38,9 +37,7 @@ def error_response(
         if status == HTTPStatus.UNAUTHORIZED:
             response.headers["WWW-Authenticate"] = "Bearer"
     elif status == HTTPStatus.UNAUTHORIZED:
-        target = f"{request.url.path}?{request.url.query}".removesuffix("?")
-        back = "?" + urlencode({"next": target}) if request.method == "GET" else ""
-        return redirect(f"/sign-in{back}")
+        return redirect(sign_in_url(request))
     else:
         response = render(
             request, "error.html", status, heading=HTTPStatus(status).phrase, reasons=problems

@@ -1,14 +1,18 @@
 """Pages, redirects and files, as responses."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 
 from app.core.settings import settings
 from app.core.templates import environment
+
+ORIGIN = re.compile(r"^\w+://[^/]*")
+SIGN_IN_PATHS = ("/sign-", "/verify-email", "/forgot-password", "/reset-password")
 
 
 def render(request: Request, template: str, /, status: int = 200, **context: Any) -> HTMLResponse:
@@ -20,6 +24,18 @@ def render(request: Request, template: str, /, status: int = 200, **context: Any
 
 def redirect(url: str) -> RedirectResponse:
     return RedirectResponse(url, 303)
+
+
+def sign_in_url(request: Request) -> str:
+    """The sign-in page, which leads back to this page or to the one whose form this is."""
+    page = str(request.url) if request.method == "GET" else request.headers.get("referer", "")
+    back = ORIGIN.sub("", page)
+    if back.startswith(SIGN_IN_PATHS):
+        back = request.query_params.get("next", "")
+    return "/sign-in" if back in ("", "/") else f"/sign-in?{urlencode({'next': back})}"
+
+
+environment.globals.update(sign_in_url=sign_in_url)
 
 
 def site_address(request: Request) -> str:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from fastapi.routing import iter_route_contexts
 
@@ -13,6 +15,11 @@ def is_denied(answer):
     assert answer.status_code < 500, answer.text
     sent_to_sign_in = answer.headers.get("Location", "").partition("?")[0] == "/sign-in"
     return answer.status_code in (401, 403, 404) or sent_to_sign_in
+
+
+def said(answer):
+    """Without the link that leads back from signing in, which repeats the request's address."""
+    return answer.status_code, re.sub(r'/sign-in\?next=[^"]*', "", answer.text)
 
 
 def test_the_table_lists_every_route(application):
@@ -52,7 +59,7 @@ def test_a_hidden_challenge_answers_as_one_that_does_not_exist(site, hidden, str
         for role in strangers:
             answer = world.call(role, method, path)
             absent = world.call(role, method, path, slug="absent", submission_id=99)
-            assert (answer.status_code, answer.text) == (absent.status_code, absent.text), path
+            assert said(answer) == said(absent), path
             # A submission's address names no challenge, and asks every stranger to sign in.
             asks_to_sign_in = role == "anonymous" and "{submission_id}" in path
             assert answer.status_code in ((303, 401) if asks_to_sign_in else (404,)), (role, path)

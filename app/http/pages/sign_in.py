@@ -8,6 +8,7 @@ from fastapi import Depends, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from app.accounts import passwords, sign_up
+from app.accounts.links import is_usable
 from app.accounts.oidc import user_for
 from app.accounts.secrets import MIN_PASSWORD_LENGTH
 from app.accounts.settings import account_settings
@@ -77,52 +78,62 @@ def create_account(
 ) -> Response:
     name, address, password = (form.get(field, "") for field in ("name", "email", "password"))
     refill_if_refused(request, form, "accounts/sign_up.html", next_path=next_path)
-    user = sign_up.sign_up(db, name, address, password, client)
+    user = sign_up.sign_up(db, name, address, password, client, next_path)
     onward = redirect("/account" if user.must_verify_email else next_path)
     return sign_browser_in(db, request, onward, user)
 
 
 @router.get("/verify-email")
 @open_to_strangers
-def verify_email_page(request: Request, code: str = "") -> Response:
+def verify_email_page(request: Request, db: Db, next_path: NextPath, code: str = "") -> Response:
     """Only the button spends the link, because mail scanners open every link they see."""
-    return render(request, "accounts/verify_email.html", code=code)
+    usable = code if is_usable(db, code, "verify-email") else None
+    return render(request, "accounts/verify_email.html", code=usable, next_path=next_path)
 
 
 @router.post("/verify-email")
 @open_to_strangers
-def verify_email(request: Request, db: Db, form: FormValues) -> Response:
+def verify_email(request: Request, db: Db, form: FormValues, next_path: NextPath) -> Response:
     verified = sign_up.verify_email(db, form.get("code", ""))
-    return render(request, "accounts/verify_email.html", verified=verified)
+    return render(request, "accounts/verify_email.html", verified=verified, next_path=next_path)
 
 
 @router.get("/forgot-password")
 @open_to_strangers
-def forgot_password_page(request: Request) -> Response:
-    return render(request, "accounts/forgot_password.html")
+def forgot_password_page(request: Request, next_path: NextPath) -> Response:
+    return render(request, "accounts/forgot_password.html", next_path=next_path)
 
 
 @router.post("/forgot-password")
 @open_to_strangers
-def ask_for_reset(request: Request, db: Db, form: FormValues, client: ClientAddress) -> Response:
-    refill_if_refused(request, form, "accounts/forgot_password.html")
-    passwords.request_reset(db, form.get("email", ""), client)
-    return render(request, "accounts/forgot_password.html", sent_to=form["email"])
+def ask_for_reset(
+    request: Request, db: Db, form: FormValues, client: ClientAddress, next_path: NextPath
+) -> Response:
+    refill_if_refused(request, form, "accounts/forgot_password.html", next_path=next_path)
+    passwords.request_reset(db, form.get("email", ""), client, next_path)
+    return render(
+        request, "accounts/forgot_password.html", sent_to=form["email"], next_path=next_path
+    )
 
 
 @router.get("/reset-password")
 @open_to_strangers
-def reset_password_page(request: Request, code: str = "") -> Response:
-    return render(request, "accounts/reset_password.html", code=code)
+def reset_password_page(request: Request, db: Db, next_path: NextPath, code: str = "") -> Response:
+    usable = code if is_usable(db, code, "reset-password") else None
+    return render(request, "accounts/reset_password.html", code=usable, next_path=next_path)
 
 
 @router.post("/reset-password")
 @open_to_strangers
-def reset_password(request: Request, db: Db, form: FormValues) -> Response:
+def reset_password(request: Request, db: Db, form: FormValues, next_path: NextPath) -> Response:
     code = form.get("code", "")
-    refill_if_refused(request, form, "accounts/reset_password.html", code=code)
+    if is_usable(db, code, "reset-password"):
+        refill_if_refused(
+            request, form, "accounts/reset_password.html", code=code, next_path=next_path
+        )
     user = passwords.reset_password(db, code, form.get("password", ""))
-    return sign_browser_in(db, request, redirect("/account?done=password"), user)
+    onward = redirect("/account?done=password" if next_path == "/" else next_path)
+    return sign_browser_in(db, request, onward, user)
 
 
 @router.get("/sign-in/oidc")
