@@ -11,7 +11,7 @@ from app.challenges.schemas import OptionalMoment, Title
 from app.core.errors import Forbidden, Invalid, NotFound
 from app.core.fields import BlankIsNone, InputModel
 from app.core.files import ReceivedFile, delete_after_commit
-from app.core.templates import utc_text
+from app.core.templates import round_up, utc_text
 
 
 class NewDownload(InputModel):
@@ -56,7 +56,8 @@ def fetch_download(
 ) -> Download:
     download = _find(phase, download_id)
     if download.released_at and not download.is_released and not access.is_organizer:
-        raise Forbidden(f"This download is released at {utc_text(download.released_at)}.")
+        moment = utc_text(round_up(download.released_at))
+        raise Forbidden(f"This download is released at {moment}.")
     _audit(db, access, phase, download, "fetched", team=team)
     return download
 

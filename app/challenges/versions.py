@@ -6,7 +6,7 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.challenges.access import Actor
-from app.challenges.models import Phase, Version, VersionStatus, lock_phase
+from app.challenges.models import AuditEvent, Phase, Version, VersionStatus, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
 from app.core.errors import Conflict, Invalid, NotFound
 from app.core.files import new_key
@@ -158,6 +158,24 @@ def audit_version(
 ) -> None:
     details = {"phase": version.phase.slug, "version": version.number} | details
     access.record(db, f"version.{what}", **details)
+
+
+def audit_private_cases(db: Session, version: Version, replaced: Version | None) -> None:
+    """Call it as `version` goes live. The change is put down to whoever made that version."""
+    before, after = set(replaced.private_cases if replaced else ()), set(version.private_cases)
+    if before == after:
+        return
+    phase, details = version.phase, AuditEvent.details
+    creation = db.scalar(
+        select(AuditEvent)
+        .filter_by(challenge_id=phase.challenge_id, action="version.created")
+        .where(details["phase"].as_string() == phase.slug)
+        .order_by(AuditEvent.id.desc())
+        .limit(1)
+    )
+    maker = Actor(phase.challenge, creation.user if creation else None)
+    added, removed = sorted(after - before), sorted(before - after)
+    audit_version(db, maker, version, "private_changed", added=added, removed=removed)
 
 
 def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:

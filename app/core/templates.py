@@ -1,6 +1,6 @@
 """The templates of pages and mail, and their filters."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import nh3
 from jinja2 import PackageLoader
@@ -21,6 +21,12 @@ def utc_text(moment: datetime) -> str:
     return moment.astimezone(UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
+def round_up(moment: datetime) -> datetime:
+    """For a time that people wait for: at the minute that a text names, it must have come."""
+    minute = moment.replace(second=0, microsecond=0)
+    return minute if minute == moment else minute + timedelta(minutes=1)
+
+
 def when(moment: datetime, countdown: bool = False) -> Markup:
     """A time with its zone; the site's script adds the reader's own time and the countdown."""
     return Markup('<time datetime="{}"{}>{}</time>').format(
@@ -32,4 +38,4 @@ def when(moment: datetime, countdown: bool = False) -> Markup:
 
 environment = template_environment(PackageLoader("templates", ""))
 environment.globals.update(format_titles=formats.TITLES)
-environment.filters.update(markdown=markdown, when=when)
+environment.filters.update(markdown=markdown, round_up=round_up, when=when)

@@ -13,7 +13,7 @@ from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.fields import InputModel, Line, Text
 from app.core.files import ReceivedFile, delete_after_commit, plain_name
 from app.core.orm import now
-from app.core.templates import utc_text
+from app.core.templates import round_up, utc_text
 from app.submissions.models import Score, Submission
 from app.submissions.queueing import enqueue_score
 from app.submissions.quota import require_quota
@@ -228,7 +228,9 @@ def _team_named(db: Session, phase: Phase, details: SubmissionDetails) -> Team |
 
 def _require_open(phase: Phase, began_at: datetime) -> None:
     if phase.opens_at and began_at < phase.opens_at:
-        raise Forbidden(f"This phase opens at {utc_text(phase.opens_at)}.", "phase_not_open")
+        raise Forbidden(
+            f"This phase opens at {utc_text(round_up(phase.opens_at))}.", "phase_not_open"
+        )
     if phase.closes_at is None:
         return
     closed = f"This phase closed at {utc_text(phase.closes_at)}."

@@ -34,11 +34,17 @@ def _lock_entry(db: Session, access: Access, submission: Submission) -> None:
         raise Conflict("The results are revealed, so entries can no longer change.", "revealed")
 
 
+def audit_submission(
+    db: Session, access: Access, submission: Submission, what: str, **details: object
+) -> None:
+    team = submission.team.name if submission.team else None
+    access.record(db, f"submission.{what}", submission=submission.id, team=team, **details)
+
+
 def _record_change(
     db: Session, access: Access, submission: Submission, what: str, **details: object
 ) -> None:
-    action = f"submission.{what}"
-    access.record(db, action, submission=submission.id, **details)
+    audit_submission(db, access, submission, what, **details)
     update_standings(db, submission.phase, submission)
 
 

@@ -7,7 +7,7 @@ from sqlalchemy.orm import Session
 
 from app.challenges import audit
 from app.challenges.models import Phase, Version
-from app.challenges.versions import versions_in
+from app.challenges.versions import audit_private_cases, versions_in
 from app.core.errors import Conflict
 from app.core.orm import now
 from app.submissions.models import PENDING, Score, Submission
@@ -46,8 +46,10 @@ def _behind(version: Version) -> Select[Score]:
 
 
 def switch_to(db: Session, version: Version) -> None:
-    for earlier in versions_in(db, version.phase, "live"):
-        earlier.status = "retired"
+    replaced = next(iter(versions_in(db, version.phase, "live")), None)
+    if replaced:
+        replaced.status = "retired"
+    audit_private_cases(db, version, replaced)
     db.flush()
     version.status, version.live_at = "live", now()
     changed = (

@@ -7,7 +7,7 @@ from fastapi import Depends, Query, Request, Response
 from pydantic import BaseModel
 
 from app.challenges import editing
-from app.challenges.audit import list_events
+from app.challenges.audit import EventFilter, list_events
 from app.challenges.schemas import (
     ChallengeDefinition,
     ChallengeSettings,
@@ -137,9 +137,11 @@ def remove_organizer(db: Db, access: OrganizerAccess, name: str) -> None:
 
 
 @router.get("/challenges/{slug}/audit")
-def list_audit_events(db: Db, access: OrganizerAccess, paging: Paging) -> Page[EventView]:
+def list_audit_events(
+    db: Db, access: OrganizerAccess, wanted: Annotated[EventFilter, Query()], paging: Paging
+) -> Page[EventView]:
     """Who did what, newest first."""
-    return list_events(db, access.challenge, paging).map(
+    return list_events(db, access.challenge, wanted, paging).map(
         lambda event: EventView(
             id=event.id,
             created_at=event.created_at,

@@ -155,17 +155,19 @@ async def put_paper(
 
 
 @router.get(f"{SUBMISSION}/paper", response_class=Response)
-def get_paper(submission: VisibleSubmission) -> Response:
+def get_paper(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -> Response:
     if submission.paper_key is None:
         raise NotFound("This submission has no PDF.")
+    entries.audit_submission(db, access, submission, "paper_fetched")
     chunks = storage().chunks(submission.paper_key)
     return attachment(chunks, f"submission-{submission.id}.pdf", "application/pdf")
 
 
 @router.get(f"{SUBMISSION}/archive", response_class=Response)
-def get_archive(submission: VisibleSubmission) -> Response:
+def get_archive(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -> Response:
     """The archive as it was uploaded."""
     if submission.archive_key is None:
         raise NotFound("This archive is no longer kept.")
+    entries.audit_submission(db, access, submission, "archive_fetched")
     chunks = storage().chunks(submission.archive_key)
     return attachment(chunks, submission.file_name, size=submission.size)

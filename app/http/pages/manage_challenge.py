@@ -1,9 +1,11 @@
 """An organizer's pages for a challenge as a whole."""
 
-from fastapi import Request, Response
+from typing import Annotated
+
+from fastapi import Query, Request, Response
 
 from app.challenges import editing
-from app.challenges.audit import list_events
+from app.challenges.audit import EventFilter, list_events, logged_actions
 from app.challenges.models import Challenge
 from app.challenges.schemas import ChallengeDefinition, ChallengeSettings, PageDefinition
 from app.core.fields import parse
@@ -148,6 +150,18 @@ def save_retention(request: Request, db: Db, access: OrganizerAccess, form: Form
 
 
 @router.get("/challenges/{slug}/audit")
-def audit_page(request: Request, db: Db, access: OrganizerAccess, paging: Paging) -> Response:
-    page = list_events(db, access.challenge, paging)
-    return render(request, "manage/audit.html", access=access, page=page)
+def audit_page(
+    request: Request,
+    db: Db,
+    access: OrganizerAccess,
+    wanted: Annotated[EventFilter, Query()],
+    paging: Paging,
+) -> Response:
+    return render(
+        request,
+        "manage/audit.html",
+        access=access,
+        page=list_events(db, access.challenge, wanted, paging),
+        wanted=wanted,
+        actions=logged_actions(db, access.challenge),
+    )

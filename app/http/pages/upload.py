@@ -17,7 +17,7 @@ from app.submissions.entries import MAX_PAPER_BYTES
 from app.submissions.quota import quota_of
 from app.teams.access import Access
 from app.teams.members import teams_in
-from app.teams.registration import invitations_of, obstacle_to_submitting
+from app.teams.registration import obstacle_to_submitting
 from app.uploads.lifecycle import has_unfinished_upload
 
 router = Router(prefix="/challenges/{slug}/phases/{phase}")
@@ -31,7 +31,6 @@ def _context(request: Request, db: Session, access: Access, phase: Phase) -> dic
         "access": access,
         "phase": phase,
         "obstacle": obstacle_to_submitting(db, user, challenge),
-        "invitations": invitations_of(db, user, challenge.id),
         "quota": quota_of(db, phase, access.team),
         "teams": db.scalars(teams_in(challenge, "approved")).all() if access.is_organizer else [],
         "site": site_address(request),

@@ -102,5 +102,8 @@ if (form) {
   });
   // Without this script, the form carries only one file.
   if (form.elements.paper) form.elements.paper.disabled = false;
-  showSending(false);
+  // With no submission left, the button stays off until the next slot, if one is to come.
+  const { wait } = element("#send").dataset;
+  if (wait === undefined) showSending(false);
+  else if (wait) setTimeout(() => showSending(false), wait * 1000);
 }
