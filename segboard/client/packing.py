@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from segboard.io import dataset_json, names
-from segboard.io.archives.contents import is_part_of_a_pair, open_contents
+from segboard.io.archives.contents import dataset_beside, is_part_of_a_pair, open_contents
 from segboard.io.archives.member import Member
 from segboard.io.archives.tars import Budget
 from segboard.io.limits import Limits
@@ -19,11 +19,13 @@ NOTHING_TO_UNPACK = Budget(0, 0)
 
 @contextmanager
 def packed(predictions: Path, limits: Limits) -> Iterator[Path]:
-    """One file as it is; a folder's volumes, or a header with its data, as a temporary zip.
+    """One file as it is; a folder's volumes, or a file with those that it needs, as a zip.
 
     The same files give the same bytes, which lets a later run resume this one's upload.
     """
-    if predictions.is_file() and not is_part_of_a_pair(predictions):
+    if predictions.is_file() and not (
+        is_part_of_a_pair(predictions) or dataset_beside(predictions)
+    ):
         yield predictions
         return
     with ExitStack() as cleanup:

@@ -1,5 +1,6 @@
 """nnU-Net's `dataset.json`, which lies beside its predictions and names their labels."""
 
+import re
 from collections.abc import Iterable, Mapping
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
@@ -7,14 +8,14 @@ from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 from segboard.declarations import Declarations
 from segboard.io.archives.member import Member
 from segboard.io.matching import words
-from segboard.io.names import listing
+from segboard.io.names import DATASET_JSON, listing
 from segboard.io.nesting import label_sets, painting_order
 from segboard.io.streams import attributed_to
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 
-FILE_NAME = "dataset.json"
 MAX_BYTES = 2**22
+NUMBER = re.compile(r"[0-9]{1,9}")
 # What nnU-Net's own conversions and the Decathlon call the names that the presets use.
 SYNONYMS = {
     "NCR": ("non enhancing", "non enhancing tumor", "nonenhancing", "necrosis", "necrotic core"),
@@ -36,12 +37,17 @@ class Dataset(BaseModel):
     @property
     def named(self) -> dict[str, int | list[int]]:
         """The first version gave each number's name, and the second gives each name's number."""
-        pairs = (
-            (value, int(name)) if isinstance(value, str) else (name, value)
-            for name, value in self.labels.items()
-            if name.isdecimal() or not isinstance(value, str)
-        )
-        return {name: value for name, value in pairs if value not in (0, [0]) and name != "ignore"}
+        named: dict[str, int | list[int]] = {}
+        for key, value in self.labels.items():
+            if not isinstance(value, str):
+                named[key] = value
+            elif NUMBER.fullmatch(key):
+                named[value] = int(key)
+            elif NUMBER.fullmatch(value):
+                named[key] = int(value)
+        return {
+            name: its for name, its in named.items() if its not in (0, [0]) and name != "ignore"
+        }
 
 
 def _read(member: Member) -> Dataset:
@@ -56,7 +62,7 @@ def _read(member: Member) -> Dataset:
 def among(others: Iterable[Member]) -> dict[str, Member]:
     """By the folder that each lies in."""
     paths = ((member.name.rpartition("/"), member) for member in others)
-    return {folder: member for (folder, _, name), member in paths if name == FILE_NAME}
+    return {folder: member for (folder, _, name), member in paths if name == DATASET_JSON}
 
 
 def channel_names(others: Iterable[Member]) -> dict[int, str]:
@@ -74,6 +80,8 @@ def declared_by(member: Member, protocol: Protocol, declared: Declarations) -> D
         with attributed_to(member.name):
             label_map = _painted_labels(dataset, protocol)
         channels = declared.channels or _channels(named, label_map, protocol)
+        if not (label_map or channels):
+            _refuse_other_regions(named, protocol, member.name)
         declared = declared.model_copy(update={"channels": channels})
     else:
         label_map = _label_map(named, _meanings(named, protocol.labels), protocol, member.name)
@@ -100,6 +108,18 @@ def _channels(
     lists = ([values] if isinstance(values, int) else values for values in named.values())
     sets = [frozenset(label_map.get(value, value) for value in values) for values in lists]
     return tuple(by_labels[labels] for labels in sets) if by_labels.keys() >= set(sets) else ()
+
+
+def _refuse_other_regions(
+    named: Mapping[str, int | list[int]], protocol: Protocol, file: str
+) -> None:
+    """Where names do not settle the map, regions of other labels show that one is needed."""
+    if protocol.regions.keys() != protocol.labels.keys():
+        message = (
+            f"has the regions {listing(map(ascii, named))}, whose names and labels are not all the "
+            "protocol's. Say what each label stands for, with --label-map."
+        )
+        raise Refused.because("unknown_label", message, file)
 
 
 def _label_map(

@@ -22,6 +22,7 @@ from segboard.io.matching import (
     path_parts,
     words,
 )
+from segboard.io.stacks import series_of
 from segboard.io.structures import StructureNames, ValuesIn
 from segboard.problems import Problem
 from segboard.protocols import Protocol
@@ -98,7 +99,7 @@ def prediction_layout(
         return layout
     settled = {case for case, role in placed.values() if role.kind != "probabilities"}
     rest = [file for file in files if file not in named]
-    found = StructureNames(protocol).among(rest, values_in)
+    found = StructureNames(protocol).among(rest, values_in, matcher)
     for file in rest:
         role = MASK
         if structure := found.files.get(file):
@@ -248,7 +249,10 @@ def mask_ids(
             ids |= {file: telling[folders[file]] or name or names.stem(file) for file in group}
         else:
             ids |= dict.fromkeys(group, name)
-    return ids
+    # The last slices of the longest stack share their names with no other folder's.
+    stacks = {series_of(file): ids[file] for file in files if ids[file] != names.stem(file)}
+    stacks = {key: case for key, case in stacks.items() if key and case in key[0].split("/")[:-1]}
+    return {file: stacks.get(series_of(file), case) for file, case in ids.items()}
 
 
 def _is_generic(name: str) -> bool:

@@ -7,6 +7,7 @@ from segboard.io.formats import BY_ENDING, DATA_ENDINGS, Format
 
 # An .img counts by itself, so that one without its .hdr is refused and not overlooked.
 VOLUME = re.compile(f"({'|'.join(map(re.escape, [*BY_ENDING, '.img', '.img.gz']))})$", re.I)
+DATASET_JSON = "dataset.json"  # nnU-Net's
 ARCHIVE = re.compile(r"\.(zip|tar|tgz|tar\.(gz|bz2|xz|zst)|7z|rar)$", re.I)
 
 

@@ -97,6 +97,8 @@ def place(
     if (pad or volume.convention == "segments") and (padded := _padded(volume, grid, window, pad)):
         return padded
     how = "as declared" if layout else "by their lengths"
+    if not layout:
+        _refuse_square(volume, grid)
     if volume.convention == "picture" and not layout:
         if three_axes(volume.shape) == grid.shape and (
             len(volume.shape) == 2 or alignment.is_bare(grid.matrix)
@@ -187,6 +189,19 @@ def _padded(volume: Volume, grid: Grid, window: Box, pad: bool) -> Placement | N
     own = orientation.inverse().box(shared.seen_from(box), box.shape)
     placement = _in_storage_order(volume, channel_axis, shape, own, orientation, notes)
     return replace(placement, within=Box(shared.seen_from(window).corner, window.shape))
+
+
+def _refuse_square(volume: Volume, grid: Grid) -> None:
+    """ITK's first axis is a picture's columns and NumPy's its rows, and a square fits both."""
+    is_picture = volume.convention == "picture"
+    is_mixed = is_picture != grid.is_picture and (is_picture or volume.affine is not None)
+    is_square = grid.shape[0] == grid.shape[1] > 1 == grid.shape[2]
+    if is_mixed and is_square and three_axes(volume.shape) == grid.shape:
+        message = (
+            "and its reference are square, and only one is a picture, whose rows could be either "
+            "axis of the other. Declare it: --layout jik for ITK's files, and ijk for nibabel's."
+        )
+        raise Refused.because("ambiguous_layout", message)
 
 
 def _stack_layout(volume: Volume, grid: Grid) -> tuple[str, ...]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
@@ -10,15 +10,24 @@ from typing import NamedTuple
 import numpy as np
 
 from segboard.io import names
-from segboard.io.matching import GENERIC_WORDS, MASK_WORDS, OUTPUT_WORDS, path_parts, words
+from segboard.io.matching import (
+    GENERIC_WORDS,
+    MASK_WORDS,
+    OUTPUT_WORDS,
+    USUAL_MODALITY,
+    Matcher,
+    path_parts,
+    words,
+)
 from segboard.io.nesting import label_sets, painting_order
 from segboard.masks.runs import Runs
-from segboard.problems import Refused
+from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 
 # The values other than 0 in a file, or None if it is no mask.
 ValuesIn = Callable[[str], set[int] | None]
 SAMPLE = 5
+BIDS_LABEL = re.compile(r"_label-([^_]+)")
 
 
 class Structure(NamedTuple):
@@ -41,6 +50,7 @@ class StructureNames:
         own = [*protocol.regions, *protocol.labels] if protocol.labels_from == "table" else []
         bags = Counter(map(_bag, set(own)))
         self._by_words = {words(name): name for name in own}
+        self._words = {word for name in self._by_words for word in name}
         self._by_bag = {_bag(name): name for name in own if bags[_bag(name)] == 1}
 
     def named(self, text: str) -> str | None:
@@ -61,14 +71,28 @@ class StructureNames:
             for cut in list(re.finditer(r"(?<=\d)[\W_]+", stem))[-4:]
         )
         readings += [(folders[-1], [*folders[:-1], stem])] if folders else []
+        if label := BIDS_LABEL.search(stem):
+            readings.append((label[1], [*folders, stem.replace(label[0], "")]))
         for text, owner in readings:
             if (name := self.named(text)) and not "".join(words(text)).isdecimal():
                 return Structure(name, "/".join(owner))
         return None
 
-    def among(self, files: Sequence[str], values_in: ValuesIn) -> Structures:
+    def beside_id(self, file: str, matcher: Matcher | None) -> Structure | None:
+        """Once the ids are known, the name may stand anywhere beside one, as in `NAME_ID`."""
+        own = words(names.stem(file))
+        if not matcher or self._words.isdisjoint(own) or not (case := matcher.case_of(file)):
+            return None
+        rest = Counter(own) - Counter(words(case))
+        name = self.named(" ".join(w for w in rest.elements() if not USUAL_MODALITY.fullmatch(w)))
+        return Structure(name, case) if name and not name.isdecimal() else None
+
+    def among(
+        self, files: Sequence[str], values_in: ValuesIn, matcher: Matcher | None = None
+    ) -> Structures:
         """None of them, if files with such names hold whole label maps, as `ID/tumor` may."""
         found = {file: its for file in files if (its := self.of(file))}
+        found = found or {file: its for file in files if (its := self.beside_id(file, matcher))}
         folders = {_folder(file): its.owner for file, its in found.items() if _is_bare(its.owner)}
         unnamed = {
             file: folders[_folder(file)]
@@ -88,6 +112,31 @@ class StructureNames:
     def _is_one_structure(self, values: set[int] | None, name: str) -> bool:
         own = self._protocol.labels.get(name)
         return values is not None and len(values) <= 1 and values <= {1, 255, own}
+
+
+def unknown_structure(
+    cases: Mapping[str, str], values_in: ValuesIn, protocol: Protocol
+) -> Iterator[Problem]:
+    """Masks that are all `ID/NAME` and binary hold one structure, which need not be label 1.
+
+    `cases` has each mask's case.
+    """
+    stems = set(map(names.stem, cases))
+    if len(stems) != 1 or protocol.is_binary or protocol.labels_from != "table":
+        return
+    first, name = next(iter(cases)), stems.pop()
+    is_telling = any(word.isalpha() and word not in GENERIC_WORDS for word in words(name))
+    is_folders = all(words(names.folder(file)) == words(case) for file, case in cases.items())
+    if not (is_telling and is_folders) or set(words(cases[first])) <= set(words(name)):
+        return
+    sample = list(cases)[:: len(cases) // SAMPLE + 1]
+    if set().union(*(values_in(file) or () for file in sample)) == {1}:
+        message = (
+            f"holds only 0 and 1, like one structure's file, but the protocol has no {name!a}: it "
+            f"has {names.listing(protocol.labels, 20)}. Name the files after one of those, or say "
+            "what 1 stands for, with --label-map 1:LABEL."
+        )
+        yield Problem(first, "unknown_region", message)
 
 
 def _bag(text: str) -> tuple[str, ...]:

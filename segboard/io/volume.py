@@ -30,6 +30,7 @@ class Volume:
     qform: NDArray[np.float64] | None = None  # of a NIfTI file whose `affine` is its sform
     series: str = ""  # the UID of the DICOM scan that it was drawn on
     may_have_time: bool = False  # whether the format takes a fourth axis for time
+    has_channels: bool = False  # whether the header says that an axis is neither space nor time
     # From the stored values to labels. It is given one value for each run, and may add notes.
     to_labels: Callable[[NDArray[Any]], NDArray[Any]] | None = None
 

@@ -97,6 +97,7 @@ class Grid:
     itk_affine: Affine | None = None
     frames: int = 1  # a cine's frames follow each other along the last axis, and `shape` has all
     series: str = ""  # the UID of the case's DICOM scan, where its reference names one
+    is_picture: bool = False  # its axes are a picture's rows and columns
 
     @classmethod
     def of(cls, shape: Shape, affine: NDArray[np.float64], spacing: Spacing) -> Self:

@@ -15,7 +15,7 @@ from segboard.io.formats.readers import open_volume
 from segboard.io.labels import distinct_values
 from segboard.io.layouts import MASK, Role, prediction_layout
 from segboard.io.matching import Matcher, folded, is_named_after
-from segboard.io.structures import StructureNames
+from segboard.io.structures import StructureNames, unknown_structure
 from segboard.masks.runs import Runs
 from segboard.problems import Problem, Refused
 from segboard.scoring.case_files import CaseFiles
@@ -66,6 +66,9 @@ class Predictions(ExitStack):
         self._datasets = dataset_json.among(contents.others)
         self.files: dict[str, list[VolumeFile]] = defaultdict(list)
         self._sort([*contents.volumes, *spare])
+        masks = {file: case for file, (case, role) in self._layout.placed.items() if role == MASK}
+        if not (declarations.label_map or declarations.pattern or self._datasets):
+            self.problems += unknown_structure(masks, self._values_in, manifest.protocol)
         is_filled = manifest.missing == "worst"
         self.cases = [case for case in manifest.grids if is_filled or case in self.files]
 

@@ -131,7 +131,8 @@ def load_reference(content: bytes) -> Reference:
     grid = Grid.of(triple(shape), np.array(affine), triple(spacing))
     if itk_affine := about["grid"].get("itk_affine"):
         grid = replace(grid, itk_affine=triple(map(tuple, itk_affine)))
-    grid = replace(grid, frames=about["grid"].get("frames", 1))
+    later = {key: about["grid"][key] for key in ("frames", "is_picture") if key in about["grid"]}
+    grid = replace(grid, **later)
     window = Box(*map(triple, about["window"]))
     marked = Runs(window.shape, np.load(file), np.load(file))
     store = {key: {name: np.load(file) for name in names} for key, names in about["store"].items()}

@@ -21,6 +21,7 @@ from segboard.problems import Refused
 from segboard.protocols import Protocol
 
 PICTURE_AFFINE = ((1.0, 0.0, 0.0, 0.0), (0.0, 1.0, 0.0, 0.0), (0.0, 0.0, 1.0, 0.0))
+STACKED = "the pictures were taken as the slices of one volume, with voxels of 1×1×1"
 
 
 class Mask(NamedTuple):
@@ -163,7 +164,8 @@ def grid_of(volume: Volume) -> tuple[Grid, list[str]]:
         )
         raise Refused.because("wrong_shape", message)
     if volume.convention == "picture":
-        return Grid(shape, PICTURE_AFFINE, volume.spacing), []
+        notes = [STACKED] if shape[2] > 1 else []
+        return Grid(shape, PICTURE_AFFINE, volume.spacing, is_picture=True), notes
     # As nibabel has it for a header that sets no orientation: LAS, with the origin in the middle.
     affine = shape_zoom_affine(shape, volume.spacing) if volume.affine is None else volume.affine
     if not alignment.is_usable(affine) or not all(0 < mm < 1e6 for mm in volume.spacing):
@@ -222,6 +224,8 @@ def _classes(protocol: Protocol) -> dict[int, int]:
 
 def read_mask(volume: Volume, protocol: Protocol) -> Mask:
     grid, notes = grid_of(volume)
+    if volume.has_channels:
+        raise Refused.because("wrong_shape", "has several channels. Save it as one mask of labels.")
     shape = grid.shape if volume.fortran_order else grid.shape[::-1]
     if protocol.labels_from == "table":
         whole, label_notes = read_classes(volume, shape, protocol)

@@ -242,7 +242,7 @@ def test_instances_keep_their_numbers_apart_and_ignored_voxels_out():
 @pytest.mark.parametrize(
     ("keys", "cause"),
     [
-        ({"labels": "all"}, 'labels: must be a table, "reference" or "instances"'),
+        ({"labels": "all"}, 'or "reference" or "instances"'),
         ({"labels": {}}, "labels: must have at least one"),
         ({"metrics": ["tree_length_detected"]}, "needs files.skeleton"),
         ({"files": {"raters": ["{id}_a", "{id}_b"]}}, "metrics.dice: needs one reference"),

@@ -276,6 +276,19 @@ def test_a_one_hot_reference_is_no_cine(brain, tmp_path, channels):
         segboard.score(reference, reference, "brats2020")
 
 
+def test_an_nrrd_files_kinds_say_which_axes_are_not_in_space(tmp_path):
+    truth = np.zeros((30, 12, 2), np.uint8)
+    truth[2:6, 4:8, 0] = truth[22:26, 4:8, 1] = 1
+    header = {"kinds": ["domain", "domain", "time"], "spacings": [0.5, 1, 1]}
+    nrrd.write(reference := str(tmp_path / "a.nrrd"), truth, header)
+    nrrd.write(given := str(tmp_path / "b.nrrd"), truth[..., ::-1], header)
+    assert segboard.score(reference, given, protocol()).summary["hd"]["a"] == 10
+
+    nrrd.write(reference, truth.T, {"kinds": ["list", "domain", "domain"]})
+    with pytest.raises(segboard.Refused, match="channels"):
+        segboard.score(reference, reference, protocol())
+
+
 def test_a_flat_images_thickness_is_no_part_of_its_diagonal():
     mask = np.ones((24, 20, 1), np.uint8)
     values = segboard.score_arrays(mask, 0 * mask, protocol(), spacing=(1, 1, 999))

@@ -65,6 +65,8 @@ LAYOUTS = {
     "its output as the reference": ("s{n}/{s} ~s{n}/ct +s{n}/aorta", "out/s{n}/seg/{s}", "s1"),
     "structures after the id": ("c{n}_{s}_mask", "c{n}-{s}", "c1"),
     "a folder for each structure": ("{s}/c{n}", "run/{s}/c{n}", "c1"),
+    "structures before the id": ("c{n}", "{s}_c{n}", "c1"),
+    "BIDS structures": ("sub-{n}", "sub-{n}/anat/sub-{n}_space-orig_label-{s}_mask", "sub-1"),
     "numbers as ids": ("{n}", "{n}/segmentations/{s} +{n}/segmentations/rib_left_2", "1"),
     "label maps named after an organ": ("c{n}/liver", "c{n}/liver", "c1"),
     "BIDS": (
@@ -132,14 +134,43 @@ def test_each_mask_has_its_id(tmp_path, ids):
     assert {its.files["mask"].removesuffix(".nii.gz"): case for case, its in found.items()} == ids
 
 
-@pytest.mark.parametrize("name", ["c{n}/liver", "c{n}_liver_pred", "liver/c{n}"])
-@pytest.mark.parametrize("value", [1, 2, 255])
-def test_one_organs_file_is_that_organ(tmp_path, name, value):
+def write_livers(folder, name, value=1):
     for n in (1, 2):
-        liver = (mask(n) == 2) * np.uint8(value)
-        plain.save(tmp_path / "p" / f"{name.format(n=n)}.nii.gz", liver, AFFINE)
-    dice = score(tmp_path, "c{n}", "").summary["dice"]
+        path = folder / f"{name.format(n=n, word='_ab'[n])}.nii.gz"
+        plain.save(path, (mask(n) == 2) * np.uint8(value), AFFINE)
+
+
+@pytest.mark.parametrize(
+    ("reference", "name"),
+    [
+        ("c{n}", "c{n}/liver"),
+        ("c{n}", "c{n}_liver_pred"),
+        ("c{n}", "liver/c{n}"),
+        ("c{n}", "liver_c{n}"),
+        ("c{n}", "c{n}_ct_liver"),
+        ("scan_{word}", "scan_{word}_liver"),
+        ("sub-0{n}", "sub-0{n}/anat/sub-0{n}_space-orig_T2w_label-liver_seg"),
+    ],
+)
+@pytest.mark.parametrize("value", [1, 2, 255])
+def test_one_organs_file_is_that_organ(tmp_path, reference, name, value):
+    write_livers(tmp_path / "p", name, value)
+    dice = score(tmp_path, reference, "").summary["dice"]
     assert (dice["spleen"], dice["liver"]) == pytest.approx((0, 0.85))
+
+
+def test_an_organs_name_within_an_id_says_nothing_of_the_labels(tmp_path):
+    for n in (1, 2):
+        plain.save(tmp_path / f"p/liver_{n}.nii.gz", mask(n) * (mask(n) == 1), AFFINE)
+    assert score(tmp_path, "liver_{n}", "").summary["dice"]["spleen"] == pytest.approx(0.85)
+
+
+def test_one_organ_under_an_unknown_name_is_not_taken_for_label_1(tmp_path):
+    write_livers(tmp_path / "p", "c{n}/hepar")
+    (problem,) = problems(tmp_path, "c{n}", "")
+    assert (problem.code, "--label-map 1:" in problem.message) == ("unknown_region", True)
+    dice = score(tmp_path, "c{n}", "", label_map="1:2").summary["dice"]
+    assert dice["liver"] == pytest.approx(0.85)
 
 
 def test_a_label_map_named_after_an_organ_may_hold_only_the_label_1(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import segboard
 from segboard.cli import main
 from segboard.client.packing import packed
 from segboard.io.limits import DEFAULT_LIMITS
@@ -23,6 +24,7 @@ REGIONS = {
 DATASETS = {
     "regions": REGIONS,
     "labels": {"labels": {"background": 0, "edema": 1, "non-enhancing": 2, "enhancing": 3}},
+    "numbers as text": {"labels": {"edema": "1", "necrosis": "2", "enhancing": "3"}},
     "the first version": {
         "labels": {
             "0": "background",
@@ -107,3 +109,23 @@ def test_a_region_with_a_labels_name_is_known_by_its_labels(brain):
     sigmoids = np.stack([np.isin(labels.T, values) * 0.9 for values in regions.values()])
     np.savez(brain.folder / "Brain_001.npz", probabilities=sigmoids)
     assert brain.score(protocol="kits23").summary["dice"]["mean"] == 1
+
+
+def test_dataset_json_counts_beside_one_file_too(brain, clean):
+    save_as_nnunet(brain, REGIONS)
+    (path,) = brain.folder.glob("*.nii*")
+    with packed(path, DEFAULT_LIMITS) as upload:
+        assert brain.score(path).summary == brain.score(upload).summary == clean
+
+
+def test_regions_of_unknown_names_must_have_the_protocols_labels(brain):
+    own = save_as_nnunet(brain)
+    plain.save(brain.reference / "Brain_001_seg.nii.gz", own, brain.affine)
+    for core, is_refused in (([2, 3], True), ([1, 3], False)):
+        labels = {"ganz": [1, 2, 3], "Kern": core, "aktiv": 3}
+        brain.write("dataset.json", json.dumps(REGIONS | {"labels": labels}).encode())
+        if is_refused:
+            with pytest.raises(segboard.Refused, match="'Kern'"):
+                brain.score(brain.folder, "brats2023")
+        else:
+            assert brain.score(brain.folder, "brats2023").summary["dice"]["mean"] == 1

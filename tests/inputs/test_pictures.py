@@ -2,10 +2,12 @@
 
 import numpy as np
 import pytest
+import SimpleITK
 from PIL import Image
 
 import segboard
 from segboard.protocols import parse_protocol
+from segboard.scoring.prepared_references import load_reference, prepare_references
 from tests import plain
 from tests.inputs.writers import write_itk
 
@@ -102,17 +104,18 @@ def test_a_stacks_axes_are_told_by_their_lengths_or_declared(brain):
 
 def test_a_folder_of_slices_is_a_stack_on_either_side(tmp_path):
     masks = {
-        case: plain.boxes(np.random.default_rng(n), (7, 9, 12), [1, 2])
+        case: plain.boxes(np.random.default_rng(n), (7, 9, 10 + 2 * n), [1, 2])
         for n, case in enumerate(("kidney_a", "kidney_b"))
     }
     for case, mask in masks.items():
         plain.save(tmp_path / f"whole/{case}.nii", mask, np.eye(4))
         (folder := tmp_path / "slices" / case).mkdir(parents=True)
-        for index in range(12):
+        for index in range(mask.shape[2]):
             Image.fromarray(mask[:, :, index]).save(folder / f"slice_{index}.png")
     for sides in (("whole", "slices"), ("slices", "whole"), ("slices", "slices")):
         result = segboard.score(*(tmp_path / side for side in sides), PLAIN)
         assert (list(result.cases), result.summary["dice"]["mean"]) == (list(masks), 1)
+    assert "taken as the slices of one volume" in str(result.notes)
     (folder / "slice_5.png").unlink()
     with pytest.raises(segboard.Refused):
         segboard.score(tmp_path / "slices", tmp_path / "slices", PLAIN)
@@ -133,3 +136,51 @@ def test_no_damaged_png_is_scored(tmp_path, mode):
         given.write_bytes(content[:at] + bytes([content[at] ^ 4]) + content[at + 1 :])
         with pytest.raises(segboard.Refused):
             segboard.score(whole, given, PLAIN)
+
+
+@pytest.mark.parametrize("greys", [[255, 0, 128], [0, 255, 128], [0, 2, 4]])
+def test_a_palette_that_only_packs_greys_gives_no_labels(tmp_path, greys):
+    """Optimizers and `quantize` number the greys in any order, such as white first."""
+    with pytest.raises(segboard.Refused, match="palette"):
+        score(tmp_path, with_palette(np.repeat(greys, 3)), PLAIN)
+
+
+@pytest.mark.parametrize("greys", [[0, 1, 2], [0, 128, 255]])
+def test_a_palette_may_show_labels_in_rising_greys(tmp_path, greys):
+    assert score(tmp_path, with_palette(np.repeat(greys, 3)), PLAIN).summary["dice"]["mean"] == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "description"),
+    [
+        ("a.png", ""),
+        ("a.tif", "ImageJ=1.54f\nimages=4\nchannels=2\nslices=2\nhyperstack=true\n"),
+        ("a.tif", "ImageJ=1.54f\nimages=4\nframes=4\n"),
+    ],
+)
+def test_frames_and_channels_are_no_slices(tmp_path, name, description):
+    first, *others = (Image.fromarray(np.roll(MASK, shift)) for shift in range(4))
+    first.save(
+        path := tmp_path / name, save_all=True, append_images=others, description=description
+    )
+    with pytest.raises(segboard.Refused, match="frame"):
+        segboard.score(path, path, PLAIN)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_a_square_picture_and_a_volume_need_their_axes_declared(tmp_path, step):
+    """ITK's first axis is a picture's columns, and NumPy's is its rows."""
+    square = MASK[:, :14]
+    Image.fromarray(square).save(picture := tmp_path / "a.png")
+    SimpleITK.WriteImage(SimpleITK.ReadImage(picture), volume := tmp_path / "a.nii.gz")
+    sides = (picture, volume)[::step]
+    with pytest.raises(segboard.Refused, match="--layout jik"):
+        segboard.score(*sides, PLAIN)
+    assert segboard.score(*sides, PLAIN, layout="jik").summary["dice"]["mean"] == 1
+
+
+def test_a_prepared_reference_is_still_a_picture(tmp_path):
+    Image.fromarray(MASK).save(tmp_path / "a.png")
+    prepare_references(tmp_path / "a.png", PLAIN, tmp_path / "out")
+    (stored,) = (tmp_path / "out").iterdir()
+    assert load_reference(stored.read_bytes()).grid.is_picture

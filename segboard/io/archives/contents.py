@@ -42,7 +42,7 @@ def open_contents(
     follow_links: bool = False,
 ) -> Contents:
     """The volumes in `source`, which stay readable until `cleanup` closes."""
-    name = names.printable(name)
+    name, beside = names.printable(name), []
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         name = name or names.printable(path.name)
@@ -51,8 +51,9 @@ def open_contents(
                 members = _folder_members(path, limits, follow_links)
                 return _sort_out(members, name, limits, packed=False)
             source = cleanup.enter_context(_open_file(path))
+        beside = dataset_beside(path)
         if is_part_of_a_pair(path):
-            members = _pair_members(path, follow_links)
+            members = [*_pair_members(path, follow_links), *beside]
             return replace(_sort_out(members, name, limits, packed=False), is_one_file=True)
     shared = SharedFile(source)
     whole = partial(shared.section, 0, shared.size)
@@ -70,13 +71,21 @@ def open_contents(
         if not names.suffix(name):
             what = "is not a zip, a tar or a volume" if head else "is empty"
             raise Refused.because("unsupported_format", f"{what}. Pack your volumes as a zip.")
-    return Contents([VolumeFile(Member(name, shared.size, whole))], [], is_one_file=True)
+    volume = VolumeFile(Member(name, shared.size, whole))
+    return Contents([volume], [], is_one_file=True, others=beside)
 
 
 def is_part_of_a_pair(path: Path) -> bool:
     """Whether a file is a detached header or an `.img`, and so cannot be read by itself."""
     row = names.format_of(path.name)
     return row.is_detached if row else names.is_volume(path.name)
+
+
+def dataset_beside(path: Path) -> list[Member]:
+    """nnU-Net's file, which names the labels of one volume as it does those of its folder."""
+    dataset = path.with_name(names.DATASET_JSON)
+    is_there = names.is_volume(path.name) and dataset.is_file() and not dataset.is_symlink()
+    return [_file_member(dataset, dataset.name)] if is_there else []
 
 
 def _pair_members(path: Path, follow_links: bool) -> list[Member]:

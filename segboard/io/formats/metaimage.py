@@ -94,6 +94,7 @@ def read(file: OpenFile) -> Volume:
         spacing=spacing,
         notes=unit_notes(unit),
         may_have_time=channels == 1,
+        has_channels=channels > 1,
     )
 
 

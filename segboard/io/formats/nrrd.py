@@ -55,6 +55,8 @@ def read(file: OpenFile) -> Volume:
         axes = _spatial_axes(header, kinds)
         affine, spacing, units = _geometry(header, axes)
         has_time = axes == [0, 1, 2] and kinds[3:] in (["domain"], ["space"], ["time"])
+        if axes == [0, 1] and kinds[2:] == ["time"]:
+            shape, has_time = (*shape[:2], 1, shape[2]), True
     data = _decoded(stream, stored_bytes, header, dtype, file.limits)
     volume = Volume(
         shape,
@@ -64,6 +66,7 @@ def read(file: OpenFile) -> Volume:
         spacing=spacing,
         notes=unit_notes(*units),
         may_have_time=has_time,
+        has_channels=not has_time and math.prod(shape) > math.prod(shape[n] for n in axes),
     )
     return slicer.as_labels(volume, pairs, file) if file.protocol else volume
 

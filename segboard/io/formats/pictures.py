@@ -1,6 +1,7 @@
 """PNG, BMP and TIFF, by Pillow. The axes are (row, column) and, in a stack, the page."""
 
 import io
+import re
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -23,6 +24,8 @@ READERS: dict[bytes, type[ImageFile.ImageFile]] = {
 }
 WIDE_MODES = {"I;16": "u2", "I;16L": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}
 MAX_PAGES = 20_000
+DARK = 32  # nobody would choose greys below this to show labels
+IMAGEJ_AXIS = re.compile(r"^(channels|slices|frames)=(?!1$)", re.MULTILINE)
 LOOKS_LIKE_LABELS = "its only greys are 0 and 1, like a mask of labels, but [pixels] was applied"
 
 
@@ -91,6 +94,7 @@ def _dtype(image: Image.Image) -> np.dtype[Any]:
 def _page_count(image: ImageFile.ImageFile) -> int:
     if image.format != "TIFF":
         return 1
+    _refuse_hyperstack(image)
     for count in range(1, MAX_PAGES + 1):
         try:
             image.seek(count)
@@ -100,9 +104,38 @@ def _page_count(image: ImageFile.ImageFile) -> int:
     raise ValueError(f"it has more than {MAX_PAGES:,} pages")
 
 
+def _refuse_hyperstack(image: ImageFile.ImageFile) -> None:
+    """ImageJ's pages may run through channels and time too. tifffile calls one axis channels."""
+    description = str(image.getexif().get(TiffImagePlugin.IMAGEDESCRIPTION, ""))
+    axes = IMAGEJ_AXIS.findall(description) if description.startswith("ImageJ=") else []
+    if len(axes) > 1 or "frames" in axes:
+        message = (
+            f"has {' and '.join(axes)} as its pages. Save one stack of slices, with no frames."
+        )
+        raise Refused.because("wrong_shape", message)
+
+
+def _refuse_packed_greys(image: Image.Image) -> None:
+    """Optimizers put a grey picture's values into a palette, whose indices are then no labels."""
+    palette = np.reshape(image.getpalette() or [], (-1, 3))
+    used = np.flatnonzero(image.histogram()[: len(palette)])
+    greys = palette[used, 0]
+    if (greys != palette[used].T).any() or np.array_equal(greys, used):
+        return
+    if greys[0] != 0 == used[0] or (np.diff(greys) < 0).any() or 0 < greys.max() < DARK:
+        message = (
+            "has a palette of greys, so its labels could be the greys or their places in the "
+            "palette. Save it in greys, without a palette."
+        )
+        raise Refused.because("unsupported_type", message)
+
+
 def _greys(image: Image.Image, *, keeps_indices: bool) -> Image.Image:
     image.load()
-    if image.mode == "L" or image.mode in WIDE_MODES or (image.mode == "P" and keeps_indices):
+    if image.mode == "L" or image.mode in WIDE_MODES:
+        return image
+    if image.mode == "P" and keeps_indices:
+        _refuse_packed_greys(image)
         return image
     if image.mode == "1":
         return image.convert("L")

@@ -32,6 +32,8 @@ def checked_pixels(content: bytes) -> bytes:
             raise EOFError("it ends before its last chunk")
         if zlib.crc32(chunk).to_bytes(4) != content[end - 4 : end]:
             raise ValueError("a CRC does not match")
+        if name == b"acTL":
+            raise ValueError("it is animated, and its frames could be slices or times")
         if name == b"IDAT":
             pixels += chunk[4:]
         start = end

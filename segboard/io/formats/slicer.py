@@ -76,6 +76,7 @@ def as_labels(volume: Volume, pairs: dict[str, str], file: OpenFile) -> Volume:
         convention="segments",
         notes=[*volume.notes, *painter.notes],
         may_have_time=False,
+        has_channels=False,
     )
     return _uncropped(labels, scan) if scan else labels
 
