@@ -26,6 +26,9 @@ if TYPE_CHECKING:
     help="folder, grand-challenge, flare, or a phase's own file, which has its limits too.",
 )
 @click.option("--weights", type=EXISTING_FILE, help="A tar.gz for the interface's weights folder.")
+@click.option(
+    "--protocol", metavar="NAME|FILE", help="Leave out the files that it takes for masks."
+)
 @cases_option
 @click.option(
     "--engine",
@@ -43,6 +46,7 @@ def run(
     output: Path,
     interface: str,
     weights: Path | None,
+    protocol: str | None,
     cases: Path | None,
     url: str,
 ) -> None:
@@ -57,20 +61,21 @@ def run(
     from segboard.containers.runner import load_runner
     from segboard.io.case_lists import case_ids
     from segboard.io.scans import ScanSet
+    from segboard.protocols import load_protocol
 
-    chosen = load_interface(interface)
+    chosen, rules = load_interface(interface), load_protocol(protocol) if protocol else None
     if output.exists() and any(output.iterdir()):
         raise Refused.because("not_empty", "is not empty. Name a new folder.", str(output))
     engine = Engine(url, user_cache_path("segboard") / "runs")
     try:
         with ExitStack() as stack:
-            found = stack.enter_context(ScanSet(scans, chosen.modalities, case_ids(cases)))
+            found = stack.enter_context(ScanSet(scans, chosen.modalities, case_ids(cases), rules))
             saved = stack.enter_context(_saved_image(engine, image))
             runner = stack.enter_context(load_runner(engine, saved, image, chosen))
             if weights:
                 with weights.open("rb") as tar:
                     runner.add_weights(tar, weights.name)
-            for batch in runner.batches(list(found.files)):
+            for batch in chosen.batches(list(found.files)):
                 _report(runner.run(found, batch, output))
     except EngineUnavailable as error:
         raise Refused.because("engine", str(error)) from None

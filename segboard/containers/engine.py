@@ -1,5 +1,6 @@
 """Docker or Podman, through the Docker Engine API, and what a run leaves in it."""
 
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,9 +11,11 @@ from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, NotFound
+from docker.types import DeviceRequest
 from requests import RequestException
 
 from segboard.containers.images import SavedImage
+from segboard.containers.limits import RunLimits
 from segboard.io.limits import DEFAULT_LIMITS
 from segboard.problems import Refused
 from segboard.scratch import scratch_folder, sweep_scratch
@@ -20,6 +23,7 @@ from segboard.scratch import scratch_folder, sweep_scratch
 # On each image and container, with the name of its workspace.
 LABEL = "segboard.workspace"
 REQUEST_SECONDS = 3600  # loading a large image is one request
+FIRST_PODMAN_WITH_GPUS = (5, 4)
 
 
 class EngineUnavailable(Exception):
@@ -47,6 +51,32 @@ class Engine:
     @property
     def is_podman(self) -> bool:
         return any("Podman" in part["Name"] for part in self.version.get("Components", ()))
+
+    def require_support(self, limits: RunLimits) -> None:
+        """An engine passes over a setting that it does not know, and would run without it."""
+        if lacking := [key for key in ("MemoryLimit", "PidsLimit") if not self.info.get(key)]:
+            raise EngineUnavailable(
+                f"The container engine cannot enforce its {' or '.join(lacking)}."
+            )
+        if not self.is_podman:
+            return
+        if self.runtime and self.runtime != Path(self.info["DefaultRuntime"]).name:
+            raise EngineUnavailable(
+                f"Podman's API cannot choose a runtime. Start it with `--runtime {self.runtime}`."
+            )
+        release = tuple(map(int, re.findall(r"\d+", self.version["Version"])))
+        if limits.gpus and release < FIRST_PODMAN_WITH_GPUS:
+            raise EngineUnavailable(
+                f"Podman {self.version['Version']} would run the container without its GPUs. "
+                "Use Podman 5.4 or newer, or Docker."
+            )
+
+    def gpu_request(self, count: int) -> DeviceRequest:
+        """Podman reads only requests for named devices of the Container Device Interface."""
+        if self.is_podman:
+            names = [f"nvidia.com/gpu={index}" for index in range(count)]
+            return DeviceRequest(driver="cdi", device_ids=names)
+        return DeviceRequest(count=count, capabilities=[["gpu"]])
 
     @contextmanager
     def reached(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from segboard.containers.interface import Interface
 from segboard.io.archives.contents import VolumeFile
 from segboard.io.archives.member import Member
 from segboard.io.formats.writers import gzipped_nifti, metaimage
-from segboard.io.scans import ScanSet
+from segboard.io.scans import Scans
 from segboard.io.streams import attributed_to, pieces_of
 from segboard.problems import Refused
 from segboard.scoring.reference import grid_of
@@ -18,7 +18,7 @@ from segboard.scoring.reference import grid_of
 VALUES_PER_CHUNK = 2**20
 
 
-def lay_out(scans: ScanSet, cases: Sequence[str], interface: Interface, folder: Path) -> None:
+def lay_out(scans: Scans, cases: Sequence[str], interface: Interface, folder: Path) -> None:
     for case in cases:
         paths = {}
         for index, (modality, file) in enumerate(
@@ -59,7 +59,7 @@ def _copied(member: Member) -> Iterator[bytes]:
         yield from pieces_of(stream)
 
 
-def _in_format(scans: ScanSet, file: VolumeFile, path: str) -> Iterator[bytes]:
+def _in_format(scans: Scans, file: VolumeFile, path: str) -> Iterator[bytes]:
     ending = ".mha" if path.endswith(".mha") else ".nii.gz"
     if file.name.lower().endswith(ending):
         yield from _copied(file.member)

@@ -2,9 +2,11 @@
 
 import re
 import uuid
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Self
 
+import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from segboard.containers.limits import RunLimits
@@ -46,6 +48,16 @@ class Interface(BaseModel):
         if not self.one_case_per_run and (self.inputs_json or "{id}" in self.output_name):
             raise ValueError("inputs_json, and {id} in output_name, need one_case_per_run")
         return self
+
+    def batches(self, cases: Sequence[str]) -> list[list[str]]:
+        """The cases of each run."""
+        if self.one_case_per_run or not cases:
+            return [[case] for case in cases]
+        return [list(cases)]
+
+    def to_toml(self) -> str:
+        document = self.model_dump(mode="json", exclude_defaults=True)
+        return tomli_w.dumps(document | {"limits": self.limits.as_written()})
 
     def socket(self, modality: str) -> str:
         return self.sockets.get(modality) or re.sub(r"[^a-z0-9]+", "-", modality.lower())

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ByteSize, ConfigDict, Field, NonNegativeInt, PositiveFloat
+from pydantic import BaseModel, ByteSize, ConfigDict, Field
 
 GIB = 2**30
-Size = Annotated[ByteSize, Field(gt=0)]
+Size = Annotated[ByteSize, Field(gt=0, le=2**44)]
+UNITS = {"B": 1, "KiB": 2**10, "MB": 10**6, "MiB": 2**20, "GB": 10**9, "GiB": GIB}
 
 Failure = Literal[
     "not_started", "crashed", "time", "memory", "processes", "disk", "log", "output", "no_output"
@@ -35,17 +36,33 @@ class RunFailed(Exception):
 class RunLimits(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, allow_inf_nan=False)
 
-    case_seconds: PositiveFloat = 600
-    memory: Annotated[ByteSize, Field(ge=2**24)] = ByteSize(16 * GIB)
+    case_seconds: Annotated[float, Field(gt=0, le=10**6)] = 600
+    memory: Annotated[ByteSize, Field(ge=2**24, le=2**44)] = ByteSize(16 * GIB)
     cores: Annotated[float, Field(ge=0.01)] = 4
-    gpus: NonNegativeInt = 0
-    processes: Annotated[int, Field(gt=0)] = 1024  # threads count too
+    gpus: Annotated[int, Field(ge=0, le=64)] = 0
+    processes: Annotated[int, Field(gt=0, le=16384)] = 1024  # threads count too
     image_size: Size = ByteSize(30 * 10**9)
     case_output: Size = ByteSize(GIB)
     other_files: Size = ByteSize(10 * GIB)
     log_size: Size = ByteSize(64 * 2**20)
 
+    def as_written(self) -> dict[str, float | str]:
+        """With each size in the unit that gives it exactly in the fewest digits."""
+        return {
+            name: _size_text(value) if isinstance(value, ByteSize) else _plain(value)
+            for name, value in self
+        }
+
     @property
     def unpacked_image_size(self) -> int:
         """Images of models shrink to about a half when they are compressed."""
         return 3 * self.image_size
+
+
+def _size_text(size: int) -> str:
+    unit = next(unit for unit in reversed(UNITS) if size % UNITS[unit] == 0)
+    return f"{size // UNITS[unit]} {unit}"
+
+
+def _plain(number: float) -> float:
+    return int(number) if number == int(number) else number

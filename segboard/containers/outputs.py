@@ -1,5 +1,6 @@
 """Take the predictions from the tar of a container's output folder."""
 
+import errno
 import glob
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
@@ -40,6 +41,10 @@ def unpack_files(tar: Stream, max_bytes: int, folder: Path) -> list[Path]:
         raise RunFailed("output", f"It {problem.message}") from None
     except (IsADirectoryError, NotADirectoryError, FileExistsError):
         raise RunFailed("output", "A file and a folder have the same name.") from None
+    except OSError as error:
+        if error.errno != errno.ENAMETOOLONG:
+            raise
+        raise RunFailed("output", "A file's name is too long.") from None
     return written
 
 

@@ -14,7 +14,7 @@ from segboard.containers.interface import Interface
 from segboard.containers.limits import Failure, RunFailed
 from segboard.containers.outputs import name_predictions, unpack_files
 from segboard.containers.sandbox import Sandbox, Usage, sandbox
-from segboard.io.scans import ScanSet
+from segboard.io.scans import Scans
 from segboard.io.streams import SharedFile, Stream, attributed_to, inflated
 from segboard.problems import Refused
 
@@ -40,10 +40,6 @@ class Runner:
     interface: Interface
     weights: Path | None = None
 
-    def batches(self, cases: Sequence[str]) -> list[Sequence[str]]:
-        """The cases of each run."""
-        return [[case] for case in cases] if self.interface.one_case_per_run else [cases]
-
     def add_weights(self, tar: Stream, name: str) -> None:
         """A tar or tar.gz, which every run finds unpacked in the interface's `weights_folder`."""
         if not self.interface.weights_folder:
@@ -66,7 +62,7 @@ class Runner:
 
     def run(
         self,
-        scans: ScanSet,
+        scans: Scans,
         cases: Sequence[str],
         destination: Path,
         tick: Callable[[], None] = lambda: None,
@@ -130,6 +126,7 @@ class Runner:
 def load_runner(engine: Engine, saved: Stream, name: str, interface: Interface) -> Iterator[Runner]:
     """Raises `Refused` for a bad image, and `EngineUnavailable` for a fault of the machine."""
     with engine.workspace() as workspace:
+        engine.require_support(interface.limits)
         with open_image(saved, interface.limits, workspace, name) as image:
             digest = engine.load(image, workspace)
         yield Runner(engine, workspace, digest, interface)

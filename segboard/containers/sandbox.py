@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from docker.errors import APIError, NotFound
-from docker.types import DeviceRequest, LogConfig, Ulimit
+from docker.types import LogConfig, Ulimit
 from requests import JSONDecodeError
 
 from segboard.containers.engine import Engine, EngineUnavailable
@@ -174,10 +174,7 @@ def _failing_to_start() -> Iterator[None]:
 def host_config(
     engine: Engine, limits: RunLimits, cases: int, mounts: Mapping[str, Path]
 ) -> dict[str, Any]:
-    if lacking := [key for key in ("MemoryLimit", "PidsLimit") if not engine.info.get(key)]:
-        raise EngineUnavailable(f"The container engine cannot enforce its {' or '.join(lacking)}.")
     largest_file = _max_written(limits, cases)
-    gpus = [DeviceRequest(count=limits.gpus, capabilities=[["gpu"]])]
     return engine.api.create_host_config(
         network_mode="none",
         cap_drop=["ALL"],
@@ -197,7 +194,7 @@ def host_config(
             Ulimit(name="nproc", soft=MAX_USER_THREADS, hard=MAX_USER_THREADS),
         ],
         log_config=LogConfig(type="none"),
-        device_requests=gpus if limits.gpus else None,
+        device_requests=[engine.gpu_request(limits.gpus)] if limits.gpus else None,
         runtime=engine.runtime,
     )
 

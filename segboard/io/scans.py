@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack
+from itertools import chain
 from typing import NamedTuple
 
 from segboard.io import names
@@ -31,11 +32,33 @@ class Scan(NamedTuple):
     file: VolumeFile
 
 
-class ScanSet(ExitStack):
-    """`files` has each case's scans in the order of `modalities`.
+class Scans:
+    """`files` has each case's scans in the order of `modalities`."""
 
-    Where none are given, they are found by nnU-Net's channel numbers or the usual endings.
-    `protocol` tells its own masks from the scans, beside those that are named as usual.
+    def __init__(self, modalities: list[str], files: dict[str, list[VolumeFile]]) -> None:
+        self.modalities, self.files = modalities, files
+
+    def open(self, file: VolumeFile) -> AbstractContextManager[Volume]:
+        return open_volume(file, DEFAULT_LIMITS, Budget.for_any_grid(DEFAULT_LIMITS).member)
+
+    def check_headers(self) -> None:
+        """Refuse with every file that does not open as a volume."""
+        problems = []
+        for file in chain(*self.files.values()):
+            try:
+                with self.open(file):
+                    pass
+            except Refused as refusal:
+                problems += refusal.problems
+        if problems:
+            raise Refused(problems)
+
+
+class ScanSet(Scans, ExitStack):
+    """The scans in a folder or an archive, open until the `with` block ends.
+
+    Where no modalities are given, they are found by nnU-Net's channel numbers or the usual
+    endings. `protocol` tells its own masks from the scans, beside those that are named as usual.
     """
 
     def __init__(
@@ -45,7 +68,7 @@ class ScanSet(ExitStack):
         cases: Sequence[str] | None,
         protocol: Protocol | None = None,
     ) -> None:
-        super().__init__()
+        ExitStack.__init__(self)
         with ExitStack() as cleanup:
             budget = Budget.for_any_grid(DEFAULT_LIMITS)
             contents = open_contents(source, DEFAULT_LIMITS, budget, cleanup, follow_links=True)
@@ -58,12 +81,8 @@ class ScanSet(ExitStack):
                 modalities = {name: [name] for name in sorted({scan.modality for scan in found})}
                 if list(modalities) in ([], [ONLY_MODALITY]):
                     modalities = {ONLY_MODALITY: []}
-            self.modalities = list(modalities)
-            self.files = _complete(found, modalities, cases)
+            Scans.__init__(self, list(modalities), _complete(found, modalities, cases))
             self.push(cleanup.pop_all())
-
-    def open(self, file: VolumeFile) -> AbstractContextManager[Volume]:
-        return open_volume(file, DEFAULT_LIMITS, Budget.for_any_grid(DEFAULT_LIMITS).member)
 
 
 def _split(file: VolumeFile) -> tuple[str, str]:

@@ -1,5 +1,15 @@
 """The metrics. Importing a module of them registers it."""
 
-from segboard.metrics import instance, lesion, overlap, raters, shape, surface, trees, volume
+from segboard.metrics import instance, lesion, overlap, raters, shape, surface, trees, usage, volume
 
-__all__ = ["instance", "lesion", "overlap", "raters", "shape", "surface", "trees", "volume"]
+__all__ = [
+    "instance",
+    "lesion",
+    "overlap",
+    "raters",
+    "shape",
+    "surface",
+    "trees",
+    "usage",
+    "volume",
+]

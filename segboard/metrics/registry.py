@@ -37,6 +37,7 @@ class Metric:
     title: str
     unit: Unit
     describes_masks: bool
+    of_run: bool
     files: tuple[str, ...]
     empty_masks: Callable[[Region, Options], tuple[bool, bool]] | None
     check: Callable[[Options], Mapping[str, str]] | None
@@ -88,6 +89,7 @@ def metric(
     title: str = "",
     unit: Unit = "",
     describes_masks: bool = False,
+    of_run: bool = False,
     files: tuple[str, ...] = (),
     version: str = "",
     empty_masks: Callable[[Region, Options], tuple[bool, bool]] | None = None,
@@ -113,6 +115,7 @@ def metric(
     `describes_masks` marks a value that gives away a size or a count of the reference. A server
     never mixes the scores of two `version`s; by default, any change to the source is a new one.
     `files` are the keys of a protocol's `[files]` that the metric cannot do without.
+    `of_run` marks the built-in metrics whose values a server measures as it runs a container.
 
     `empty_masks` says whether the reference and the prediction count as empty, where that is not
     a matter of voxels. `check` names the options that contradict others, each with the reason.
@@ -136,6 +139,7 @@ def metric(
             title=title or name,
             unit=unit,
             describes_masks=describes_masks,
+            of_run=of_run,
             files=files,
             empty_masks=empty_masks,
             check=check,

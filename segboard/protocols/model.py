@@ -176,7 +176,7 @@ class Protocol(_Table):
             for key in spec.metric.files:
                 if not getattr(self.files, key):
                     yield f"metrics.{name}", f"needs files.{key}"
-            if self.files.raters and "raters" not in spec.metric.files:
+            if self.files.raters and not (spec.metric.of_run or "raters" in spec.metric.files):
                 yield f"metrics.{name}", "needs one reference, so it cannot go with files.raters"
 
     def _pixel_mistakes(self) -> Iterator[tuple[str, str]]:
@@ -203,7 +203,7 @@ class Protocol(_Table):
             in_tables += [
                 ("largest_component", f"acts on regions, but {name} is a metric of the whole case")
                 for name, spec in self.metrics.items()
-                if spec.about.of_whole_case
+                if spec.about.of_whole_case and (spec.unavailable or not spec.metric.of_run)
             ]
         return in_tables or self.ranking.mistakes(self.metrics, regions)
 

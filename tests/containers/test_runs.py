@@ -15,8 +15,8 @@ from click.testing import CliRunner
 
 from segboard import Refused
 from segboard.cli import main
-from segboard.containers.engine import Engine
-from segboard.containers.interface import load_interface
+from segboard.containers.engine import Engine, EngineUnavailable
+from segboard.containers.interface import load_interface, parse_interface
 from segboard.containers.limits import RunLimits
 from segboard.containers.runner import load_runner
 from segboard.io.scans import ScanSet
@@ -202,6 +202,24 @@ def test_what_a_killed_runner_left_is_swept(engine, podman, scans, tmp_path):
         finally:
             runner.kill()
     engine.sweep()
+
+
+def test_podman_never_runs_without_the_gpu_or_the_runtime_that_was_asked_for(engine, run):
+    # Podman 5.4 takes the request, and refuses it on a machine without the device.
+    with pytest.raises(EngineUnavailable, match=r"without its GPUs|nvidia\.com/gpu"):
+        run(COPY_SCANS["folder"], gpus=1)
+    engine.runtime = "runsc"
+    with pytest.raises(EngineUnavailable, match="--runtime runsc"):
+        run(COPY_SCANS["folder"])
+    engine.runtime = "runc"
+    assert run(COPY_SCANS["folder"]).failure is None
+
+
+def test_an_interface_is_written_as_it_is_read():
+    limits = RunLimits(memory="1.5GiB", cores=0.5, case_output=1000001)
+    for name in COPY_SCANS:
+        interface = load_interface(name).model_copy(update={"limits": limits})
+        assert parse_interface(interface.to_toml()) == interface
 
 
 def test_an_absent_engine_is_named(scans, tmp_path, monkeypatch):
