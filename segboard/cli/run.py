@@ -26,9 +26,7 @@ if TYPE_CHECKING:
     help="folder, grand-challenge, flare, or a phase's own file, which has its limits too.",
 )
 @click.option("--weights", type=EXISTING_FILE, help="A tar.gz for the interface's weights folder.")
-@click.option(
-    "--protocol", metavar="NAME|FILE", help="Leave out the files that it takes for masks."
-)
+@click.option("--protocol", metavar="NAME|FILE", help="Leave out what it takes for masks.")
 @cases_option
 @click.option(
     "--engine",

@@ -1,18 +1,16 @@
 """Packing predictions for upload."""
 
-import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from segboard.io import dataset_json, names
+from segboard.io import dataset_json
 from segboard.io.archives.contents import dataset_beside, is_part_of_a_pair, open_contents
-from segboard.io.archives.member import Member
 from segboard.io.archives.tars import Budget
+from segboard.io.archives.writing import add_to_zip
 from segboard.io.limits import Limits
-from segboard.io.streams import attributed_to
 
 NOTHING_TO_UNPACK = Budget(0, 0)
 
@@ -37,16 +35,5 @@ def packed(predictions: Path, limits: Limits) -> Iterator[Path]:
             members = [m for volume in volumes for m in volume.members]
             members += dataset_json.among(contents.others).values()
             for member in {member.name: member for member in members}.values():
-                _add(archive, member)
+                add_to_zip(archive, member)
         yield path
-
-
-def _add(archive: zipfile.ZipFile, member: Member) -> None:
-    entry = zipfile.ZipInfo(member.name)
-    entry.file_size = member.size
-    if not names.is_compressed(member.name):
-        entry.compress_type = zipfile.ZIP_DEFLATED
-    with attributed_to(member.name):
-        source = member.open()
-    with source, archive.open(entry, "w") as target:
-        shutil.copyfileobj(source, target, 2**20)
