@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from segboard.io import formats
-from segboard.stats.report import template_environment
+from segboard.stats.report.environment import template_environment
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 

@@ -1,6 +1,6 @@
 """What the leaderboard's pages and REST routes share: the choice of a board, and uploads."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Self
 from urllib.parse import urlencode
@@ -62,6 +62,16 @@ class Link:
 
     def at(self, path: str) -> Self:
         return replace(self, path=path)
+
+
+def entry_url(submission: int | str) -> str:
+    return f"/submissions/{submission}"
+
+
+def figure_links(phase: Phase, choice: BoardChoice) -> Callable[..., str]:
+    """Gives the address of a board's chart as a file, from its name and its query."""
+    folder = f"/api/v1{phase.url}/figures"
+    return lambda name, **query: Link(f"{folder}/{name}.svg", vars(choice))(**query)
 
 
 async def receive_case_table(

@@ -19,6 +19,7 @@ class PatientIndex(BaseModel):
 
 
 class Agreement(BaseModel):
+    name: str
     title: str
     unit: str
     bias: float | None
@@ -49,7 +50,7 @@ def agreement_of(db: Session, board: Board, submission: int) -> list[Agreement]:
             if reference is not None and predicted is not None
         ]
         figures = board.feedback.round(index | {"patients": patients})
-        found.append(Agreement(title=_title(name), **figures))
+        found.append(Agreement(name=name, title=_title(name), **figures))
     return found
 
 

@@ -24,7 +24,7 @@ STORED_ENTRIES = 100
 # For so many entries a second's rest follows an analysis, or a busy phase would keep a core on
 # analyses that are stale before anyone reads them.
 ENTRIES_PER_SECOND = 25
-INTERVALS = {"score_ci", "rank_ci", "level_with_leader"}
+INTERVALS = {"score_ci", "rank_ci", "level_with_leader", "too_few_to_test"}
 
 
 def queue_stale_analyses(db: Session) -> None:

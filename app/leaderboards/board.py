@@ -27,7 +27,6 @@ from app.teams.access import Access
 from app.teams.models import Team
 from segboard.metrics.values import Number
 from segboard.protocols import Protocol
-from segboard.stats.findings import Findings
 from segboard.stats.ranking import mean_scores
 from segboard.stats.rows import Layout, Row, sort_rows
 from segboard.stats.rules import Rules
@@ -85,6 +84,12 @@ class Board:
             raise Conflict("The ranks are being computed. Try again in a moment.", "not_ready")
         return self.rows
 
+    @property
+    def has_agreement(self) -> bool:
+        """Whether there are clinical indices, and this audience may see them."""
+        protocol = self.layout and self.layout.protocol
+        return bool(self.feedback.masks and protocol and protocol.clinical)
+
     def file_name(self, phase: Phase, ending: str) -> str:
         return f"{phase.challenge.slug}-{phase.slug}-{self.part}.{ending}"
 
@@ -122,23 +127,6 @@ def board_for(
     if part not in version.parts:
         raise NotFound("This phase has no private cases.")
     return _board(db, version, part, feedback, phase.revision)
-
-
-def findings_of(db: Session, board: Board) -> Findings | None:
-    def load() -> Findings | None:
-        kind = result_kind("analysis", board.feedback)
-        stored = db.scalar(_stored(board, BoardResult.findings).filter_by(kind=kind))
-        if stored is None:
-            return None
-        findings = Findings.model_validate(board.feedback.round(stored))
-        if not board.feedback.per_case:
-            findings.breakdown = None
-            for pair in findings.analysis.pairs:
-                # A median is one case's value, and n tells how many masks are empty.
-                pair.median_difference = pair.n = None
-        return findings
-
-    return board.view("findings", load) if board.analysis == "ready" else None
 
 
 def _numbered(phase: Phase, number: int) -> Version:
@@ -192,7 +180,7 @@ def _results(
     if not ranked:
         return results
     board.inputs = inputs_of(db, version, feedback, ranked)
-    stored = dict(db.execute(_stored(board, BoardResult.kind, BoardResult.rows)).all())
+    stored = dict(db.execute(stored_results(board, BoardResult.kind, BoardResult.rows)).all())
     ranks, analysis = result_kind("ranks", feedback), result_kind("analysis", feedback)
     # Testing every pair of entries is too much for a page request.
     if not rules.needs_tests:
@@ -208,7 +196,7 @@ def _results(
     return results
 
 
-def _stored(board: Board, *columns: Any) -> Select[*tuple[Any, ...]]:
+def stored_results(board: Board, *columns: Any) -> Select[*tuple[Any, ...]]:
     """Of the worker's results for exactly this board's entries."""
     key = {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
     return select(*columns).filter_by(**key)

@@ -50,7 +50,7 @@ def as_latex(layout: Layout, rows: Sequence[Row]) -> bytes:
         if row.score_ci:
             score += f" ({', '.join(_number(end, layout.score_decimals) for end in row.score_ci)})"
         cells = [
-            figure(row.rank, 0) + (r"$^\dagger$" if row.level_with_leader else ""),
+            figure(row.rank, 0) + (r"$^\dagger$" if row.is_marked else ""),
             row.team.translate(_LATEX)
             + (f" ({row.unranked})".translate(_LATEX) if row.unranked else ""),
             row.method.translate(_LATEX),
@@ -62,7 +62,9 @@ def as_latex(layout: Layout, rows: Sequence[Row]) -> bytes:
 
     lines = [
         r"% Needs \usepackage{booktabs}; names in other scripts than Latin need LuaLaTeX.",
-        "% A dagger: not significantly behind the leader.",
+        "% There are too few cases for any test to tell these entries apart."
+        if any(row.too_few_to_test for row in rows)
+        else "% A dagger: not significantly behind the leader.",
         rf"\begin{{tabular}}{{rll{'r' * (len(header) - 3)}}}",
         r"\toprule",
         " & ".join(title.translate(_LATEX) for title in header) + r" \\",

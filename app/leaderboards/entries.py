@@ -15,6 +15,7 @@ from app.submissions.case_values import read_columns
 from app.submissions.feedback import Feedback
 from app.submissions.models import RANKED_SUMMARY, Score, Standing, Submission, unranked_reason
 from app.teams.models import Team
+from segboard.metrics.values import MEAN, Column
 from segboard.problems import Refused
 from segboard.stats.coarsening import coarsen
 from segboard.stats.ranking import rank, rank_summaries
@@ -104,17 +105,29 @@ def rank_entries(
 
 
 def case_scores(
-    db: Session, version: Version, part: Part, feedback: Feedback, entries: Sequence[Row]
+    db: Session,
+    version: Version,
+    part: Part,
+    feedback: Feedback,
+    entries: Sequence[Row],
+    only: Column | None = None,
 ) -> Scores:
-    """What the statistics may know of these entries, for readers with this feedback."""
+    """What the statistics may know of these entries, for readers with this feedback.
+
+    `only` leaves out the columns that the statistics of that one do not need.
+    """
     cases, table = version.cases(part), case_table_of(db, version.phase)
     rules = feedback.rules(version.protocol)
     ids = [row.submission for row in entries if row.submission]
+    metrics = [only[0]] if only else rules.metrics_used
+    values = with_misses_filled(read_columns(db, version, part, ids, metrics))
+    if only and only[0] not in rules.whole_set and (only[1] != MEAN or rules.mean_of == "cases"):
+        values = {column: values[column] for column in (only, (only[0], MEAN))}
     scores = Scores(
         list(map(str, ids)),
         cases,
         table.patients_of(cases, version.protocol.patient_of),
-        with_misses_filled(read_columns(db, version, part, ids, rules.metrics_used)),
+        values,
         table.subgroups_of(cases, rules.subgroups),
     )
     return coarsen(scores, rules, feedback.per_case) if feedback.rounds_ranks else scores

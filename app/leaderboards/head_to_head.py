@@ -1,20 +1,27 @@
 """Two entries of a board, case by case."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+
 import numpy as np
 from pydantic import BaseModel, Field
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Version
 from app.core.errors import InvalidField
-from app.leaderboards.board import Board, findings_of
+from app.leaderboards.board import Board
 from app.leaderboards.entries import case_scores
-from segboard.metrics.values import Column, Number
+from app.leaderboards.findings import tested_pair
+from segboard.metrics.values import Number
 from segboard.stats.pairs import Test, compare_on, effect_sizes, name_of_test
 from segboard.stats.rows import Layout
-from segboard.stats.scores import defined
+from segboard.stats.rules import ALPHA
+from segboard.stats.scores import Floats, defined
+from segboard.stats.significance import patients_needed
 
 
-class PairedCase(BaseModel):
+@dataclass(slots=True)
+class PairedCase:
     case: str
     a: Number
     b: Number
@@ -32,6 +39,12 @@ class HeadToHead(BaseModel):
     n: int | None = Field(description="Patients with a value for both; needs per-case feedback.")
     p: float
     p_holm: float | None = Field(description="Where the stored analysis has this test.")
+    ahead: int | None = Field(description="The one whose mean is better, as the board shows it.")
+    winner: int | None = Field(description="The significantly better one, by `p_holm` or else `p`.")
+    too_few_to_test: bool = Field(description="No test could be significant with so few patients.")
+    wins: tuple[int, int] | None = Field(
+        description="The cases in which a and b are better; needs per-case feedback."
+    )
     median_difference: Number | None = Field(description="Of a − b; needs per-case feedback.")
     cases: list[PairedCase] | None = Field(description="Those that differ most come first.")
 
@@ -48,41 +61,49 @@ def ranked_column(layout: Layout, column: str) -> str:
 
 
 def head_to_head(db: Session, board: Board, a: int, b: int, column: str = "") -> HeadToHead:
-    layout, show = board.require_layout(), board.feedback.round
+    layout, feedback = board.require_layout(), board.feedback
     column = ranked_column(layout, column)
     metric, _, region = column.partition("/")
+    rows, sign = [board.row(a), board.row(b)], layout.rules.signs[metric]
     version = db.get_one(Version, board.version_id)
-    scores = case_scores(db, version, board.part, board.feedback, [board.row(a), board.row(b)])
-    [[p]], _ = compare_on(scores, layout.rules, (metric, region))
+    scores = case_scores(db, version, board.part, feedback, rows, only=(metric, region))
+    [[p]], [[lead]] = compare_on(scores, layout.rules, (metric, region))
+    first, second = (row.value(metric, region) for row in rows)
+    ahead = None
+    if first is not None and second is not None and first != second:
+        ahead = a if sign * first > sign * second else b
     result = HeadToHead(
         a=a,
         b=b,
         column=column,
         test=name_of_test(layout.rules, (metric, region)),
         n=None,
-        p=show(p),
-        p_holm=_corrected(db, board, {str(a), str(b)}, (metric, region)),
+        p=feedback.round_statistic(p),
+        p_holm=None,
+        ahead=ahead,
+        winner=(a if lead > 0 else b) if p < ALPHA else None,
+        too_few_to_test=scores.patient_count < patients_needed(1, ALPHA),
+        wins=None,
         median_difference=None,
         cases=None,
     )
-    if board.feedback.per_case:
+    if tested := tested_pair(db, board, {str(a), str(b)}, (metric, region)):
+        result.p_holm, result.winner = tested.p_holm, int(tested.winner) if tested.winner else None
+        result.too_few_to_test = bool(rows[0].too_few_to_test)
+    if feedback.per_case:
         [median], [n] = effect_sizes(scores, layout.rules, (metric, region))
-        result.n, result.median_difference = int(n), show(defined(median))
-    if board.feedback.per_case and metric not in layout.rules.whole_set:
-        cases = [
-            PairedCase(case=case, a=show(first), b=show(second))
-            for case, first, second in zip(
-                scores.cases, *scores.values[metric, region], strict=True
-            )
-            if not np.isnan([first, second]).any()
-        ]
-        result.cases = sorted(cases, key=lambda case: -abs(case.difference))
+        result.n, result.median_difference = int(n), feedback.round(defined(median))
+    if feedback.per_case and metric not in layout.rules.whole_set:
+        values = feedback.round(scores.values[metric, region])
+        result.cases = _paired(scores.cases, values)
+        own, other = sign * values
+        result.wins = int(np.sum(own > other)), int(np.sum(other > own))
     return result
 
 
-def _corrected(db: Session, board: Board, names: set[str], column: Column) -> float | None:
-    findings = findings_of(db, board)
-    for pair in findings.analysis.pairs if findings else []:
-        if (pair.metric, pair.region) == column and {pair.a, pair.b} == names:
-            return pair.p_holm
-    return None
+def _paired(cases: Sequence[str], values: Floats) -> list[PairedCase]:
+    known = np.flatnonzero(~np.isnan(values).any(axis=0))
+    first, second = values[:, known]
+    gaps = np.subtract(first, second, out=np.zeros(len(known)), where=first != second)
+    order = known[np.argsort(-np.abs(gaps), kind="stable")]
+    return list(map(PairedCase, [cases[at] for at in order.tolist()], *values[:, order].tolist()))

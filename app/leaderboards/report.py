@@ -4,19 +4,19 @@ from sqlalchemy import distinct, func, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Phase, Version
-from app.core.errors import Conflict
 from app.core.orm import now
 from app.leaderboards.agreement import agreement_of
-from app.leaderboards.board import Board, findings_of
+from app.leaderboards.board import Board
+from app.leaderboards.findings import require_findings
 from app.submissions.models import Submission
 from app.teams.models import Team
 from segboard.stats.report import render_report
 
 
 def phase_report(db: Session, phase: Phase, board: Board) -> bytes:
-    findings = findings_of(db, board)
-    if findings is None:
-        raise Conflict("The report is ready a moment after an entry is ranked.", "not_ready")
+    layout = board.require_layout()
+    tested = map("/".join, layout.rules.ranked_columns)
+    findings = require_findings(db, board, [*layout.mean_columns, *tested])
     version = db.get_one(Version, board.version_id)
     protocol = version.protocol
     leader = int(findings.analysis.ranking[0].name)
@@ -28,13 +28,13 @@ def phase_report(db: Session, phase: Phase, board: Board) -> bytes:
     }
     return render_report(
         f"{phase.challenge.title}: {phase.title}",
-        board.require_layout(),
+        layout,
         board.rows,
         findings,
         board.labels,
         facts,
         _notes(version),
-        agreement=agreement_of(db, board, leader) if protocol.clinical else [],
+        agreement=agreement_of(db, board, leader) if board.has_agreement else [],
     )
 
 
@@ -63,11 +63,11 @@ def _notes(version: Version) -> list[str]:
     default = "its best on the public cases"
     if version.protocol.ranking.scheme != "mean":
         default = "its latest"
-    notes = [f"A team’s entry is the submission that it chose, or else {default}."]
+    notes = [f"A team’s entry is the submission that it chooses, or else {default}."]
     if version.missing == "refuse":
-        return [*notes, "A submission that lacked a case was rejected, so no entry lacks a result."]
+        return [*notes, "A submission that lacks a case is rejected, so no entry lacks a result."]
     return [
         *notes,
-        "A case that a submission lacked got each bounded metric’s worst value, each distance’s "
+        "A case that a submission lacks gets each bounded metric’s worst value, each distance’s "
         "value for one empty mask, and otherwise the values of an empty prediction.",
     ]

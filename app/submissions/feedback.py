@@ -1,6 +1,6 @@
 """The feedback policy. Scores leak the masks, so every view of a score asks here first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +8,7 @@ import numpy as np
 from app.challenges.models import Part, Phase, Version
 from segboard.metrics.values import Values
 from segboard.protocols import Protocol
+from segboard.stats.charts import P_DECIMALS
 from segboard.stats.rules import Rules
 from segboard.stats.scores import Floats
 
@@ -53,6 +54,14 @@ class Feedback:
         if isinstance(value, list | tuple):
             return [self.round(item) for item in value]
         return value
+
+    def round_statistic(self, value: Any) -> Any:
+        """As `round`, for p-values and the like, which mean nothing with one or two decimals.
+
+        Before the reveal they rest on coarsened scores, so their digits tell no more of the masks.
+        """
+        decimals = None if self.decimals is None else max(self.decimals, P_DECIMALS)
+        return replace(self, decimals=decimals).round(value)
 
 
 def _rounded(values: Floats, decimals: int) -> Floats:

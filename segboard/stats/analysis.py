@@ -11,7 +11,7 @@ from segboard.stats.pairs import PairTests, Test, compare_pairs, effect_sizes, n
 from segboard.stats.ranking import case_ranks, rank
 from segboard.stats.rules import ALPHA, Rules
 from segboard.stats.scores import Floats, Scores, bounded, defined, unbounded, whole
-from segboard.stats.significance import permutation_test
+from segboard.stats.significance import patients_needed, permutation_test
 from segboard.stats.summaries import SEED, bootstrap_draws
 
 # The permutation test costs 100,000 draws a pair, and only the head of a ranking is at stake.
@@ -26,6 +26,8 @@ class Standing(BaseModel):
     rank_ci: tuple[int, int] | None
     level_with_leader: bool
     """No leader beats it significantly, on any ranked metric."""
+    too_few_to_test: bool
+    """No test could be significant with so few patients, so being level says nothing."""
     scheme_ranks: dict[str, int | None]
     bootstrap_ranks: dict[int, int]
     """How many samples gave each rank."""
@@ -58,6 +60,8 @@ class Permutation(BaseModel):
 class Analysis(BaseModel):
     cases: int
     patients: int
+    patients_needed: int
+    """For any of these tests to be significant after the correction."""
     ranking: list[Standing]
     pairs: list[Pair]
     permutation: list[Permutation]
@@ -73,6 +77,7 @@ def analyse(scores: Scores, rules: Rules, listed: int | None = None) -> Analysis
     [totals], [ranks] = by_scheme[rules.scheme]
     sampled = rank(scores, rules, bootstrap_draws(scores.patient_count))
     level = _level_with_leader(ranks, tests)
+    needed = patients_needed(tests.p.size, ALPHA)
     score_cis, rank_cis = _intervals(sampled.scores), _intervals(sampled.ranks, outwards=True)
     ranking = [
         Standing(
@@ -82,6 +87,7 @@ def analyse(scores: Scores, rules: Rules, listed: int | None = None) -> Analysis
             score_ci=score_cis[entry],
             rank_ci=rank_cis[entry],
             level_with_leader=level[entry],
+            too_few_to_test=scores.patient_count < needed,
             scheme_ranks={key: whole(found.ranks[0, entry]) for key, found in by_scheme.items()},
             bootstrap_ranks=_tally(sampled.ranks[:, entry]),
         )
@@ -90,6 +96,7 @@ def analyse(scores: Scores, rules: Rules, listed: int | None = None) -> Analysis
     return Analysis(
         cases=len(scores.cases),
         patients=scores.patient_count,
+        patients_needed=needed,
         ranking=ranking,
         pairs=_pairs(scores, rules, tests, listed or len(ranking)),
         permutation=_permutations(scores, rules) if rules.permutation_test else [],

@@ -2,12 +2,15 @@
 
 import math
 import textwrap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
 
+import numpy as np
+
 BLANK = "–"
+P_DECIMALS = 4
 DAY = 86400
 TIME_STEPS = (60, 300, 900, 3600, 10800, 21600, DAY, 2 * DAY, *(7 * DAY * 2**n for n in range(20)))
 
@@ -17,8 +20,8 @@ def figure(value: float | str | None, decimals: int) -> str:
     return BLANK if value is None else f"{float(value):z.{decimals}f}".replace("inf", "∞")
 
 
-def p_value(p: float, decimals: int) -> str:
-    decimals = min(decimals, 4)
+def p_value(p: float, decimals: int = P_DECIMALS) -> str:
+    """Never by a phase's decimals, which are chosen for its scores."""
     return figure(p, decimals) if round(p, decimals) else f"<{figure(10**-decimals, decimals)}"
 
 
@@ -73,3 +76,13 @@ class Axis:
         if math.isinf(value):
             value = self.high if value > 0 else self.low
         return round(start + (end - start) * (value - self.low) / (self.high - self.low), 1)
+
+    def pixels(self, values: Sequence[float], start: float, end: float) -> list[int]:
+        """As `place`, for thousands of values."""
+        placed = np.interp(values, (self.low, self.high), (start, end))
+        return [*placed.round().astype(int).tolist()]
+
+
+def dots(xs: Sequence[int], ys: Sequence[int]) -> str:
+    """A path that round line ends turn into a dot at each point, at 12 bytes a dot."""
+    return "".join(f"M{x} {y}h0" for x, y in dict.fromkeys(zip(xs, ys, strict=True)))

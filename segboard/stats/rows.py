@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from segboard.metrics.values import MEAN, Column, Number, Values
 from segboard.protocols import Protocol
+from segboard.protocols.description import scheme_sentence
 from segboard.stats.pairs import TESTS, name_of_test
 from segboard.stats.rules import Rules
 from segboard.wording import in_words
@@ -34,11 +35,19 @@ class Row(BaseModel):
     score_ci: tuple[Number, Number] | None = None
     rank_ci: tuple[int, int] | None = None
     level_with_leader: bool | None = Field(None, description="Not significantly behind the leader.")
+    too_few_to_test: bool | None = Field(
+        None, description="No test could be significant with so few patients."
+    )
     unranked: str | None = Field(None, description="Why it has no rank.")
     baseline: bool = False
     kind: str | None = None
     submission: int | None = None
     submitted_at: datetime | None = None
+
+    @property
+    def is_marked(self) -> bool:
+        """Whether tables mark it as level with the leader, which needs a test that it can fail."""
+        return bool(self.level_with_leader and not self.too_few_to_test)
 
     def value(self, metric: str, region: str) -> float | None:
         return self.summary[metric][region] if self.summary else None
@@ -57,6 +66,8 @@ class Layout:
     kind_matters: bool = False
     """Soft Dice favours labels over probabilities, so readers must know which was uploaded."""
     definitions: Mapping[str, str] = field(default_factory=dict)
+    protocol: Protocol | None = None
+    """None for tables that were compared without one."""
 
     @classmethod
     def of(cls, protocol: Protocol, decimals: int, rules: Rules, metrics: Collection[str]) -> Self:
@@ -68,6 +79,7 @@ class Layout:
             lower_is_better={metric for metric in metrics if protocol.better(metric) == "lower"},
             kind_matters=any(protocol.metrics[name].function == "soft_dice" for name in metrics),
             definitions={metric: definition_of(protocol, metric) for metric in metrics},
+            protocol=protocol,
         )
 
     @cached_property
@@ -83,11 +95,28 @@ class Layout:
             shown = {metric: self._with_mean(regions) for metric, regions in shown.items()}
         return shown | {metric: [MEAN] for metric in self.regions if metric not in self.rules.signs}
 
+    @property
+    def width(self) -> int:
+        return sum(map(len, self.columns.values()))
+
+    @property
+    def region_titles(self) -> dict[str, str]:
+        regions = {region: region for own in self.columns.values() for region in own}
+        return {MEAN: "Means only"} | {name: name for name in regions if name != MEAN}
+
+    def columns_with(self, region: str = MEAN) -> dict[str, list[str]]:
+        """Where `columns` are too many: only the means, and this region."""
+        kept = {
+            metric: [name for name in own if name in (MEAN, region)]
+            for metric, own in self.columns.items()
+        }
+        return {metric: own for metric, own in kept.items() if own}
+
     @cached_property
     def all_columns(self) -> list[Column]:
         return [(name, region) for name, own in self.regions.items() for region in (*own, MEAN)]
 
-    @property
+    @cached_property
     def ranked_columns(self) -> dict[str, str]:
         """Each `metric/region` that the analysis covers, with its title."""
         columns = [
@@ -96,6 +125,11 @@ class Layout:
             for region in self._with_mean(self.regions[metric])
         ]
         return {column: self.column_title(column) for column in columns}
+
+    @property
+    def mean_columns(self) -> list[str]:
+        """Of `ranked_columns`, each metric's mean over its regions."""
+        return [f"{metric}/{MEAN}" for metric in self.rules.signs]
 
     @property
     def score_decimals(self) -> int:
@@ -115,6 +149,18 @@ class Layout:
     @property
     def score_title(self) -> str:
         return SCORE_TITLES.get(self.rules.scheme) or self.mean_title
+
+    @property
+    def scheme_sentence(self) -> str:
+        rules = self.rules
+        return scheme_sentence(
+            rules.scheme,
+            self.ranked_terms,
+            by_region=not all(term.region for term in rules.terms),
+            subgroups=rules.subgroups,
+            alpha=rules.alpha,
+            correction=rules.correction,
+        )
 
     @property
     def ranked_terms(self) -> str:
@@ -151,8 +197,9 @@ class Layout:
 
 
 def definition_of(protocol: Protocol, metric: str) -> str:
-    """Its definition, then its name in tables with the options that a reader must know."""
-    return f"{protocol.about[metric].definition} In tables: {protocol.describe(metric)}.".lstrip()
+    about = protocol.about[metric]
+    better = f" {about.better.capitalize()} is better." if about.better else ""
+    return f"{about.definition}{better} Downloads call it {metric}.".lstrip()
 
 
 SORT_FIELDS = ("rank", "team", "method", "score", "rank_ci", "kind", "submitted_at")

@@ -1,6 +1,7 @@
 """Paired tests for many pairs of entries at once."""
 
 from functools import lru_cache
+from itertools import count
 
 import numpy as np
 from numpy.typing import NDArray
@@ -153,6 +154,17 @@ def holm(p: Floats) -> Floats:
     corrected = np.empty_like(p)
     np.put_along_axis(corrected, order, np.maximum.accumulate(scaled, axis=1).clip(max=1), axis=1)
     return corrected
+
+
+def patients_needed(tests: int, alpha: float) -> int:
+    """With fewer, none of so many tests is significant after Holm's correction, whatever the data.
+
+    An entry that wins all n patients gets the smallest p, which is 2 ** (1 - n).
+
+    >>> patients_needed(1, 0.05), patients_needed(45, 0.05)
+    (6, 11)
+    """
+    return next(n for n in count(1) if tests * 2.0 ** (1 - n) < alpha)
 
 
 def paired_medians(values: Floats) -> tuple[Floats, Ints]:

@@ -58,6 +58,8 @@ TABLE = {
         GET API PHASE /leaderboard.tex
         GET API PHASE /analysis
         GET API PHASE /analysis/head-to-head
+        GET API PHASE /figures/{figure}.svg
+        GET API PHASE /figures.zip
         OPTIONS API PHASE /uploads
     """,
     SIGNED_IN: """

@@ -32,6 +32,10 @@ def everything(site, phase, a, b, **query):
     both = ["leaderboard?", "leaderboard?sort=dice/LV", "analysis?", pair]
     both += ["analysis?column=soft_dice/RV", f"analysis/bland-altman?entry={a}"]
     downloads = [f"leaderboard.{ending}?" for ending in ("csv", "json", "tex")] + ["report?"]
+    downloads += [
+        f"figures/{name}.svg?" for name in ("scores", "ranks", "progress", "distribution")
+    ]
+    downloads += [f"figures/head-to-head.svg?a={a}&b={b}", "figures.zip?"]
     more = "".join(f"&{key}={value}" for key, value in query.items())
     return {
         f"{name} {address}": client.get(f"{phase.url}/{address}{more}").text
@@ -246,7 +250,7 @@ def test_bland_altman_and_the_report(site):
     assert site.browser.get(address).status_code == 403
 
     report = ask(organizer, phase, "report").text
-    for words in ("1 registered, 1 submitted, 1 ranked", "lacked a case was rejected", "Bland"):
+    for words in ("1 registered, 1 submitted, 1 ranked", "lacks a case is rejected", "Bland"):
         assert words in report
 
 

@@ -61,6 +61,7 @@ class World:
             "slug": "hearts",
             "phase": "main",
             "name": "rules",
+            "figure": "progress",
             "number": 1,
             "job_id": 1,
             "user_id": self.people["teammate"].user.id,

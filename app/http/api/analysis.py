@@ -1,4 +1,6 @@
-from fastapi import Request, Response
+from typing import Annotated
+
+from fastapi import Query, Request, Response
 from pydantic import BaseModel, Field
 
 from app.core.fields import InputModel
@@ -9,8 +11,10 @@ from app.http.request_body import form_schema
 from app.http.responses import attachment
 from app.http.routing import Db, Router
 from app.leaderboards.agreement import Agreement, agreement_of
-from app.leaderboards.board import AnalysisState, findings_of
+from app.leaderboards.board import AnalysisState
 from app.leaderboards.case_tables import remove_case_table
+from app.leaderboards.figures import Figure, FigureChoice, figure_file, figures_zip
+from app.leaderboards.findings import findings_of
 from app.leaderboards.head_to_head import HeadToHead, head_to_head
 from app.leaderboards.report import phase_report
 from app.viewer.scans import ScanUploadView, recent_uploads, remove_scans
@@ -47,6 +51,26 @@ def get_head_to_head(db: Db, board: VisibleBoard, a: Id, b: Id, column: str = ""
 def get_clinical_agreement(db: Db, board: VisibleBoard, entry: Id) -> list[Agreement]:
     """A submission's clinical indices against the reference's, where that may be seen."""
     return agreement_of(db, board, entry)
+
+
+@router.get("/figures/{figure}.svg", response_class=Response)
+def download_figure(
+    db: Db,
+    phase: VisiblePhase,
+    board: VisibleBoard,
+    figure: Figure,
+    choice: Annotated[FigureChoice, Query()],
+) -> Response:
+    """One chart as a file that stands alone."""
+    name, content = figure_file(db, board, figure, choice)
+    return attachment([content], board.file_name(phase, name), "image/svg+xml")
+
+
+@router.get("/figures.zip", response_class=Response)
+def download_figures(db: Db, phase: VisiblePhase, board: VisibleBoard) -> Response:
+    """The charts of the leaderboard and its analysis, as SVG files."""
+    name = board.file_name(phase, "figures.zip")
+    return attachment([figures_zip(db, board)], name, "application/zip")
 
 
 @router.get("/report", response_class=Response)

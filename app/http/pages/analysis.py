@@ -5,11 +5,11 @@ from fastapi.responses import HTMLResponse
 
 from app.core.orm import Id
 from app.http.access import VisibleChallenge, VisiblePhase
-from app.http.boards import ChosenBoard, Link, VisibleBoard
+from app.http.boards import ChosenBoard, Link, VisibleBoard, entry_url, figure_links
 from app.http.responses import render
 from app.http.routing import Db, Router
 from app.leaderboards.agreement import agreement_of
-from app.leaderboards.board import findings_of
+from app.leaderboards.findings import drawn_findings
 from app.leaderboards.head_to_head import head_to_head, ranked_column
 
 router = Router(prefix="/challenges/{slug}/phases/{phase}/analysis")
@@ -22,16 +22,22 @@ async def _context(
     board: VisibleBoard,
     choice: ChosenBoard,
 ) -> dict[str, Any]:
-    """`viewers` links the entries whose masks this reader may open."""
+    """`viewers` links the entries whose masks this reader may open, and `own` is their team's."""
     shows_masks = board.feedback.masks and phase.version and phase.version.id == board.version_id
-    own_team = access.team and access.team.name
-    viewers = {
-        str(row.submission): Link(f"/submissions/{row.submission}/viewer")
-        for row in board.rows
-        if shows_masks and (access.is_organizer or (row.team == own_team and not row.baseline))
-    }
+    team = access.team and access.team.name
+    own = [str(row.submission) for row in board.rows if row.team == team and not row.baseline]
+    viewable = (board.labels if access.is_organizer else own) if shows_masks else ()
     here = Link(request.url.path, vars(choice))
-    return {"access": access, "phase": phase, "board": board, "here": here, "viewers": viewers}
+    return {
+        "access": access,
+        "phase": phase,
+        "board": board,
+        "here": here,
+        "own": next(iter(own), None),
+        "viewers": {name: Link(f"{entry_url(name)}/viewer") for name in viewable},
+        "entry_url": entry_url if access.is_organizer else None,
+        "figure_url": figure_links(phase, choice),
+    }
 
 
 Context = Annotated[dict[str, Any], Depends(_context)]
@@ -41,12 +47,12 @@ Context = Annotated[dict[str, Any], Depends(_context)]
 def analysis_page(
     request: Request, db: Db, board: VisibleBoard, context: Context, column: str = ""
 ) -> HTMLResponse:
-    shown = board.layout and ranked_column(board.layout, column)
+    shown = ranked_column(board.layout, column) if board.layout else ""
     return render(
         request,
         "leaderboards/analysis.html",
         **context,
-        findings=findings_of(db, board),
+        findings=drawn_findings(db, board, [shown]),
         column=shown,
     )
 

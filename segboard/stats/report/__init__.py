@@ -1,48 +1,25 @@
-"""The report, as one HTML file. The server's pages share its tables, charts and stylesheet."""
+"""The report, as one HTML file. The server's pages share its tables, charts and stylesheets."""
 
-from collections.abc import Mapping, Sequence
-from importlib.metadata import version
-from importlib.resources import files
+import math
+from collections.abc import Iterator, Mapping, Sequence
 
-from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from segboard.stats.charts import Axis, figure, lines, p_value
+from segboard.metrics.values import MEAN, Column
+from segboard.protocols.description import rules_in_words
 from segboard.stats.findings import DRAWN_ENTRIES, Findings
-from segboard.stats.pairs import TESTS
+from segboard.stats.report.environment import (
+    BLOCK_COLUMNS,
+    PRINTED_COLUMNS,
+    STYLESHEETS,
+    stylesheet,
+    template_environment,
+)
+from segboard.stats.report.methods import methods_paragraph
 from segboard.stats.rows import Layout, Row
-from segboard.stats.rules import SCHEMES
-from segboard.stats.summaries import SAMPLES
 
-STYLESHEETS = ("site.css", "charts.css", "rankings.css")
-
-
-def stylesheet(name: str) -> str:
-    return files(__name__).joinpath("static", name).read_text(encoding="utf-8")
-
-
-def template_environment(*loaders: BaseLoader) -> Environment:
-    """Finds the templates of `loaders`, and those under `report/` and `charts/`."""
-    environment = Environment(
-        loader=ChoiceLoader([*loaders, PackageLoader(__name__)]),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.filters.update(
-        figure=figure, p_value=p_value, lines=lines, extract=lambda key, of: of[key]
-    )
-    environment.globals.update(
-        Axis=Axis,
-        SCHEMES=SCHEMES,
-        TESTS=TESTS,
-        SAMPLES=SAMPLES,
-        DRAWN_ENTRIES=DRAWN_ENTRIES,
-        STYLESHEETS=STYLESHEETS,
-    )
-    return environment
+# Beyond this many numbers, the tables by region list only the leading entries.
+MAX_CELLS = 6000
 
 
 def render_report(
@@ -56,16 +33,41 @@ def render_report(
     agreement: Sequence[object] = (),
 ) -> bytes:
     """`facts` head the report, and `notes` say how missing results were handled."""
+    fits = layout.width <= PRINTED_COLUMNS
+    ranked = [(metric, MEAN) for metric in layout.columns_with() if metric in layout.rules.signs]
+    scored = [(row, labels[str(row.submission or row.team)]) for row in rows if row.summary]
     template = template_environment().get_template("report/report.html")
     return template.render(
         title=title,
         layout=layout,
         rows=rows,
+        columns=layout.columns if fits else {name: [at] for name, at in ranked[:PRINTED_COLUMNS]},
+        blocks=[] if fits else list(_blocks(layout)),
+        listed=scored[: max(DRAWN_ENTRIES, MAX_CELLS // max(layout.width, 1))],
         findings=findings,
         labels=labels,
         facts=facts,
-        notes=notes,
+        stated=rules_in_words(layout.protocol) if layout.protocol else {},
+        methods=methods_paragraph(layout, findings.analysis, notes),
         agreement=agreement,
         stylesheet=Markup("".join(map(stylesheet, STYLESHEETS))),
-        release=version("segboard"),
     ).encode()
+
+
+def _blocks(layout: Layout) -> Iterator[tuple[str, dict[Column, str]]]:
+    """All of a wide ranking's columns, as tables that fit a page: titles, and columns' headings."""
+    tables = {
+        f"{layout.titles[metric]} by region": {(metric, region): region for region in own}
+        for metric, own in layout.columns.items()
+        if len(own) > 1
+    }
+    tables["Means over the regions"] = {
+        (metric, own[0]): layout.titles[metric]
+        for metric, own in layout.columns.items()
+        if len(own) == 1
+    }
+    for title, headings in tables.items():
+        columns, parts = list(headings), math.ceil(len(headings) / BLOCK_COLUMNS)
+        for part in range(parts):
+            some = columns[len(columns) * part // parts : len(columns) * (part + 1) // parts]
+            yield title + ", continued" * bool(part), {column: headings[column] for column in some}

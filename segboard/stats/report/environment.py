@@ -1,0 +1,52 @@
+"""The templates and stylesheets that the report shares with the server's pages."""
+
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import BaseLoader, ChoiceLoader, Environment, PackageLoader, StrictUndefined
+
+from segboard.stats.case_table import MAX_GROUPS
+from segboard.stats.charts import Axis, dots, figure, lines, p_value
+from segboard.stats.findings import DRAWN_ENTRIES
+from segboard.stats.pairs import TESTS
+from segboard.stats.rules import SCHEMES
+from segboard.stats.summaries import SAMPLES
+
+PACKAGE = "segboard.stats.report"
+STYLESHEETS = ("site.css", "charts.css", "rankings.css")
+# The columns of numbers that fit an upright A4 page: beside a ranking's own, and beside a name.
+PRINTED_COLUMNS = 3
+BLOCK_COLUMNS = 8
+
+
+def stylesheet(name: str) -> str:
+    return files(PACKAGE).joinpath("static", name).read_text(encoding="utf-8")
+
+
+@cache
+def template_environment(*loaders: BaseLoader) -> Environment:
+    """Finds the templates of `loaders`, and those under `report/` and `charts/`."""
+    environment = Environment(
+        loader=ChoiceLoader([*loaders, PackageLoader(PACKAGE)]),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        figure=figure, p_value=p_value, lines=lines, extract=lambda key, of: of[key]
+    )
+    environment.globals.update(
+        Axis=Axis,
+        dots=dots,
+        BLOCK_COLUMNS=BLOCK_COLUMNS,
+        DRAWN_ENTRIES=DRAWN_ENTRIES,
+        MAX_GROUPS=MAX_GROUPS,
+        PRINTED_COLUMNS=PRINTED_COLUMNS,
+        SAMPLES=SAMPLES,
+        SCHEMES=SCHEMES,
+        STYLESHEETS=STYLESHEETS,
+        TESTS=TESTS,
+    )
+    return environment
