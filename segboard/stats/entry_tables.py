@@ -13,9 +13,11 @@ from segboard.metrics.values import MEAN, WHOLE_CASE, Column
 from segboard.problems import Refused
 from segboard.stats.headings import UNNAMED, column_of, metric_named
 from segboard.stats.scores import Floats
-from segboard.stats.summary_rows import SUMMARY, find_summaries
+from segboard.stats.summary_rows import SUMMARY, find_summaries, subgroup_summaries
 
 FRACTION = re.compile(r"\d{0,3}[.,]\d+ *%?")
+TRANSPOSED = re.compile(r"(metric|measure|region|structure|organ)s?|labels|class(es)?", re.I)
+MIN_ROWS = 5  # with fewer, any row may be the best or the worst throughout
 NO_SCORE = re.compile(r"(remark|comment|note)s?|fold|split|age|sex|site|cent(er|re)", re.IGNORECASE)
 
 
@@ -48,14 +50,25 @@ def read_entry(table: Table, regions: Collection[str]) -> EntryTable:
     notes = [f"The column {table.header[at]!r} holds no scores, and was left out." for at in others]
     table = table.without(others)
     rows = table.numbers()
-    summaries, doubtful = find_summaries(rows)
+    of_groups = subgroup_summaries(rows)
+    summaries, doubtful = find_summaries({k: v for k, v in rows.items() if k not in of_groups})
+    summaries += of_groups
+    cases = [case for case in rows if case not in summaries]
+    odd = _unnumbered_at_the_end(cases)
+    # `score --csv` adds no rows, and may well end in cases that have no number.
+    is_ours = all("/" in heading for heading in table.header[1:])
+    if (
+        odd
+        and not is_ours
+        and (odd[1:] or _lies_apart(rows[odd[0]], [rows[c] for c in cases[:-1]]))
+    ):
+        doubtful += odd
     if doubtful:
         message = (
-            f"is {doubtful[0]!r} a case? It stands beside the table's statistics. Delete the row, "
-            "or move it in among the cases."
+            f"is {doubtful[0]!r} a case? It stands where statistics do, and is unlike the others. "
+            "Delete the row, or move it in among the cases."
         )
         raise Refused.because("doubtful_row", message, table.file)
-    cases = [case for case in rows if case not in summaries]
     if not cases or len(table.header) == 1:
         raise Refused.because("empty_table", "has no scores of a case.", table.file)
 
@@ -73,13 +86,30 @@ def read_entry(table: Table, regions: Collection[str]) -> EntryTable:
         headings[column] for column in summary_columns if column[1] != MEAN or not column[0]
     ]
     notes += [f"{name!r} was taken as a summary, and left out." for name in left_out + summaries]
-    unnumbered = [case for case in cases if not re.search(r"\d", case)]
-    if unnumbered == cases[-1:] != cases:
-        notes.append(f"The last row, {cases[-1]!r}, was taken as a case.")
+    if len(odd) == 1:
+        notes.append(f"The last row, {odd[0]!r}, was taken as a case.")
     return EntryTable(table.file, cases, columns, notes)
 
 
+def _unnumbered_at_the_end(cases: list[str]) -> list[str]:
+    """The last rows, if they are a minority and the only ones whose names have no number."""
+    found = [case for case in cases if not re.search(r"\d", case)]
+    return found if len(found) <= len(cases) / 2 and found == cases[-len(found) :] else []
+
+
+def _lies_apart(row: list[float], others: list[list[float]]) -> bool:
+    """As a measure of spread does: below or above the other rows, in every column."""
+    lowest, highest = np.fmin.reduce(others), np.fmax.reduce(others)
+    return len(others) >= MIN_ROWS and bool(np.all((row < lowest) | (row > highest)))
+
+
 def _require_ids(table: Table) -> None:
+    if TRANSPOSED.fullmatch(table.header[0]):
+        message = (
+            f"has a row for each {table.header[0]!r}, but needs a row for each case. Transpose it "
+            "or, if the first column does name the cases, name it case."
+        )
+        raise Refused.because("no_case", message, table.file)
     fractions = [row for row in table.rows if FRACTION.fullmatch(row.cells[0])]
     if len(fractions) > len(table.rows) / 2 and not CASE_HEADING.fullmatch(table.header[0]):
         message = (
@@ -127,18 +157,22 @@ def _summary_columns(
     return [(metric, region) for region in found[len(found) == len(own) :]]
 
 
-def unnamed_scores(entry: EntryTable, *, is_named: bool) -> tuple[dict[str, Floats], list[str]]:
+def unnamed_scores(
+    entry: EntryTable, stated: Collection[str], *, is_named: bool
+) -> tuple[dict[str, Floats], list[str]]:
     """The columns that name no metric, if they can only be the regions of one; and notes.
 
     Unless the user has named that metric, it must look like one where higher is better.
+    `stated` are the protocol's regions.
     """
     columns = entry.regions(UNNAMED)
     known = {name: values[~np.isnan(values)] for name, values in columns.items()}
     shares = [name for name, own in known.items() if np.all((own >= 0) & (own <= 1))]
     others = [name for name in columns if name not in shares]
-    if any(np.any(known[name] % 1) for name in shares):
+    whole = [name for name, own in known.items() if np.array_equal(own, own.round())]
+    if any(name not in whole for name in shares):
         # Beside fractions, whole numbers are ids, counts or ages.
-        counts = [name for name in others if np.array_equal(known[name], known[name].round())]
+        counts = [name for name in others if name in whole]
         if len(counts) == len(others):
             notes = [f"The column {name!r} holds no scores, and was left out." for name in counts]
             return {name: columns[name] for name in shares}, notes
@@ -147,6 +181,13 @@ def unnamed_scores(entry: EntryTable, *, is_named: bool) -> tuple[dict[str, Floa
             "they are not one metric. Name each column metric/region, such as dice/liver."
         )
         entry.refuse("wrong_columns", message)
+    for name in whole if len(whole) < len(columns) else ():
+        if name not in stated and len(set(known[name])) == len(entry.cases) > 2:
+            message = (
+                f"is {name!r} a score? It has a whole number of its own for each case, as ids do. "
+                "Delete the column, or name each column metric/region, such as dice/liver."
+            )
+            entry.refuse("wrong_columns", message)
     # Distances are seldom typically above 50 and yet never above 100.
     in_percent = all(np.median(known[name]) >= 50 and known[name].max() <= 100 for name in others)
     if not (in_percent or is_named):

@@ -29,6 +29,12 @@ OTHER_NAMES = {
 }
 # Beside a metric's name, these make it another quantity: `Dice loss` is not the Dice of "loss".
 OTHER_QUANTITY = re.compile(r"loss|error|err|rank|std|sd|var|ci|diff|delta", re.IGNORECASE)
+# By themselves, these show that a column is no region's Dice, however small its values.
+NO_OVERLAP = re.compile(
+    r"loss|error|err|voe|fpr|fnr|fdr|mae|r?mse|ece|dist(ance)?|(run)?time|seconds|threshold"
+    r"|volume|mm|px",
+    re.IGNORECASE,
+)
 UNIT = re.compile(r"[ _]*[(\[](mm|ml|%|px|voxels?)[)\]]|[ _]+(mm|%)$", re.IGNORECASE)
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
 SEPARATORS = " _.-:"
@@ -60,6 +66,8 @@ def column_of(heading: str) -> Column:
                     if is_other or (before and after)
                     else (metric, region or WHOLE_CASE)
                 )
+    if any(map(NO_OVERLAP.fullmatch, WORD.findall(heading))):
+        return heading, WHOLE_CASE
     return UNNAMED, heading
 
 

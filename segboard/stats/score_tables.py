@@ -152,12 +152,17 @@ def _ranked(
     notes = list(entry.notes)
     for metric, spec in specs.items():
         own = entry.regions(metric)
+        stated = protocol.regions_of(metric) if protocol else ()
         if not own and not columns and UNNAMED in entry.metrics:
-            own, more = unnamed_scores(entry, is_named=is_named)
+            own, more = unnamed_scores(entry, stated, is_named=is_named)
             notes += more
+            if not is_named:
+                notes.append(
+                    f"The headings {listing(own, 5)} name no metric, and were averaged as one "
+                    "where higher is better; --metric says otherwise."
+                )
         elif not protocol and len(entry.metrics) > 1:
             notes.append(f"Entries were ranked by {metric} alone; --metric chooses another.")
-        stated = protocol.regions_of(metric) if protocol else ()
         own = _by_region(own, stated, spelled)
         regions = stated or list(dict.fromkeys(place.partition("/")[0] for place in own))
         parts = [f"/{name}" for name in spec.about.sums] or [""]
@@ -187,7 +192,7 @@ def _by_region(
 
 
 def _check_scales(stack: Stack, specs: Mapping[str, MetricSpec]) -> None:
-    """No share is infinite, and none is in percent in only some tables."""
+    """No share is infinite or negative, and none is in percent in only some tables or columns."""
     for name, spec in specs.items():
         metric = spec.metric
         if metric.better != "higher" or metric.worst != 0 or metric.version:
@@ -195,10 +200,21 @@ def _check_scales(stack: Stack, specs: Mapping[str, MetricSpec]) -> None:
         values = np.array(
             [own for (of, place), own in stack.values.items() if of == name and "/" not in place]
         )
-        highest = np.fmax.reduce(values, axis=(0, 2), initial=0) if len(values) else np.zeros(1)
+        if not len(values):
+            continue
+        highest, lowest = (
+            np.fmax.reduce(values, (0, 2), initial=0),
+            np.fmin.reduce(values, (0, 2), initial=0),
+        )
         top = stack.entries[int(highest.argmax())]
         if np.isinf(highest).any():
             top.refuse("not_a_number", f"has an infinite {name}, which is no score.")
-        if highest.max() > 1 + 1e-6 and np.any((highest > 0) & (highest <= 1)):
-            message = f"has {name} above 1, and other tables do not. Write all without percent."
+        if lowest.min() < -1e-6:
+            message = f"has {lowest.min():g} as {name}, which is no score. Leave such cells blank."
+            stack.entries[int(lowest.argmin())].refuse("not_a_number", message)
+        tops = np.append(highest, np.fmax.reduce(values, (1, 2), initial=0))
+        if tops.max() > 1 + 1e-6 and np.any((tops > 0) & (tops <= 1)):
+            message = (
+                f"has {name} above 1, unlike other tables or columns. Write all without percent."
+            )
             top.refuse("mixed_scales", message)

@@ -6,7 +6,7 @@ of the table, and holds a statistic of the rest.
 
 import re
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +23,10 @@ SUMMARY = re.compile(
     r"([ _.:]+(±.*|dev\.?|dice|score))?[.:]?",
     re.IGNORECASE,
 )
+OF_A_GROUP = re.compile(
+    r"(?<![^\W_])(mean|average|avg|median|std|stdd?ev|mittelwert|moyenne)(?![^\W_])", re.IGNORECASE
+)
+NUMBERED_ID = re.compile(r"\S*\d\S*")
 MAX_SUMMARIES = 15
 EXTREMES = (0, 1, 100)
 MAX_COLUMNS = 30  # more add time, and no certainty
@@ -45,6 +49,12 @@ def find_summaries(rows: Mapping[str, Sequence[float]]) -> Summaries:
         certain, doubtful = _at_the_end(order, rows, {*found.certain, *found.doubtful})
         found = Summaries(found.certain + certain, found.doubtful + doubtful)
     return found
+
+
+def subgroup_summaries(rows: Collection[str]) -> list[str]:
+    """Such as `Mean HGG`, but not `sub-01_avg`. A word that most rows have is the ids' own."""
+    found = [row for row in rows if OF_A_GROUP.search(row) and not NUMBERED_ID.fullmatch(row)]
+    return found if len(found) < len(rows) / 2 else []
 
 
 def _at_the_end(

@@ -106,6 +106,12 @@ FORMS = {
     "Polish statistics": with_statistics(["Średnia", "Odchylenie", "Mediana", "Kw. 1", "Kw. 3"]),
     "statistics on top": with_statistics(["平均", "標準偏差"], on_top=True),
     "statistics below names": with_statistics(["Keskiarvo", "Hajonta"], ids=list("ABCDEFG")),
+    "means of subgroups": lambda v: [
+        *plain(v)[:4],
+        ["Mean HGG", *v[:3].mean(0)],
+        *plain(v)[4:],
+        ["LGG (average)", *v[3:].mean(0)],
+    ],
     "R": of_r(" "),
     "R with tabs and no quotes": of_r("\t", ""),
     "R with no quotes": of_r(" ", ""),
@@ -193,6 +199,17 @@ def test_one_long_table_holds_all_entries(tmp_path, heading):
             lambda v: [*with_statistics(["Mean"])(v), ["Trimmed", 0.31, 0.42, 0.53]],
             "'Trimmed' a case",
         ),
+        (lambda v: [*plain(v), ["MAD", 0.05, 0.06, 0.07]], "'MAD' a case"),
+        (lambda v: [*plain(v), ["Snitt A", *v[:3].mean(0)], ["Snitt B", *v[3:].mean(0)]], "a case"),
+        (lambda v: plain(1 - v[:, :1], ["VOE"]), "higher 'VOE'"),
+        (lambda v: plain(1 - v[:, :1], ["val_loss"]), "higher 'val_loss'"),
+        (with_column("Abstand (mm)", lambda v: 1 - v[:, 0], 4), "which to rank by"),
+        (with_column("time_s", lambda v: 1 - v[:, 0], 4), "which to rank by"),
+        (lambda v: with_column("Nummer", range(60, 67), 1)(100 * v), "'Nummer' a score"),
+        (lambda v: [["metric", *IDS], ["dice", *v[:, 0]], ["assd", *v[:, 1]]], "row for each case"),
+        (lambda v: [["organ", *IDS], *zip(REGIONS, *v, strict=True)], "row for each case"),
+        (lambda v: plain(v * [1, 1, 100], [f"Dice_{r}" for r in REGIONS]), "without percent"),
+        (lambda v: plain(np.where(np.eye(7, 3), -1, v), [f"Dice_{r}" for r in REGIONS]), "-1"),
         (with_column("spleen", [0.5, 0.5, "O.5", 0.5, 0.5, 0.5, 0.5], 4), "'O.5'"),
     ],
 )
@@ -214,4 +231,6 @@ def test_real_cases_are_not_taken_for_statistics():
 
 def test_a_last_case_with_an_odd_name_stays(tmp_path):
     assert ranked(tmp_path, lambda v: plain(v, ids=[*IDS[:-1], "phantom"])) == expected()
-    assert "'phantom', was taken as a case" in line_up({"good": tmp_path / "good.csv"}).notes[0]
+    notes = line_up({"good": tmp_path / "good.csv"}).notes
+    assert "'phantom', was taken as a case" in notes[0]
+    assert "ET, TC, WT name no metric" in notes[1]
