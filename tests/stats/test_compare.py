@@ -86,7 +86,8 @@ def test_spreadsheet_forms_rank_like_the_clean_table(write):
     found = compare(*write(clean=GAPPY["full"], saved=saved))
     assert [entry["rank"] for entry in found["ranking"]] == [1, 1]
     assert (found["pairs"][0]["p"], found["kendall_tau"]) == (1, None)
-    assert [note.split()[0] for note in found["notes"][:2]] == ["'Mean'", "'Average'"]
+    left_out = [note.split()[0] for note in found["notes"] if "summary" in note]
+    assert left_out == ["'Mean'", "'Average'"]
 
 
 def brats_table(*cases):

@@ -10,7 +10,7 @@ from scipy import stats
 from segboard.protocols import Protocol
 from segboard.stats.analysis import analyse
 from segboard.stats.pairs import compare_on, compare_pairs
-from segboard.stats.ranking import mean_score, rank
+from segboard.stats.ranking import mean_scores, rank
 from segboard.stats.rules import SCHEMES, Rules
 from segboard.stats.scores import Scores
 from segboard.stats.summaries import bootstrap_draws
@@ -176,4 +176,4 @@ def test_as_shown_a_difference_below_the_last_decimal_changes_nothing(scheme):
 
 def test_one_entrys_score_follows_from_its_summary():
     summary = {"dice": {"r0": 0.2, "r1": 0.6, "mean": 0.4}, "iou": {"r0": 0.1, "mean": 0.1}}
-    assert mean_score(summary, rules_of("mean", ["dice/r1", "iou"])) == pytest.approx(0.35)
+    assert mean_scores([summary], rules_of("mean", ["dice/r1", "iou"])) == pytest.approx([0.35])
