@@ -8,6 +8,12 @@ from typing import Self
 
 @dataclass(frozen=True)
 class Problem:
+    """One reason for a refusal: its `file`, a `code` for programs and a `message` for people.
+
+    >>> print(segboard.Problem("case_1.nii.gz", "not_finite", "holds NaN."))
+    case_1.nii.gz: holds NaN.
+    """
+
     file: str
     code: str
     message: str
@@ -17,7 +23,14 @@ class Problem:
 
 
 class Refused(ValueError):
-    """The input cannot be used, for the reasons in `problems`."""
+    """The input cannot be used, for the reasons in `problems`. It is a `ValueError`.
+
+    >>> try:
+    ...     segboard.dice([0, 1, 2], [0, 1, 1])
+    ... except segboard.Refused as refusal:
+    ...     print(refusal.problems[0].file, refusal.problems[0].code)
+    reference unknown_label
+    """
 
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = list(problems)

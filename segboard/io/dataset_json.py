@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Self
 
 from pydantic import BaseModel, ConfigDict, NonNegativeInt, ValidationError
 
@@ -10,7 +11,7 @@ from segboard.io.archives.member import Member
 from segboard.io.matching import words
 from segboard.io.names import DATASET_JSON, listing
 from segboard.io.nesting import label_sets, painting_order
-from segboard.io.streams import attributed_to
+from segboard.io.streams import Stream, attributed_to
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 
@@ -49,14 +50,23 @@ class Dataset(BaseModel):
             name: its for name, its in named.items() if its not in (0, [0]) and name != "ignore"
         }
 
+    @property
+    def ignored(self) -> int | None:
+        label = self.labels.get("ignore")
+        return label if isinstance(label, int) else None
 
-def _read(member: Member) -> Dataset:
-    """Another tool's file of that name says nothing."""
-    with attributed_to(member.name), member.open() as stream:
+    @classmethod
+    def of(cls, stream: Stream) -> Self:
+        """Another tool's file of that name says nothing."""
         try:
-            return Dataset.model_validate_json(stream.read(MAX_BYTES).removeprefix(b"\xef\xbb\xbf"))
+            return cls.model_validate_json(stream.read(MAX_BYTES).removeprefix(b"\xef\xbb\xbf"))
         except ValidationError:
-            return Dataset()
+            return cls()
+
+
+def read(member: Member) -> Dataset:
+    with attributed_to(member.name), member.open() as stream:
+        return Dataset.of(stream)
 
 
 def among(others: Iterable[Member]) -> dict[str, Member]:
@@ -66,13 +76,13 @@ def among(others: Iterable[Member]) -> dict[str, Member]:
 
 
 def channel_names(others: Iterable[Member]) -> dict[int, str]:
-    dataset = next(map(_read, among(others).values()), Dataset())
+    dataset = next(map(read, among(others).values()), Dataset())
     return dataset.channel_names or dataset.modality
 
 
 def declared_by(member: Member, protocol: Protocol, declared: Declarations) -> Declarations:
     """The user's declarations, with the label map and the channels that the file implies."""
-    dataset = _read(member)
+    dataset = read(member)
     named = dataset.named
     if declared.label_map or not named or protocol.labels_from != "table" or protocol.is_binary:
         return declared

@@ -22,6 +22,7 @@ from segboard.masks.grid import Grid, Shape
 from segboard.masks.runs import MAX_VOXELS, Runs
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
+from segboard.protocols.default import DEFAULT
 
 Opener = Callable[[], AbstractContextManager[Volume]]
 
@@ -134,7 +135,14 @@ class Decoder:
         table = np.arange(MAX_VALUE + 1, dtype=np.uint16)
         if self.protocol.labels_from == "reference":
             table[:] = 0
-            if others := [value for value in values.present_classes if value not in classes]:
+            others = [value for value in values.present_classes if value not in classes]
+            is_binary = {*classes, *others} == {0, 1, 255} and not any(
+                map(classes.get, values.present_classes)
+            )
+            if self.protocol.name == DEFAULT and is_binary and len(others) == 1:
+                table[others] = 1
+                notes.append(f"{others[0]} was taken as foreground")
+            elif others:
                 notes.append(f"in no reference, and taken as background: label {listing(others)}")
         known = {value: its_class for value, its_class in classes.items() if value <= MAX_VALUE}
         table[list(known)] = list(known.values())

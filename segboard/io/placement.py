@@ -19,6 +19,7 @@ from segboard.masks.grid import (
 from segboard.masks.runs import MAX_VOXELS, Runs
 from segboard.problems import Refused
 
+AXES_TAKEN = "the axes were taken"
 PADDED = "the prediction covers another box than the reference, and was placed by its origin"
 # How pictures in a stack, (row, column, page), become a volume: as they are, in ITK, in tifffile.
 STACK_LAYOUTS = (("i", "j", "k"), ("j", "i", "k"), ("j", "k", "i"))
@@ -117,7 +118,7 @@ def place(
     if declared and alignment.is_bare(volume.affine):
         orientation, shape = declared, _with_flat_axes(shape, declared, targets)
         if volume.convention != "slices":
-            notes = [f"the axes were taken {how}: {','.join(layout)}"]
+            notes = [f"{AXES_TAKEN} {how}: {','.join(layout)}"]
     elif volume.affine is None:
         orientation, notes = SAME_ORIENTATION, [alignment.NO_GEOMETRY]
         shape = _with_flat_axes(shape, orientation, targets)

@@ -119,6 +119,12 @@ def metric(
 
     `empty_masks` says whether the reference and the prediction count as empty, where that is not
     a matter of voxels. `check` names the options that contradict others, each with the reason.
+
+    >>> @segboard.metric(better="lower", of=segboard.Region)
+    ... def missed_voxels(region):
+    ...     return region.fn
+    >>> segboard.score_arrays([[1, 1, 1]], [[1, 0, 0]], metrics=["missed_voxels"])["missed_voxels"]
+    {'1': 2.0, 'mean': 2.0}
     """
 
     def register(function: Function) -> Function:

@@ -89,6 +89,19 @@ def with_mean(row: Mapping[str, float | None]) -> dict[str, float | None]:
     return {**row, MEAN: mean(value for region, value in row.items() if region != MEAN)}
 
 
+def by_region(values: Values) -> list[dict[str, Any]]:
+    """A row for each region, with a key for each metric and NaN for what is undefined."""
+    regions = dict.fromkeys(name for row in values.values() for name in row if name != MEAN)
+    return [
+        {"region": region}
+        | {
+            name: math.nan if row.get(region) is None else row[region]
+            for name, row in values.items()
+        }
+        for region in regions
+    ]
+
+
 def finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 

@@ -76,7 +76,7 @@ def load_protocol(name_or_path: ProtocolSource) -> Protocol:
     protocol takes these forms too. Raises `Refused` with each key that is wrong.
 
     >>> list(segboard.load_protocol("brats2020").regions)
-    ['WT', 'TC', 'ET']
+    ['ET', 'TC', 'WT']
     >>> own = {"labels": {"liver": 1}, "metrics": {"dice": {}, "nsd": {"tolerance": 2}}}
     >>> segboard.load_protocol(own).describe("nsd")
     'nsd (surfel, 2)'

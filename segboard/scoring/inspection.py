@@ -1,7 +1,6 @@
 """What a set of masks holds, for someone who has yet to choose a protocol or to trust the rules."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from segboard.io.archives.contents import Source
 from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.masks.grid import Grid
 from segboard.problems import Problem, Refused
-from segboard.protocols import Protocol, load_protocol
+from segboard.protocols import Protocol, ProtocolSource, load_protocol
 from segboard.scoring.parallel import Progress, for_each_case
 from segboard.scoring.reference_set import ReferenceSet
 from segboard.scoring.results import merge_notes
@@ -34,7 +33,7 @@ class Inspection:
 
 def inspect(
     source: Source,
-    protocol: str | Path | Protocol | None = None,
+    protocol: ProtocolSource | None = None,
     *,
     pattern: str | None = None,
     limits: Limits = DEFAULT_LIMITS,
@@ -47,6 +46,10 @@ def inspect(
     It is read as the reference of `score` is, with `pattern` as the `reference_pattern`. Without a
     protocol, a label is named by its value, or by its file where each structure has one. Raises
     `Refused` only if `source` cannot be opened: all else is listed in `problems`.
+
+    >>> found = segboard.inspect("references")
+    >>> len(found.cases), found.problems
+    (3, [])
     """
 
     def inspected(rules: Protocol) -> tuple[Inspection, list[str]]:

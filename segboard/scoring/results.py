@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
@@ -18,6 +18,7 @@ from segboard.metrics.values import (
     Measures,
     Sums,
     Values,
+    by_region,
     finite,
     jsonable,
     mean,
@@ -25,6 +26,10 @@ from segboard.metrics.values import (
     with_mean,
 )
 from segboard.protocols import Protocol
+from segboard.protocols.default import DEFAULT
+
+if TYPE_CHECKING:
+    from segboard.stats.one_entry import Intervals
 
 ResultKind = Literal["labels", "probabilities", "mixed"]
 MISSING_NOTE = "there is no prediction, so the worst values were given"
@@ -50,6 +55,19 @@ class CaseScore(BaseModel):
 
 @dataclass(frozen=True)
 class Result:
+    """The scores of a set of cases, from `score` or an `Accumulator`.
+
+    `summary` is `{metric: {region: value, "mean": value}}`, and `cases` has such a dict for each
+    case. None is an undefined value, and `counts` says in how many cases each is defined. `notes`
+    say how the files were read, and `hints` point to flipped or swapped predictions.
+
+    >>> result = segboard.score("references", "predictions")
+    >>> result.cases["case_1"]["dice"]["1"], round(result.summary["dice"]["mean"], 4)
+    (0.9, 0.8)
+    >>> result.to_rows()[0]["case"], result.worst_cases(1)
+    ('case_1', ['case_3'])
+    """
+
     protocol: Protocol
     summary: Values
     ranked_summary: Values  # the same, with each miss at its worst value
@@ -65,11 +83,49 @@ class Result:
     def cases(self) -> dict[str, Values]:
         return {case: measures.values for case, measures in self.measures.items()}
 
+    @cached_property
+    def intervals(self) -> "Intervals":
+        """The 95% interval of each value of `summary`, by a bootstrap over the patients."""
+        from segboard.stats.one_entry import summary_intervals
+
+        columns = [(metric, region) for metric, row in self.summary.items() for region in row]
+        return summary_intervals(self.protocol, self.measures, columns) if columns else {}
+
+    @property
+    def main_metric(self) -> str | None:
+        """The first ranked metric, or else any other, of which a case can have a worse value."""
+        values = next(iter(self.cases.values()), {})
+        names = (*self.protocol.ranking.metric_names, *values)
+        return next((name for name in names if name in values and self.protocol.better(name)), None)
+
+    def worst_cases(self, count: int = 5, metric: str | None = None) -> list[str]:
+        """Return the ids of the worst cases, by their mean of `metric` or else of `main_metric`."""
+        if (name := metric or self.main_metric) is None:
+            return []
+        sign = -1 if self.protocol.better(name) == "lower" else 1
+        means = {case: own.ranked_values[name][MEAN] for case, own in self.measures.items()}
+        known = {case: sign * value for case, value in means.items() if value is not None}
+        return sorted(known, key=known.__getitem__)[:count]
+
+    def to_rows(self) -> list[dict[str, Any]]:
+        """Return a row for each case and region, for `pandas.DataFrame(result.to_rows())`.
+
+        The keys are `case`, `region` and each metric's name, and an undefined value is NaN. A
+        metric of a whole case has the region "all". One of the whole test set is only in `summary`.
+        """
+        return [
+            {"case": case, **row}
+            for case, values in self.cases.items()
+            for row in by_region(values)
+        ]
+
     def to_dict(self) -> dict[str, Any]:
-        """As `segboard score --json` prints it, for someone who holds the masks."""
-        extras = {"clinical": self.clinical, "empty_baseline": self.empty_baseline}
+        """Return what `segboard score --json` prints, for someone who holds the masks."""
+        extras: dict[str, Any] = {"clinical": self.clinical, "empty_baseline": self.empty_baseline}
         if self.ranked_summary != self.summary:
             extras["ranked_summary"] = self.ranked_summary
+        if self.protocol.name == DEFAULT:
+            extras |= {"intervals": self.intervals, "worst_cases": self.worst_cases()}
         document = {
             "protocol": self.protocol.name,
             "crop": self.protocol.crop,
@@ -83,19 +139,31 @@ class Result:
         return dict(jsonable(document))
 
     def to_csv(self) -> bytes:
-        """One row a case and one column a `metric/region`, as `segboard compare` reads it."""
-        cells = {case: measures.flat() for case, measures in self.measures.items()}
-        filled = (column for row in cells.values() for column in row)
-        columns = list(dict.fromkeys([*filled, *self._miss_columns()]))
-        rows = ([case, *map(row.get, columns)] for case, row in cells.items())
+        """Return a row for each case and a column for each `metric/region`, for `compare`."""
+        columns = self.columns()
+        rows = zip(self.measures, *columns.values(), strict=True)
         return write_csv([["case", *map("/".join, columns)], *rows])
+
+    def columns(self) -> dict[Column, list[float | None]]:
+        """Return the columns of `to_csv` by `(metric, region)`, in the order of `cases`."""
+        cells = [measures.flat() for measures in self.measures.values()]
+        filled = (column for row in cells for column in row)
+        columns = dict.fromkeys([*filled, *self._miss_columns()])
+        return {column: [row.get(column) for row in cells] for column in columns}
 
     def _miss_columns(self) -> Iterator[Column]:
         """Where a blank value could pass for a miss, a blank in such a column says it is none."""
-        for step in self.protocol.ranked_steps:
-            is_plain = self.protocol.metrics[step.name].blank_is_no_miss
+        protocol = self.protocol
+        # Whoever scored without a protocol compares without one, so the table must say it all.
+        is_default = protocol.name == DEFAULT
+        ranked = protocol.ranking.metrics_used
+        for step in protocol.steps if is_default else protocol.ranked_steps:
+            is_plain = protocol.metrics[step.name].blank_is_no_miss
+            if step.name not in ranked and not is_plain:
+                continue
+            place = MEAN if is_plain and not is_default else step.region
             rows = (values[step.name] for values in self.cases.values() if step.name in values)
-            if any(row[MEAN if is_plain else step.region] is None for row in rows):
+            if any(row[place] is None for row in rows):
                 yield step.name, f"{step.region}/{MISS}"
 
 

@@ -8,7 +8,7 @@ from segboard.geometry.surface import Frame
 from segboard.io.alignment import ALL_ORIENTATIONS
 from segboard.masks.runs import Runs
 from segboard.protocols import Protocol
-from segboard.scoring.offline import score_arrays
+from segboard.scoring.arrays import score_arrays
 
 # Between them, these metrics use every kernel that scoring has, except those for skeletons.
 EVERY_KERNEL = {

@@ -78,7 +78,10 @@ def analyse(scores: Scores, rules: Rules, listed: int | None = None) -> Analysis
     sampled = rank(scores, rules, bootstrap_draws(scores.patient_count))
     level = _level_with_leader(ranks, tests)
     needed = patients_needed(tests.p.size, ALPHA)
-    score_cis, rank_cis = _intervals(sampled.scores), _intervals(sampled.ranks, outwards=True)
+    score_cis, rank_cis = (
+        central_intervals(sampled.scores),
+        central_intervals(sampled.ranks, outwards=True),
+    )
     ranking = [
         Standing(
             name=name,
@@ -104,7 +107,7 @@ def analyse(scores: Scores, rules: Rules, listed: int | None = None) -> Analysis
     )
 
 
-def _intervals(samples: Floats, outwards: bool = False) -> list[tuple[float, float] | None]:
+def central_intervals(samples: Floats, outwards: bool = False) -> list[tuple[float, float] | None]:
     """Each column's central 95%. `outwards` widens it to values that occur, as ranks need."""
     known = np.count_nonzero(~np.isnan(samples), axis=0) > 0
     found = bounded(samples[:, known])

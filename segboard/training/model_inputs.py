@@ -16,7 +16,7 @@ from segboard.io.scans import ScanSet
 from segboard.io.volume import Volume
 from segboard.masks.grid import Grid
 from segboard.problems import Refused
-from segboard.protocols import Protocol, load_protocol
+from segboard.protocols import Protocol, ProtocolSource, load_protocol
 from segboard.protocols.model import Crop, ModelInputs
 from segboard.scoring.parallel import Progress, for_each_case
 from segboard.scoring.reference import Reference, grid_of
@@ -28,7 +28,7 @@ AIR_BELOW = -500  # HU; no MRI has such values
 def prepare(
     images: Source,
     output: str | Path,
-    protocol: str | Path | Protocol,
+    protocol: ProtocolSource,
     *,
     labels: Source | None = None,
     cases: Cases = None,
@@ -40,7 +40,11 @@ def prepare(
     """Write one `.npz` a case into `output`, or nothing at all, and return their paths.
 
     Each has `images`, (slices, modalities, H, W), and given labels one-hot `masks`, (slices,
-    classes, H, W).
+    classes, H, W). `labels` are the reference masks. The other arguments are those of `score`.
+
+    >>> [first, *_] = segboard.prepare("scans", "inputs", "iac-acdc", labels="references", crop=16)
+    >>> first.name, np.load(first)["masks"].shape
+    ('case_1.npz', (20, 4, 16, 16))
     """
     chosen = load_protocol(protocol).adjusted(crop).with_masks(reference_pattern)
     wanted, folder = case_ids(cases), Path(output)
