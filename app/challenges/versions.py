@@ -8,7 +8,7 @@ from sqlalchemy.orm import Session
 from app.challenges.access import Actor
 from app.challenges.models import AuditEvent, Phase, Version, VersionStatus, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
-from app.core.errors import Conflict, Invalid, NotFound
+from app.core.errors import Conflict, InvalidField, NotFound
 from app.core.files import new_key
 from segboard.io.case_lists import named_cases
 from segboard.io.names import listing
@@ -58,12 +58,12 @@ def changed_scoring(base: Version | None, changes: Scoring) -> Scoring:
         dropped = set(named_cases(changes.drop_cases, known))
         cases = named_cases(scoring.cases, known) or known
         if unknown := sorted(dropped - set(cases)):
-            raise Invalid(f"drop_cases: this phase has no case {listing(unknown)}.")
+            raise InvalidField("drop_cases", f"this phase has no case {listing(unknown)}.")
         scoring.cases = [case for case in cases if case not in dropped]
         private = named_cases(scoring.private_cases, known)
         scoring.private_cases = [case for case in private if case not in dropped]
         if not scoring.cases:
-            raise Invalid("drop_cases: no case would be left. List the new ones in cases instead.")
+            raise InvalidField("drop_cases", "no case would be left. List the new cases instead.")
     return scoring
 
 
@@ -87,7 +87,7 @@ def _read_protocol(scoring: Scoring) -> Protocol:
         protocol = parse_protocol(scoring.protocol, file="protocol")
     else:
         presets = ", ".join(preset_names())
-        raise Invalid(f"protocol: give a protocol's TOML, or one of the presets {presets}.")
+        raise InvalidField("protocol", f"give a protocol's TOML, or one of the presets {presets}.")
     protocol = protocol.with_masks(scoring.reference_pattern)
     if scoring.crop is None:
         return protocol

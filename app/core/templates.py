@@ -8,7 +8,9 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from segboard.io import formats
+from segboard.protocols.description import rules_in_words
 from segboard.stats.report.environment import template_environment
+from segboard.wording import in_words
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
@@ -37,5 +39,5 @@ def when(moment: datetime, countdown: bool = False) -> Markup:
 
 
 environment = template_environment(PackageLoader("templates", ""))
-environment.globals.update(format_titles=formats.TITLES)
-environment.filters.update(markdown=markdown, round_up=round_up, when=when)
+environment.globals.update(format_titles=formats.TITLES, rules_in_words=rules_in_words)
+environment.filters.update(in_words=in_words, markdown=markdown, round_up=round_up, when=when)

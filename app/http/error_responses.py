@@ -1,9 +1,10 @@
 """Every error as a response: one JSON shape under /api, and a page elsewhere."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from http import HTTPStatus
+from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -23,6 +24,23 @@ from segboard.problems import Problem, Refused
 
 log = logging.getLogger(__name__)
 
+HEADINGS = {
+    403: "You may not do that",
+    404: "There is no such page",
+    409: "That is not possible now",
+    413: "That is too large",
+    422: "Something needs correcting",
+    429: "Please wait a little",
+    500: "The server failed",
+    503: "The server is unavailable",
+    507: "The server is full",
+}
+# In place of the framework's own words, which are the status's name.
+MESSAGES = {
+    404: "Nothing is at this address. Check how it is spelt.",
+    405: "This address does not take that kind of request.",
+}
+
 
 class ErrorBody(BaseModel):
     problems: list[Problem]
@@ -39,11 +57,16 @@ def error_response(
     elif status == HTTPStatus.UNAUTHORIZED:
         return redirect(sign_in_url(request))
     else:
-        response = render(
-            request, "error.html", status, heading=HTTPStatus(status).phrase, reasons=problems
-        )
+        heading = HEADINGS.get(status, "That did not work")
+        response = render(request, "error.html", status, heading=heading, reasons=problems)
     response.headers.update(headers or {})
     return response
+
+
+def _without_source(error: Mapping[str, Any]) -> Sequence[object]:
+    location: Sequence[object] = error["loc"]
+    # Broken JSON's location is the offset of a character.
+    return location[:1] if error["type"] == "json_invalid" else location[1:] or location
 
 
 def install_error_handlers(app: FastAPI) -> None:
@@ -54,12 +77,14 @@ def install_error_handlers(app: FastAPI) -> None:
 
     @app.exception_handler(RequestValidationError)
     async def invalid(request: Request, error: RequestValidationError) -> Response:
-        return await refused(request, invalid_fields(error.errors()))
+        # A location starts with "body", "query" or the like, which is no part of a field's name.
+        errors = (each | {"loc": _without_source(each)} for each in error.errors())
+        return await refused(request, invalid_fields(errors))
 
     @app.exception_handler(HTTPException)
     async def from_framework(request: Request, error: HTTPException) -> Response:
         code = "too_large" if error.status_code == 413 else HTTPStatus(error.status_code).name
-        problems = [Problem("", code.lower(), error.detail)]
+        problems = [Problem("", code.lower(), MESSAGES.get(error.status_code, error.detail))]
         return error_response(request, error.status_code, problems, error.headers)
 
     @app.exception_handler(ClientDisconnect)

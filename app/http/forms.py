@@ -63,6 +63,12 @@ def edits(form: Mapping[str, str], current: Mapping[str, object]) -> dict[str, s
     return edited
 
 
+def is_edited(form: Mapping[str, str], name: str) -> bool:
+    """Whether the form remembers what this field showed, and it now says something else."""
+    shown = _shown(form)
+    return name in shown and _digest(form.get(name)) != shown[name]
+
+
 def require_unchanged(form: Mapping[str, str], current: Mapping[str, object]) -> None:
     """Refuse a form whose page showed other values, unless it only asks for what is there."""
     shown, sent = _shown(form), dict.fromkeys(current, "false") | dict(form)

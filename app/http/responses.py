@@ -10,6 +10,7 @@ from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 
 from app.core.settings import settings
 from app.core.templates import environment
+from app.http.field_labels import FieldLabels
 
 ORIGIN = re.compile(r"^\w+://[^/]*")
 SIGN_IN_PATHS = ("/sign-", "/verify-email", "/forgot-password", "/reset-password")
@@ -19,6 +20,7 @@ def render(request: Request, template: str, /, status: int = 200, **context: Any
     """`values` refills a page's form fields, and `problems` are listed above it."""
     caller = {name: getattr(request.state, name, None) for name in ("user", "signed_in")}
     defaults: dict[str, Any] = {"request": request, "values": {}, "problems": (), **caller}
+    defaults["field_labels"] = FieldLabels()
     return HTMLResponse(environment.get_template(template).render(defaults | context), status)
 
 

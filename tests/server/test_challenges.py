@@ -164,7 +164,7 @@ def test_errors_have_one_shape_in_the_api_and_are_pages_elsewhere(site, owner):
         assert [set(problem) for problem in answer.json()["problems"]] == [
             {"file", "code", "message"}
         ]
-    assert "<h1>Not Found</h1>" in site.browser.get("/nowhere").text
+    assert "<h1>There is no such page</h1>" in site.browser.get("/nowhere").text
     assert (
         site.browser.get("/submissions/1").headers["Location"] == "/sign-in?next=%2Fsubmissions%2F1"
     )

@@ -16,6 +16,11 @@ document.addEventListener("submit", (event) => {
       textContent: "The upload was cut off. Check the connection and try again.",
     });
     problems.replaceChildren(request.response?.querySelector("[role=alert]") ?? lost);
+    // The page that came back has no form, so it could not know the labels.
+    for (const link of problems.querySelectorAll("[data-field]")) {
+      const [label] = form.elements[link.dataset.field.split(".")[0]]?.labels ?? [];
+      if (label) Object.assign(link, { textContent: label.textContent.trim(), href: `#${label.control.id}` });
+    }
     progress.hidden = true;
     button.disabled = false;
   };

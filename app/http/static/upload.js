@@ -36,8 +36,17 @@ function showPaused() {
   element("#send").textContent = "Resume";
 }
 
+// The API starts a field's problem with the field's key.
+function labelled(message) {
+  for (const { name, dataset, labels } of form.elements) {
+    const key = dataset.question ? `answers.${dataset.question}` : name;
+    if (labels?.length && message.startsWith(`${key}: `)) return labels[0].textContent + message.slice(key.length);
+  }
+  return message;
+}
+
 function showProblems(problems) {
-  const lines = problems.map(({ message }) => Object.assign(document.createElement("p"), { textContent: message }));
+  const lines = problems.map(({ message }) => Object.assign(document.createElement("p"), { textContent: labelled(message) }));
   element("#problems").replaceChildren(...lines);
   element("#problems").hidden = lines.length === 0;
 }
