@@ -3,6 +3,7 @@
 import re
 import sys
 import tempfile
+import time
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
@@ -11,7 +12,7 @@ from pathlib import Path
 import nibabel as nib
 
 import segboard
-from benchmarks.datasets import built, first_cases, real_pairs, remade, tenfold, three_sizes
+from benchmarks.datasets import built, large_set, real_pairs, remade, three_sizes
 from benchmarks.forms import FORMS, Form, Image
 from benchmarks.harness import (
     by_size,
@@ -27,7 +28,22 @@ from benchmarks.servers import wait_until_idle
 from tests.processes import Installation
 
 PROTOCOL = "brats2020"
-MAX_CASES = 600
+MAX_CASES = 200
+# One form for each reader and container. The others differ from these only within a case.
+IN_SETS = (
+    "`.nii`",
+    "`.nrrd`, compressed",
+    "`.mhd` with `.zraw`",
+    "`.seg.nrrd`, three layers",
+    "`.mgz`",
+    "`.tif`, a stack",
+    "DICOM-SEG",
+    "RTSTRUCT",
+    "`.nii.gz` of a softmax",
+    "nnU-Net's `.npz`, float32",
+    "zip of `.nii.gz`",
+    "tar.gz of `.nii`",
+)
 
 
 def one_case_row(title: str, form: Form) -> list[str]:
@@ -46,19 +62,19 @@ def one_case_row(title: str, form: Form) -> list[str]:
             "clean": partial(score, source),
             "ours": partial(score, path, **form.declared),
         }
-        seconds = side_by_side(contenders, rounds=5)
+        seconds = side_by_side(contenders, rounds=5, clock=time.process_time)
     allowed = seconds["decode"] + seconds["clean"]
     return [title, *map(ms, seconds.values()), times(seconds["ours"] / allowed)]
 
 
 def small_brains() -> Iterator[Path]:
-    """References and predictions at 3 mm: whole ones would take 20 GB for each raw format."""
+    """References and predictions at 3 mm: whole ones would take 7 GB for each raw format."""
 
     def write(to: Path, image: Image) -> None:
         nib.save(image.slicer[::3, ::3, ::3], f"{to}.nii.gz")
 
-    for side in tenfold("BraTS"):
-        yield remade(f"small-{side.name}", first_cases(side, MAX_CASES), write)
+    for side in large_set("BraTS", MAX_CASES, quick=True):
+        yield remade(f"small-{MAX_CASES}-{side.name}", side, write)
 
 
 def set_rows(site: Installation) -> Iterator[list[str]]:
@@ -67,8 +83,9 @@ def set_rows(site: Installation) -> Iterator[list[str]]:
     slugs = [load_references(site, reference, PROTOCOL)[0] for reference, _ in sizes.values()]
     limit = inflating_seconds(path for side in sizes[MAX_CASES] for path in side.iterdir())
     server = site.serve()
-    for title, form in FORMS.items():
-        name, seconds = "small" + re.sub(r"\W+", "-", f" {title}"), defaultdict(list)
+    for title in IN_SETS:
+        form = FORMS[title]
+        name, seconds = f"small-{MAX_CASES}" + re.sub(r"\W+", "-", f" {title}"), defaultdict(list)
         written = three_sizes(references, remade(name, masks, form.write))
         wait_until_idle(server)
         for slug, (count, (reference, folder)) in zip(slugs, written.items(), strict=True):
@@ -76,7 +93,7 @@ def set_rows(site: Installation) -> Iterator[list[str]]:
                 f"{name}-{count}", lambda to, f=folder, form=form: form.packed(f, to / "a")
             )
             given = kept / "a" if form.pack else folder
-            timed = scoring_seconds(site, slug, PROTOCOL, reference, given, **form.declared)
+            timed = scoring_seconds(site, slug, PROTOCOL, reference, given, 0.2, **form.declared)
             for interface, taken in timed.items():
                 seconds[interface].append(taken)
         ratio = times(seconds["library"][-1] / limit)
@@ -86,7 +103,7 @@ def set_rows(site: Installation) -> Iterator[list[str]]:
 def main() -> None:
     use_one_core()
     header = [
-        f"one case, ms, `{PROTOCOL}`",
+        f"one case, CPU ms, `{PROTOCOL}`",
         "decoding",
         "scoring the `.nii.gz`",
         "scoring this form",

@@ -32,15 +32,17 @@ def use_one_core() -> None:
 
 
 def side_by_side(
-    contenders: Mapping[str, Callable[[], object]], rounds: int = 3
+    contenders: Mapping[str, Callable[[], object]],
+    rounds: int = 3,
+    clock: Callable[[], float] = time.perf_counter,
 ) -> dict[str, float]:
-    """Each one's best wall time in seconds. They take turns, so the first round warms them up."""
+    """Each one's best time in seconds. They take turns, so the first round warms them up."""
     best = dict.fromkeys(contenders, float("inf"))
     for _ in range(rounds):
         for name, work in contenders.items():
-            start = time.perf_counter()
+            start = clock()
             work()
-            best[name] = min(best[name], time.perf_counter() - start)
+            best[name] = min(best[name], clock() - start)
     return best
 
 

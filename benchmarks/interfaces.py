@@ -14,10 +14,10 @@ INTERFACES = ("library", "command", "REST")
 SLUGS = (f"challenge-{number}" for number in itertools.count())
 
 
-def best_seconds(work: Callable[[], object]) -> float:
-    """Of three rounds, or of fewer once they have taken four seconds."""
+def best_seconds(work: Callable[[], object], budget: float = 4) -> float:
+    """Of three rounds, or of fewer once they have taken `budget` seconds."""
     rounds: list[float] = []
-    while len(rounds) < 3 and sum(rounds) < 4:
+    while len(rounds) < 3 and sum(rounds) < budget:
         rounds.append(seconds_of(work))
     return min(rounds)
 
@@ -29,7 +29,13 @@ def load_references(site: Installation, reference: Path, protocol: str) -> tuple
 
 
 def scoring_seconds(
-    site: Installation, slug: str, protocol: str, reference: Path, given: Path, **declared: str
+    site: Installation,
+    slug: str,
+    protocol: str,
+    reference: Path,
+    given: Path,
+    budget: float = 4,
+    **declared: str,
 ) -> dict[str, float]:
     """`given` is a folder or an archive, and `slug` a challenge that has the same reference."""
     upload = zip_of(given) if given.is_dir() else given.read_bytes()
@@ -39,7 +45,8 @@ def scoring_seconds(
         partial(segboard.score, reference, given, **options),
         partial(run, SEGBOARD, "score", reference, given, *arguments),
     )
-    seconds = [*map(best_seconds, ways), upload_to_leaderboard(site, slug, upload, **declared)]
+    seconds = [best_seconds(way, budget) for way in ways]
+    seconds.append(upload_to_leaderboard(site, slug, upload, **declared))
     return dict(zip(INTERFACES, seconds, strict=True))
 
 
