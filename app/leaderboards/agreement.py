@@ -1,13 +1,15 @@
 """How an entry's clinical indices agree with the reference's, for Bland–Altman plots."""
 
+from typing import Any
+
 from pydantic import BaseModel
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
-from app.challenges.models import Version
+from app.challenges.models import Part, Version
 from app.core.errors import Forbidden, NotFound
 from app.leaderboards.board import Board
-from app.submissions.case_values import read_arrays, volumes_of
+from app.submissions.case_values import Arrays, read_arrays, volumes_of
 from app.submissions.models import Score
 from segboard.scoring.clinical import clinical_indices
 
@@ -28,6 +30,12 @@ class Agreement(BaseModel):
     patients: list[PatientIndex]
 
 
+def indices_of(version: Version, part: Part, arrays: Arrays) -> dict[str, dict[str, Any]]:
+    """One score's `clinical_indices`, which describe the masks."""
+    volumes = {case: volumes_of(arrays, at) for at, case in enumerate(version.cases(part))}
+    return clinical_indices(version.protocol, volumes)
+
+
 def agreement_of(db: Session, board: Board, submission: int) -> list[Agreement]:
     board.require_layout()
     if not board.feedback.masks:
@@ -37,9 +45,8 @@ def agreement_of(db: Session, board: Board, submission: int) -> list[Agreement]:
         raise NotFound("This phase's protocol has no clinical indices.")
     scored = select(Score.id).filter_by(submission_id=board.row(submission).submission)
     arrays = read_arrays(db, db.scalars(scored.filter_by(version=version)).one(), board.part)
-    volumes = {case: volumes_of(arrays, at) for at, case in enumerate(version.cases(board.part))}
     found = []
-    for name, index in clinical_indices(version.protocol, volumes).items():
+    for name, index in indices_of(version, board.part, arrays).items():
         patients = [
             {
                 "patient": patient,

@@ -125,7 +125,7 @@ def test_the_same_masks_from_two_teams_are_flagged_however_they_are_saved(site, 
 
 
 def test_the_export_holds_every_case_in_full_and_no_formula(site, owner, monkeypatch):
-    monkeypatch.setattr("app.submissions.export.SUBMISSIONS_PER_BATCH", 1)
+    monkeypatch.setattr("app.leaderboards.export.SUBMISSIONS_PER_BATCH", 1)
     phase = site.phase(owner=owner, private_cases=CASES[:1], questions=["Commit"])
     team, answers = site.person("team-a"), '{"Commit": "@é"}'
     site.submit(team, phase, method="=HYPERLINK(1)", answers=answers)

@@ -21,7 +21,7 @@ from app.http.access import Creator, Invited, OrganizerAccess, VisibleChallenge
 from app.http.callers import OptionalCaller
 from app.http.responses import attachment
 from app.http.routing import Db, Paging, Router
-from app.submissions.export import Format, export_results
+from app.leaderboards.export import Format, export_results
 from app.teams.access import listed_challenges
 from app.workflows import definitions, deletion, retention
 
