@@ -13,6 +13,7 @@ from segboard.cli.options import (
     protocol_option,
     reference_pattern_option,
 )
+from segboard.cli.output import write_file
 from segboard.cli.progress import progress_bar
 from segboard.problems import Refused
 
@@ -134,6 +135,26 @@ def add_organizer(slug: str, name: str) -> None:
         editing.add_organizer(db, command_line_access(db, slug), name)
         db.commit()
     click.echo(f"{name} organizes {slug}.")
+
+
+@challenge.command("save-site")
+@click.argument("slug")
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def save_site(slug: str, folder: Path) -> None:
+    """Save the pages that a stranger can see into a new folder, as a static site."""
+    from app.challenges.access import command_line_access
+    from app.http.application import create_app
+    from app.http.static_site import site_files
+
+    with _database() as db:
+        files = site_files(create_app(), db, command_line_access(db, slug).challenge)
+    try:
+        folder.mkdir(parents=True)
+    except OSError as error:
+        raise Refused.unwritable(folder, error) from None
+    for name, content in files:
+        write_file(folder / name, content)
+    click.echo(f"Open {folder / 'index.html'}")
 
 
 def _loaded(load: Callable[..., "Version"], changes: "NewVersion", masks: Path) -> "Version":

@@ -44,7 +44,11 @@ def export_results(db: Session, access: Access, form: Format, cases: bool) -> It
     challenge = access.challenge
     audit.record(db, challenge, access.user, "results.exported", format=form)
     records = _records(challenge.id, cases, _batch_size(challenge), _places(db, access))
-    return _json(records) if form == "json" else _csv(records, *_columns(db, challenge), _hearts(challenge))
+    return (
+        _json(records)
+        if form == "json"
+        else _csv(records, *_columns(db, challenge), _hearts(challenge))
+    )
 
 
 def _places(db: Session, access: Access) -> Places:
@@ -195,7 +199,18 @@ def _csv(
     clinical = [f"clinical/{index}/{name}" for index in UNITS for name in INDEX_COLUMNS if hearts]
     # Excel needs the mark to read accents, and only the file's start can have it.
     yield codecs.BOM_UTF8
-    yield line([*SUBMISSION_COLUMNS, *asked, *SCORE_COLUMNS, "part", "case", *names, *PLACE_COLUMNS, *clinical])
+    yield line(
+        [
+            *SUBMISSION_COLUMNS,
+            *asked,
+            *SCORE_COLUMNS,
+            "part",
+            "case",
+            *names,
+            *PLACE_COLUMNS,
+            *clinical,
+        ]
+    )
     for record in records:
         about = [record[column] for column in SUBMISSION_COLUMNS]
         about += [record["answers"].get(question) for question in questions]
@@ -211,6 +226,8 @@ def _csv(
                     numbers = [found.get(metric, {}).get(region) for metric, region in values]
                     indices: list[float | None] = [None] * len(clinical)
                     if heart and part:
-                        indices = [*_index_cells(result["clinical"], case and heart.patient_of(case))]
+                        indices = [
+                            *_index_cells(result["clinical"], case and heart.patient_of(case))
+                        ]
                     written.append(start + line([part, case, *numbers, *place, *indices]))
         yield b"".join(written)

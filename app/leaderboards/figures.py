@@ -1,7 +1,5 @@
 """A board's charts as SVG files, with exactly what its pages show the same reader."""
 
-import io
-import zipfile
 from typing import Literal
 
 from pydantic import BaseModel, Field
@@ -13,6 +11,7 @@ from app.leaderboards.agreement import Agreement, agreement_of
 from app.leaderboards.board import Board
 from app.leaderboards.findings import require_findings
 from app.leaderboards.head_to_head import head_to_head, ranked_column
+from segboard.io.archives.writing import zip_bytes
 from segboard.stats.report.figures import (
     charts,
     distribution_figures,
@@ -65,11 +64,7 @@ def figures_zip(db: Session, board: Board) -> bytes:
     if board.has_agreement:
         leader = int(findings.analysis.ranking[0].name)
         files |= _bland_altman(board, agreement_of(db, board, leader))
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
-    return packed.getvalue()
+    return zip_bytes(files.items())
 
 
 def _progress(board: Board) -> dict[str, bytes]:

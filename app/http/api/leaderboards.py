@@ -1,17 +1,19 @@
 from typing import Annotated
 
-from fastapi import Query, Response
+from fastapi import Query, Request, Response
 
 from app.challenges.models import Part
-from app.http.access import VisibleChallenge, VisiblePhase
+from app.http.access import OrganizerAccess, VisibleChallenge, VisiblePhase
 from app.http.boards import ChosenBoard, VisibleBoard
 from app.http.callers import HasLimitedToken, allows_limited_token
 from app.http.responses import attachment
 from app.http.routing import Db, Router
+from app.http.static_site import site_files
 from app.leaderboards.board import board_for
 from app.leaderboards.downloads import as_csv, as_latex
 from app.leaderboards.listing import Leaderboard, Listing, leaderboard_json
 from app.leaderboards.overall import Overall, overall_ranking
+from segboard.io.archives.writing import zip_bytes
 
 router = Router(prefix="/challenges/{slug}", tags=["leaderboards"])
 
@@ -57,3 +59,10 @@ def download_leaderboard_latex(phase: VisiblePhase, board: VisibleBoard) -> Resp
 def get_overall_ranking(db: Db, access: VisibleChallenge, part: Part | None = None) -> Overall:
     """For each stage with several tasks, the teams by the mean of their ranks."""
     return overall_ranking(db, access, part)
+
+
+@router.get("/site.zip", response_class=Response)
+def download_static_site(request: Request, db: Db, access: OrganizerAccess) -> Response:
+    """The pages that a stranger can see, as files that need no server."""
+    content = zip_bytes(site_files(request.app, db, access.challenge))
+    return attachment([content], f"{access.challenge.slug}-site.zip", "application/zip")

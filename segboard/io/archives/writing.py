@@ -1,7 +1,10 @@
-"""Writing a zip of predictions."""
+"""Writing zips."""
 
+import io
 import shutil
 import zipfile
+from collections.abc import Iterable
+from functools import partial
 
 from segboard.io import names
 from segboard.io.archives.member import Member
@@ -18,3 +21,12 @@ def add_to_zip(archive: zipfile.ZipFile, member: Member, compress: bool = True) 
         source = member.open()
     with source, archive.open(entry, "w") as target:
         shutil.copyfileobj(source, target, 2**20)
+
+
+def zip_bytes(files: Iterable[tuple[str, bytes]]) -> bytes:
+    """For small files, each given by its name and its content."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in files:
+            add_to_zip(archive, Member(name, len(content), partial(io.BytesIO, content)))
+    return packed.getvalue()
