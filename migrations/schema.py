@@ -2,6 +2,7 @@
 
 import app.accounts.models
 import app.challenges.models
+import app.containers.models
 import app.core.storage.models
 import app.jobs.models
 import app.leaderboards.models

@@ -160,7 +160,7 @@ class Installation:
     def outcome(self, user, number):
         def ended():
             submission = self.submission(user, number)
-            return submission["status"] not in ("queued", "scoring") and submission
+            return submission["status"] not in ("queued", "running", "scoring") and submission
 
         return wait_until(ended, f"submission {number}")
 

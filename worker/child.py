@@ -30,6 +30,7 @@ def serve(pipe: Connection, budget: CpuBudget, queue: str, scratch: str) -> None
     from app.jobs import broker
     from worker.archives import close_paused_archives
     from worker.execution import attempt
+    from worker.images import unload_image
 
     configure_logs()
     broker.is_sending = False
@@ -41,6 +42,7 @@ def serve(pipe: Connection, budget: CpuBudget, queue: str, scratch: str) -> None
         while True:
             if not pipe.poll(IDLE_SECONDS):
                 close_paused_archives()
+                unload_image()
             pipe.send(attempt(pipe.recv()))
 
 

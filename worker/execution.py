@@ -9,6 +9,7 @@ from app.core.logs import labelled
 from app.core.storage import StorageFull, StorageUnavailable
 from segboard.problems import Refused
 from worker.archives import lacks_disk_space
+from worker.containers import RunnerUnfit
 from worker.cpu_budget import start_step
 from worker.leases import Claim, JobFailure, finish
 from worker.scoring import OlderRelease
@@ -27,6 +28,8 @@ def execute(claim: Claim) -> None:
             log.info("Job done", extra={"seconds": round(time.monotonic() - started, 3)})
         else:
             log.warning("Job not recorded: it was cancelled, or its lease ran out")
+    if task.on_end:
+        task.on_end()
 
 
 def attempt(claim: Claim) -> JobFailure | None:
@@ -34,6 +37,8 @@ def attempt(claim: Claim) -> JobFailure | None:
         execute(claim)
     except OlderRelease:
         return JobFailure("pause", "A worker of an older release cannot score it.", wait_seconds=10)
+    except RunnerUnfit as error:
+        return JobFailure("pause", "A runner cannot run it.", str(error), wait_seconds=2)
     except StorageFull:
         return JobFailure("pause", "The storage is full.", wait_seconds=300)
     except (StorageUnavailable, *DATABASE_OUTAGES):

@@ -25,6 +25,7 @@ from app.jobs.settings import job_settings
 from app.jobs.tasks import enqueue
 from app.leaderboards.analyses import queue_stale_analyses
 from worker import leases
+from worker.images import container_engine
 from worker.process import JobProcess
 from worker.tasks import HOURLY_TASKS, TASKS
 
@@ -59,6 +60,8 @@ class Worker:
         self.heartbeat = threading.Thread(target=self._keep_leases, daemon=True)
         self.heartbeat.start()
         self.consumer.start()
+        if "containers" in self.processes:
+            threading.Thread(target=self._keep_engine_clean, daemon=True).start()
         threading.Thread(target=self.beat.start, daemon=True).start()
         log.info("Worker started", extra={"worker": self.name})
         return self
@@ -72,6 +75,8 @@ class Worker:
             process.in_use.acquire()
             process.close()
         deadline.cancel()
+        if "containers" in self.processes:
+            _sweep_engine()
         # Celery holds no work now, so nothing waits for it to notice.
         celery.worker.state.should_stop = 0  # type: ignore[assignment]  # an exit code
         self.stopped.set()
@@ -91,12 +96,14 @@ class Worker:
         for name in TASKS:
             application.task(name=name, bind=True, shared=False)(run_next_job)
         # Every worker keeps this schedule, for itself or another: doing it twice does no harm.
+        # A runner leaves it to the others, since its role may not read the tables.
         for name, function, when in (
             ("segboard.sweep", sweep, SWEEP_SECONDS),
             ("segboard.queue_hourly_tasks", queue_hourly_tasks, celery.schedules.crontab(minute=0)),
         ):
             periodic = application.task(name=name, shared=False)(function)
-            application.add_periodic_task(when, periodic.s(), name=name, queue=queues[0])
+            if queues != ["containers"]:
+                application.add_periodic_task(when, periodic.s(), name=name, queue=queues[0])
         controller = application.WorkController(
             hostname=f"segboard-{os.getpid()}@{socket.gethostname()}",
             queues=queues,
@@ -161,6 +168,11 @@ class Worker:
                     step()
             self.stopped.wait(min(SWEEP_SECONDS, job_settings().lease_seconds / 4))
 
+    def _keep_engine_clean(self) -> None:
+        """On its own thread, because an engine that hangs must not cost the leases."""
+        while not self.stopping.is_set():
+            self.stopping.wait(SWEEP_SECONDS if _sweep_engine() else 30 * SWEEP_SECONDS)
+
     def _report_alive(self) -> None:
         with session() as db:
             leases.renew(db, self.held.copy())
@@ -173,6 +185,14 @@ class Worker:
             )
             db.merge(record)
             db.commit()
+
+
+def _sweep_engine() -> bool:
+    """Remove the containers and images of job processes that were killed. True if it could."""
+    with _logging_errors():
+        container_engine().sweep()
+        return True
+    return False
 
 
 def _pass_on(task: "celery.Task[Any, Any]", queue: Queue) -> None:

@@ -10,6 +10,7 @@ from app.accounts.names import name_key
 from app.accounts.users import user_named
 from app.challenges import audit
 from app.challenges.access import Actor
+from app.challenges.containers import check_tryout_cases
 from app.challenges.models import Challenge, Organizer, Phase, TextPage, lock_phase
 from app.challenges.schemas import (
     ChallengeSettings,
@@ -99,6 +100,8 @@ def check_phase(phase: Phase, changed: Collection[str]) -> None:
                 raise InvalidField(key, f"another phase spells this “{name}”. Spell it the same.")
     if phase.opens_at and phase.closes_at and phase.closes_at <= phase.opens_at:
         raise InvalidField("closes_at", "a phase must close after it opens.")
+    if "containers" in changed:
+        check_tryout_cases(phase)
     if phase.revealed_at and phase.state != "closed":
         raise Conflict("This phase's results are revealed, so it cannot reopen. Add a new phase.")
     for other in phase.challenge.phases:

@@ -106,6 +106,8 @@ class Phase(Base):
     row_per_method: Mapped[bool] = mapped_column(default=False)
     questions: Mapped[list[str]] = mapped_column(default=list)
     asks_paper: Mapped[bool] = mapped_column(default=False)
+    # `ContainerSettings`, or None where teams upload predictions.
+    containers: Mapped[dict[str, Any] | None]
     revision: Mapped[int] = mapped_column(default=0)
 
     challenge: Mapped[Challenge] = relationship(back_populates="phases")

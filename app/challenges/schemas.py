@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 import tomli_w
 from pydantic import BeforeValidator, Field
 
+from app.challenges.containers import ContainerSettings
 from app.challenges.models import FeedbackLevel, Registration
 from app.core.fields import CROP, BlankIsNone, Count, InputModel, Line, Moment, Slug, Text
 from segboard.protocols.files import Pattern
@@ -53,6 +54,7 @@ class PhaseSettings(InputModel):
     row_per_method: bool = False
     questions: list[Title] = Field(default_factory=list, max_length=20)
     asks_paper: bool = False
+    containers: Annotated[ContainerSettings | None, BlankIsNone] = None
 
 
 class NewPhase(PhaseSettings):

@@ -34,6 +34,11 @@ private_option = click.option(
     type=EXISTING_FILE,
     help="Cases that give no feedback until they are revealed.",
 )
+scans_option = click.option(
+    "--scans",
+    type=click.Path(exists=True, path_type=Path),
+    help="A folder or an archive of the scans that containers run on.",
+)
 owner_option = click.option("--owner", metavar="NAME", help="The user who will organize it.")
 
 
@@ -52,18 +57,43 @@ def challenge() -> None:
 @crop_option
 @owner_option
 @click.option("--title", default="", help="The title that pages show.")
-def create(slug: str, reference: Path, owner: str | None, title: str, **scoring: Any) -> None:
+@scans_option
+@click.option(
+    "--containers",
+    metavar="NAME|FILE",
+    help="Take containers, with the interface folder, grand-challenge, flare or a TOML file.",
+)
+@click.option("--tryout-cases", type=EXISTING_FILE, help="Cases whose logs the teams may read.")
+def create(
+    slug: str,
+    reference: Path,
+    owner: str | None,
+    title: str,
+    scans: Path | None,
+    containers: str | None,
+    tryout_cases: Path | None,
+    **scoring: Any,
+) -> None:
     """Create an open, public challenge with one phase, `main`."""
     from app.accounts.users import user_named
+    from app.challenges.access import command_line_access
+    from app.challenges.containers import check_tryout_cases
     from app.challenges.schemas import NewChallenge, NewPhase
     from app.core.fields import parse
     from app.workflows.local_masks import create_from_masks
+    from app.workflows.local_scans import load_local_scans
 
     new, changes = parse(NewChallenge, {"slug": slug, "title": title}), _changes(**scoring)
-    phase = NewPhase(slug="main", title="Main phase")
+    if bool(scans) != bool(containers) or (tryout_cases and not containers):
+        raise click.UsageError("A phase that takes containers needs both --containers and --scans.")
+    settings = containers and _container_settings(containers, tryout_cases)
+    phase = parse(NewPhase, {"slug": "main", "title": "Main phase", "containers": settings})
     with _database() as db:
         user = user_named(db, owner) if owner else None
         version = _loaded(partial(create_from_masks, db, user, new, phase), changes, reference)
+        if scans:
+            check_tryout_cases(version.phase)
+            load_local_scans(db, command_line_access(db, slug), version.phase, scans)
         db.commit()
         _describe(version)
     click.echo("Teams can submit there while `segboard serve` runs.")
@@ -121,6 +151,22 @@ def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
         version = _loaded(partial(load_masks, db, access, found), changes, reference)
         db.commit()
         _describe(version)
+
+
+@challenge.command("load-scans")
+@click.argument("slug")
+@click.argument("phase")
+@click.argument("scans", type=click.Path(exists=True, path_type=Path))
+def load_scans(slug: str, phase: str, scans: Path) -> None:
+    """Load or replace the scans that a phase's containers run on."""
+    from app.challenges.access import command_line_access, find_phase
+    from app.workflows.local_scans import load_local_scans
+
+    with _database() as db:
+        access = command_line_access(db, slug)
+        load_local_scans(db, access, find_phase(access.challenge, phase), scans)
+        db.commit()
+    click.echo("The scans are loaded.")
 
 
 @challenge.command("add-organizer")
@@ -196,6 +242,16 @@ def _changes(**options: Any) -> "NewVersion":
         load_protocol(given["protocol"])
         given["protocol"] = Path(given["protocol"]).read_text("utf-8-sig")
     return parse(NewVersion, given)
+
+
+def _container_settings(interface: str, tryout_cases: Path | None) -> dict[str, Any]:
+    from segboard.containers.interface import interface_names, load_interface
+    from segboard.io.case_lists import case_ids
+
+    if interface not in interface_names():
+        load_interface(interface)
+        interface = Path(interface).read_text("utf-8-sig")
+    return {"interface": interface, "tryout_cases": case_ids(tryout_cases) or []}
 
 
 def _describe(version: "Version") -> None:

@@ -33,7 +33,8 @@ def worker(check: bool, queues: str) -> None:
     if unknown := sorted(names - set(QUEUES)):
         message = f"There is no queue “{unknown[0]}”. Choose from {', '.join(QUEUES)}."
         raise click.BadParameter(message, param_hint="--queues")
-    job_settings()
+    if job_settings().container_engine is None and names == {"containers"}:
+        raise click.UsageError("Set SEGBOARD_CONTAINER_ENGINE to the socket of Docker or Podman.")
     migrate()
     require_own_storage()
     configure_logs()

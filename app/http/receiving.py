@@ -11,16 +11,19 @@ from app.challenges.downloads import NewDownload, add_download
 from app.challenges.models import Download, Phase, Version, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
 from app.challenges.versions import base_version, scoring_of
+from app.containers.scans import ScansView, add_scans, check_may_load
 from app.core.errors import Invalid
 from app.core.fields import parse
+from app.core.files import ReceivedFile
 from app.core.orm import now
 from app.http.forms import SHOWN, edits, form_values
 from app.http.request_body import Body, is_multipart, receive_body, receive_form
 from app.submissions import accept, entries
 from app.submissions.accept import SubmissionDetails
-from app.submissions.archives import upload_limit
+from app.submissions.archives import upload_folder, upload_limit
 from app.submissions.models import Submission
 from app.teams.access import Access
+from app.uploads.lifecycle import take_source
 from app.workflows.corrections import queue_version
 from segboard.io.case_lists import read_case_ids
 from segboard.protocols import preset_names
@@ -45,12 +48,35 @@ def scoring_values(version: Version | None) -> dict[str, Any]:
 def _add_version(db: Session, access: Access, phase: Phase, body: Body) -> Version:
     lock_phase(db, phase.id)
     db.expire_all()  # Another version may have gone live while the masks were on their way.
+    file = _source_of(db, access, phase, body)
     if SHOWN in body.parts:
         edited = edits(body.texts(), scoring_values(base_version(phase)))
         if "preset" in edited:
             edited.setdefault("protocol", "")
         body.parts = {name: text.encode() for name, text in edited.items()}
-    return queue_version(db, access, phase, parse(NewVersion, _version_fields(body)), body.file)
+    return queue_version(db, access, phase, parse(NewVersion, _version_fields(body)), file)
+
+
+def _source_of(db: Session, access: Access, phase: Phase, body: Body) -> ReceivedFile | None:
+    """The form's file, or the resumable upload that it names."""
+    if not (upload_id := body.parts.pop("upload", b"").decode(errors="replace")):
+        return body.file
+    if body.file or not upload_id.isalnum():
+        raise Invalid("Send either a file, or the id of a resumable upload.")
+    return take_source(db, access, phase, upload_id)
+
+
+async def receive_hidden_scans(
+    request: Request, db: Session, access: Access, phase: Phase
+) -> ScansView:
+    def add(body: Body) -> ScansView:
+        return add_scans(
+            db, access, phase, _source_of(db, access, phase, body) or body.require_file()
+        )
+
+    await run_in_threadpool(check_may_load, db, phase)
+    async with receive_body(request, "sources") as body:
+        return await run_in_threadpool(add, body)
 
 
 def _version_fields(body: Body) -> dict[str, Any]:
@@ -91,7 +117,7 @@ async def receive_submission(
     elif details.by_organizer or not access.is_organizer:  # else the team may be in the body
         await run_in_threadpool(accept.check_sender, db, access, phase, details, began_at)
     limit = await run_in_threadpool(upload_limit, phase)
-    async with receive_body(request, "archives", file_name, limit=limit) as body:
+    async with receive_body(request, upload_folder(phase), file_name, limit=limit) as body:
         given = details.model_dump(include=set(SubmissionDetails.model_fields))
         given.update(read_fields(body.texts()))
         details, archive = parse(SubmissionDetails, given), body.require_file()

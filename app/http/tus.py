@@ -1,4 +1,4 @@
-"""Receiving an upload's parts, and making a submission of them when the last one is in."""
+"""Receiving an upload's parts, and making a submission or a stored file of them."""
 
 from collections.abc import AsyncIterator, Iterator
 from contextlib import suppress
@@ -17,6 +17,7 @@ from app.core.orm import now
 from app.core.storage import FolderStorage, Stored, storage
 from app.http.middleware import SenderSilent, allowing_upload
 from app.submissions.accept import KeyReused, SubmissionDetails, accept_submission, check_admission
+from app.submissions.archives import upload_folder
 from app.teams.access import Access
 from app.uploads.lifecycle import discard, no_such_upload
 from app.uploads.models import Upload, UploadPart
@@ -31,7 +32,7 @@ async def receive_part(
 ) -> None:
     if offset != upload.received:
         raise _wrong_offset()
-    if upload.submission_id:
+    if upload.received == upload.length:
         return
     if upload.part_count >= MAX_PARTS:
         raise TooLarge(f"An upload has at most {MAX_PARTS:,} parts. Send larger ones.")
@@ -87,10 +88,15 @@ def _finish(
         if not claimed:
             raise _wrong_offset()
         try:
-            # Joining copies the whole upload, which a sender who is refused must not set off.
-            details = SubmissionDetails(**upload.details)
-            check_admission(db, access, phase, details, upload.created_at)
-            _submit(db, access, phase, upload, _join(db, upload, last_key, last))
+            if upload.is_source:
+                file = _join(db, upload, "sources", last_key, last)
+                _complete(db, upload, file_key=file.key, sha256=file.sha256)
+            else:
+                # Joining copies the whole upload, which a sender who is refused must not set off.
+                details = SubmissionDetails(**upload.details)
+                check_admission(db, access, phase, details, upload.created_at)
+                file = _join(db, upload, upload_folder(phase), last_key, last)
+                _submit(db, access, phase, upload, file)
         except Exception:
             db.rollback()
             _change(db, upload_id, joining_until=None)
@@ -100,11 +106,11 @@ def _finish(
     storage().delete_folder(upload.folder)
 
 
-def _join(db: Session, upload: Upload, last_key: str, last: Stored) -> ReceivedFile:
+def _join(db: Session, upload: Upload, folder: str, last_key: str, last: Stored) -> ReceivedFile:
     parts = select(UploadPart.key).filter_by(upload_id=upload.id).order_by(UploadPart.start)
     keys = [*db.scalars(parts), last_key]
     db.commit()
-    key, files = new_key("archives"), storage()
+    key, files = new_key(folder), storage()
     try:
         if keys == [last_key] and isinstance(files, FolderStorage):
             files.move(last_key, key)
@@ -146,8 +152,12 @@ def _submit(
             discard(db, upload)
             db.commit()
         raise
+    _complete(db, upload, submission_id=submission.id)
+
+
+def _complete(db: Session, upload: Upload, **outcome: object) -> None:
     db.execute(delete(UploadPart).filter_by(upload_id=upload.id))
-    _change(db, upload.id, submission_id=submission.id, received=upload.length, joining_until=None)
+    _change(db, upload.id, received=upload.length, joining_until=None, **outcome)
 
 
 def _change(db: Session, upload_id: str, **values: object) -> None:

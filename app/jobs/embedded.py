@@ -10,6 +10,9 @@ from app.jobs.settings import job_settings
 
 
 def running_worker(queues: Collection[Queue] = QUEUES) -> AbstractContextManager[Any]:
+    """Without an engine it takes no containers."""
+    if job_settings().container_engine is None:
+        queues = [queue for queue in queues if queue != "containers"]
     worker: AbstractContextManager[Any] = pkgutil.resolve_name("worker.service:Worker")(queues)
     return worker
 

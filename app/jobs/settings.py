@@ -20,6 +20,9 @@ class JobSettings(EnvironmentSettings):
     process_memory: ByteSize = ByteSize(4 * 2**30)
     reference_memory_cache: ByteSize = ByteSize(64 * 2**20)
     reference_disk_cache: ByteSize = ByteSize(10 * 2**30)
+    # The scans reach a container as a mounted folder, so the engine is on this machine.
+    container_engine: str | None = Field(None, pattern=r"^unix://")
+    container_runtime: str | None = None
 
     @property
     def is_embedded(self) -> bool:

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import case, exists, literal, select, update
+from sqlalchemy import case, exists, insert, literal, select, update
 from sqlalchemy.orm import Session
 
 from app.core.database import after_commit
@@ -16,6 +16,8 @@ from app.jobs.broker import send
 from app.jobs.models import Job, Queue
 
 Function = Callable[..., None]
+# A worker sends for the next job when it ends one, so a long list needs only a start.
+MAX_MESSAGES = 64
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,8 @@ class Task:
     """Called with (db, reason, **arguments) when the job is given up."""
     on_limit: Function | None = None
     """Called with (db, problem, **arguments) in place of that, when it passed a limit."""
+    on_end: Callable[[], None] | None = None
+    """Called in the job's process, after the commit that ends the job."""
 
     def __call__(self, db: Session, *args: Any, **arguments: Any) -> None:
         self.function(db, *args, **arguments)
@@ -71,6 +75,22 @@ def enqueue(db: Session, task: Task, delay: float = 0, **arguments: Any) -> None
         db.add(Job(lane=task.queue, task=task.name, arguments=arguments, key=key, run_after=due))
     if not delay:
         after_commit(db, lambda: send(task.queue, [task.name]))
+
+
+def enqueue_all(
+    db: Session, queue: Queue, task_name: str, calls: Sequence[dict[str, Any]], **place: Any
+) -> None:
+    """Queue new calls of a task, with the `priority`, `turn` and `owner` in `place`."""
+    shared = {"lane": queue, "task": task_name, **place}
+    insert_jobs(db, [shared | {"arguments": one, "key": job_key(task_name, one)} for one in calls])
+
+
+def insert_jobs(db: Session, jobs: Sequence[dict[str, Any]]) -> None:
+    """They are all of one task."""
+    if jobs:
+        db.execute(insert(Job), jobs)
+        names = [job["task"] for job in jobs[:MAX_MESSAGES]]
+        after_commit(db, lambda: send(jobs[0]["lane"], names))
 
 
 def is_pending(db: Session, task: Task, **arguments: Any) -> bool:

@@ -8,6 +8,7 @@ from sqlalchemy import insert, select
 from sqlalchemy.orm import Session, load_only
 
 from app.challenges.models import Download, Version
+from app.containers.models import ContainerEntry, ContainerRun, HiddenScans
 from app.core.database import changing_tables, engine, session
 from app.core.storage import Storage, StorageUnavailable, WrongStorage, open_storage, storage
 from app.core.storage.base import ANOTHER_OWNER, NO_OWNER, OWNER_KEY
@@ -19,6 +20,10 @@ from segboard.problems import Refused
 # A column of keys, what its file is, and the number that says whose it is.
 FILE_COLUMNS = [
     (Submission.archive_key, "the archive of submission", Submission.id),
+    (ContainerEntry.image_key, "the image of submission", ContainerEntry.submission_id),
+    (ContainerEntry.output_key, "the predictions of submission", ContainerEntry.submission_id),
+    (ContainerRun.output_key, "a run's predictions of submission", ContainerRun.submission_id),
+    (HiddenScans.source_key, "the uploaded scans of phase", HiddenScans.phase_id),
     (Submission.paper_key, "the PDF of submission", Submission.id),
     (Version.source_key, "the uploaded reference masks of phase", Version.phase_id),
     (Download.file_key, "a download of phase", Download.phase_id),
@@ -35,6 +40,8 @@ def named_files(db: Session) -> Iterator[tuple[str, str]]:
         yield version.example_key, f"the example archive of phase {version.phase_id}"
         for case in version.grids:
             yield version.reference_key(case), f"the reference {case} of phase {version.phase_id}"
+    for scans in db.scalars(select(HiddenScans).filter_by(status="loaded")).all():
+        yield from ((key, f"a hidden scan of phase {scans.phase_id}") for key in scans.keys)
     for column, kind, owner in FILE_COLUMNS:
         for key, number in db.execute(select(column, owner).where(column.is_not(None))).all():
             yield str(key), f"{kind} {number}"

@@ -9,13 +9,15 @@ from sqlalchemy import select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Phase, lock_phase
+from app.containers.scans import require_ready
 from app.core.errors import Conflict, Forbidden, Invalid
 from app.core.fields import InputModel, Line, Text
 from app.core.files import ReceivedFile, delete_after_commit, plain_name
 from app.core.orm import now
 from app.core.templates import round_up, utc_text
-from app.submissions.models import Score, Submission
-from app.submissions.queueing import enqueue_score
+from app.submissions.container_entries import start_entry
+from app.submissions.models import Submission
+from app.submissions.queueing import enqueue_scores
 from app.submissions.quota import require_quota
 from app.submissions.rescoring import versions_taking_scores
 from app.teams.access import Access
@@ -85,6 +87,8 @@ def check_sender(
     if not _earlier_attempt(db, access, phase, details):
         _admit(db, access, phase, details, began_at)
         versions_taking_scores(db, phase)  # it refuses where there is none
+        if phase.containers:
+            require_ready(db, phase)
 
 
 def check_details(phase: Phase, details: SubmissionDetails) -> None:
@@ -120,13 +124,11 @@ def accept_submission(
     db.expire_all()
     submission = _earlier_attempt(db, access, phase, details)
     if submission is None:
-        submission = _record(db, access, phase, details, archive, began_at)
-    elif submission.sha256 != archive.sha256:
+        return _record(db, access, phase, details, archive, began_at)
+    if submission.sha256 != archive.sha256:
         raise KeyReused(submission, "another archive")
-    else:
-        _require_same_details(submission, details)
-    if submission.archive_key != archive.key:
-        delete_after_commit(db, archive.key)
+    _require_same_details(submission, details)
+    delete_after_commit(db, archive.key)
     return submission
 
 
@@ -145,7 +147,7 @@ def _record(
         user_id=access.require_user().id,
         by_organizer=details.by_organizer,
         idempotency_key=details.idempotency_key or None,
-        archive_key=archive.key,
+        archive_key=None if phase.containers else archive.key,
         file_name=plain_name(archive.name),
         size=archive.size,
         sha256=archive.sha256,
@@ -156,11 +158,11 @@ def _record(
     )
     db.add(submission)
     db.flush()
-    for version in versions_taking_scores(db, phase):
-        score = Score(submission=submission, version=version)
-        db.add(score)
-        db.flush()
-        enqueue_score(db, score, background=version.status != "live")
+    versions = versions_taking_scores(db, phase)
+    if phase.containers:
+        start_entry(db, submission, archive.key)
+    else:
+        enqueue_scores(db, submission, versions)
     access.record(
         db,
         "submission.made_by_organizer" if details.by_organizer else "submission.received",

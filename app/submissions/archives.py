@@ -3,12 +3,14 @@
 import threading
 
 from cachetools import LRUCache, cached
-from sqlalchemy import Select, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 from sqlalchemy.orm import Session
 
 from app.challenges import audit
 from app.challenges.access import Actor
+from app.challenges.containers import container_settings
 from app.challenges.models import Phase, Version, lock_phase
+from app.containers.models import ContainerEntry
 from app.core.files import delete_after_commit
 from app.core.settings import settings
 from app.submissions.models import Submission
@@ -19,7 +21,19 @@ REJECTED_KEPT = 3
 def upload_limit(phase: Phase) -> int:
     """The most bytes that one submission to this phase may have, however it is sent."""
     allowed = int(settings().max_upload_bytes)
+    if phase.containers:
+        return min(allowed, container_settings(phase).limits.image_size)
     return min(allowed, _needed_bytes(phase.version)) if phase.version else allowed
+
+
+def upload_folder(phase: Phase) -> str:
+    """Images have their own, which is one of the few that a runner may read."""
+    return "images" if phase.containers else "archives"
+
+
+def has_files() -> ColumnElement[bool]:
+    has_image = Submission.container.has(ContainerEntry.image_key.is_not(None))
+    return Submission.archive_key.is_not(None) | has_image
 
 
 @cached(LRUCache(256), lambda version: (version.folder, settings().limits), threading.Lock())
@@ -33,7 +47,7 @@ def _rejected(phase_id: int) -> Select[Submission]:
         Submission.phase_id == phase_id,
         Submission.status == "rejected",
         ~Submission.uses_quota,
-        Submission.archive_key.is_not(None),
+        has_files(),
     )
 
 
@@ -59,4 +73,7 @@ def delete_archives(db: Session, chosen: Select[Submission]) -> list[int]:
     for submission in submissions:
         delete_after_commit(db, submission.archive_key)
         submission.archive_key = None
+        if entry := submission.container:
+            delete_after_commit(db, entry.image_key)
+            entry.image_key = None
     return [submission.id for submission in submissions]

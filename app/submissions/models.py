@@ -20,11 +20,13 @@ from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 from app.accounts.models import User
 from app.challenges.models import Part, Phase, Version
+from app.containers.models import ContainerEntry
 from app.core.orm import Base, now
 from app.teams.models import Team
 from segboard.metrics.values import Values, jsonable
 
-Status = Literal["queued", "scoring", "scored", "rejected", "failed"]
+# "running" is never stored: a runner may not write here, so views take it from the container.
+Status = Literal["queued", "running", "scoring", "scored", "rejected", "failed"]
 PENDING = ("queued", "scoring")
 
 
@@ -65,7 +67,8 @@ class Submission(Base):
     # Set at first, and cleared only if it is rejected or fails without ever having been scored.
     uses_quota: Mapped[bool] = mapped_column(default=True)
 
-    # None once retention has deleted the archive.
+    # None once retention has deleted the archive, and while a container has yet to make it.
+    # The three that follow describe the upload, which may be an image.
     archive_key: Mapped[str | None]
     file_name: Mapped[str]
     size: Mapped[int] = mapped_column(BigInteger)
@@ -87,6 +90,9 @@ class Submission(Base):
     team: Mapped[Team | None] = relationship()
     user: Mapped[User] = relationship()
     scores: Mapped[list["Score"]] = relationship(back_populates="submission", order_by="Score.id")
+    container: Mapped[ContainerEntry | None] = relationship(
+        foreign_keys=ContainerEntry.submission_id, viewonly=True
+    )
 
     @property
     def url(self) -> str:
@@ -99,7 +105,16 @@ class Submission(Base):
     def take_status(self, status: Status) -> None:
         self.status = status
         was_scored = any(s.status == "scored" and s.version.live_at for s in self.scores)
-        self.uses_quota = was_scored or status in PENDING
+        self.uses_quota = was_scored or status in PENDING or self.saw_hidden_scans
+
+    @property
+    def saw_hidden_scans(self) -> bool:
+        """If so, any verdict on it can tell of them: it costs quota, and comes in fixed words."""
+        return self.container is not None and self.container.reached_hidden
+
+    def shows_predictions(self, to_organizer: bool) -> bool:
+        """A container's predictions can be the hidden scans themselves."""
+        return self.archive_key is not None and (to_organizer or self.container is None)
 
     @property
     def score(self) -> "Score | None":

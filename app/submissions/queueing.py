@@ -1,18 +1,17 @@
 """Queueing a score: shared out among idle workers, and taking turns with other teams."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import count, pairwise, repeat
 from typing import Any, Literal
 
-from sqlalchemy import Exists, Select, delete, distinct, exists, func, insert, select, tuple_
+from sqlalchemy import Exists, Select, delete, distinct, exists, func, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
-from app.core.database import after_commit
-from app.jobs.broker import send
 from app.jobs.models import Job, live_processes
-from app.jobs.tasks import job_key
+from app.jobs.tasks import insert_jobs, job_key
 from app.submissions.models import Batch, DecodedMask, Score, Submission
 
 SCORE_SUBMISSION = "segboard.score_submission"
@@ -24,8 +23,6 @@ MIN_CASES_PER_JOB = 8
 # A large tar.gz would keep every process busy unpacking it, so a larger upload is shared only
 # once one process has found it quick to open.
 SHARED_UNOPENED_BYTES = 128 * 2**20
-# A worker sends for the next job when it ends one, so a long list needs only a start.
-MAX_MESSAGES = 64
 
 log = logging.getLogger(__name__)
 
@@ -36,8 +33,16 @@ class Progress:
     """1 for the next submission to be scored, and None once it has started."""
     cases_done: int
     cases_total: int
-    stage: Stage = "check"
-    """Every case is checked, and then each part is scored. The counts are of this stage."""
+    stage: Literal["tryout", "hidden"] | Stage = "check"
+    """A container runs on the try-out cases and then on the hidden ones. Every case is checked,
+    and then each part is scored. The counts are of this stage."""
+
+
+def enqueue_scores(db: Session, submission: Submission, versions: Iterable[Version]) -> None:
+    for version in versions:
+        score = Score(submission=submission, version=version)
+        db.add(score)
+        enqueue_score(db, score, background=version.status != "live")
 
 
 def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
@@ -46,7 +51,7 @@ def enqueue_score(db: Session, score: Score, background: bool = False) -> None:
     cancel_score(db, score.id)
     cases, priority = range(score.version.case_count), BACKGROUND if background else LIVE
     may_share = score.submission.size <= SHARED_UNOPENED_BYTES
-    _insert(db, _shares(db, score, "check", cases, priority, may_share, freed=0))
+    insert_jobs(db, _shares(db, score, "check", cases, priority, may_share, freed=0))
     log.info("Score queued", extra={"submission": score.submission_id})
 
 
@@ -54,14 +59,14 @@ def enqueue_rescoring(db: Session, version: Version) -> None:
     """Queue all of a new version's scores at once."""
     cases = range(version.case_count)
     waiting = db.scalars(select(Score.id).filter_by(version_id=version.id, status="queued"))
-    _insert(db, [_job(score_id, "check", cases, BACKGROUND, score_id) for score_id in waiting])
+    insert_jobs(db, [_job(score_id, "check", cases, BACKGROUND, score_id) for score_id in waiting])
 
 
 def enqueue_remainder(
     db: Session, score: Score, stage: Stage, cases: range, priority: int, may_share: bool
 ) -> None:
     """Queue what the running job, which this transaction ends, has left undone."""
-    _insert(db, _shares(db, score, stage, cases, priority, may_share, freed=1))
+    insert_jobs(db, _shares(db, score, stage, cases, priority, may_share, freed=1))
 
 
 def enqueue_part(db: Session, score: Score, part: Part, priority: int, may_share: bool) -> None:
@@ -70,12 +75,17 @@ def enqueue_part(db: Session, score: Score, part: Part, priority: int, may_share
     cases = range(_case_count(score.version, part))
     jobs = _shares(db, score, part, cases, priority, may_share, freed=1)
     # Its first slice goes with the turn that ended the check, so a small upload waits only once.
-    _insert(db, [job | {"priority": NEXT} for job in jobs] if priority == LIVE else jobs)
+    insert_jobs(db, [job | {"priority": NEXT} for job in jobs] if priority == LIVE else jobs)
 
 
 def _case_count(version: Version, stage: Stage) -> int:
     counts = {"public": version.public_count, "private": version.private_count}
     return counts.get(stage, version.case_count)
+
+
+def owner_of(submission: Submission) -> str:
+    """Who takes turns in a queue."""
+    return f"team {submission.team_id}" if submission.team_id else f"user {submission.user_id}"
 
 
 def _shares(
@@ -88,8 +98,7 @@ def _shares(
     freed: int,
 ) -> list[dict[str, Any]]:
     """The cases at these places in the stage's list, as one job for each idle process."""
-    team_id = score.submission.team_id
-    owner = f"team {team_id}" if team_id else f"user {score.submission.user_id}"
+    owner = owner_of(score.submission)
     active = (Job.status.in_(["queued", "running"]), Job.lane == "scoring")
     live = (*active, Job.priority == LIVE)
     figures: list[Select[Any]] = [
@@ -129,12 +138,6 @@ def _job(
         "score_id": score_id,
         "case_count": len(cases),
     }
-
-
-def _insert(db: Session, jobs: list[dict[str, Any]]) -> None:
-    if jobs:
-        db.execute(insert(Job), jobs)
-        after_commit(db, lambda: send("scoring", [SCORE_SUBMISSION] * min(len(jobs), MAX_MESSAGES)))
 
 
 def cancel_score(db: Session, score_id: int) -> None:

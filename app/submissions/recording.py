@@ -7,11 +7,13 @@ from sqlalchemy import update
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, lock_phase
+from app.containers.usage import with_usage
 from app.core.orm import now
 from app.submissions.archives import trim_rejected_archives
 from app.submissions.case_values import store_part
 from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.feedback import feedback_for
+from app.submissions.hidden_outputs import fixed_problem
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import cancel_score, discard_partial_results
 from app.submissions.rescoring import switch_if_rescored
@@ -37,11 +39,16 @@ def record_checked(
     """Keep all that follows from the upload alone."""
     score.kind = kind_of(cases.values())
     score.notes = [*notes, *merge_notes({case: one.notes for case, one in cases.items()})]
+    if score.submission.saw_hidden_scans:
+        score.hints = [f"Its predictions are {score.kind}.", *score.notes]
+        score.kind, score.notes = None, []
     score.fingerprint = shared_fingerprint(db, score.version, cases)
     _show_if_ready(db, score)
 
 
 def record_part(db: Session, score: Score, part: Part, cases: Mapping[str, CaseScore]) -> None:
+    if entry := score.submission.container:
+        cases = with_usage(score.version.protocol, entry, cases)
     store_part(db, score, part, cases)
     where = f"Among the {part} cases, " if score.version.private_count else ""
     score.hints = [*score.hints, *(where + hint for hint in hints_of(cases))]
@@ -87,6 +94,9 @@ def _record(db: Session, score: Score, status: Status, problems: Iterable[Proble
     score.status = status
     if status != "scored":
         _clear(score)
+    if (problems := list(problems)) and submission.saw_hidden_scans:
+        told = fixed_problem(problems)
+        score.hints, problems = [str(one) for one in problems if one != told], [told]
     score.problems = [asdict(problem) for problem in problems]
     score.finished_at = None if status in PENDING else now()
     if version.status == "live":
@@ -94,8 +104,20 @@ def _record(db: Session, score: Score, status: Status, problems: Iterable[Proble
         if status == "rejected" and not submission.uses_quota:
             _reject_in_next_version(db, score)
             trim_rejected_archives(db, submission)
+        if status == "scored":
+            _withdraw_replaced(db, submission)
     update_standings(db, version.phase, submission)
     switch_if_rescored(db, version.phase)
+
+
+def _withdraw_replaced(db: Session, submission: Submission) -> None:
+    """An entry that was run again gives way, or its team would get the better of the two."""
+    entry = submission.container
+    while entry and entry.replaces_id:
+        earlier = db.get_one(Submission, entry.replaces_id, populate_existing=True)
+        submission.is_final = submission.is_final or earlier.is_final
+        earlier.withdrawn_at, earlier.is_final = earlier.withdrawn_at or now(), False
+        entry = earlier.container
 
 
 def _reject_in_next_version(db: Session, rejected: Score) -> None:

@@ -2,6 +2,7 @@
 
 from datetime import timedelta
 from functools import partial
+from typing import Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import Select, delete, select
@@ -9,10 +10,11 @@ from sqlalchemy.orm import Session
 
 from app.challenges.models import Phase
 from app.core.database import after_commit
-from app.core.errors import AppError, Invalid, NotFound, TooLarge, TooMany
+from app.core.errors import AppError, Conflict, Invalid, NotFound, TooLarge, TooMany
 from app.core.fields import Line
-from app.core.files import plain_name
+from app.core.files import ReceivedFile, delete_after_commit, plain_name
 from app.core.orm import now
+from app.core.settings import settings
 from app.core.storage import storage
 from app.submissions.accept import SubmissionDetails, check_admission
 from app.submissions.archives import upload_limit
@@ -37,6 +39,7 @@ class UploadMetadata(BaseModel):
     filename: str = ""
     fingerprint: Line = ""
     sha256: str = Field("", pattern="^([0-9a-f]{64})?$")
+    purpose: Literal["submission", "reference", "scans"] = "submission"
     paper_size: int = 0
     """Of a PDF that will follow. One that cannot must not cost a submission to find out."""
 
@@ -52,14 +55,17 @@ def start_upload(
     """A new upload or, where the fingerprint is that of an unfinished one, that one."""
     if length == 0:
         raise Invalid("The file is empty.", "empty_upload")
-    if length > (limit := upload_limit(phase)):
+    if is_source := file.purpose != "submission":
+        access.require_organizer()
+    if length > (limit := settings().max_upload_bytes if is_source else upload_limit(phase)):
         raise TooLarge(f"An upload to this phase may have at most {limit:,} bytes.")
     if file.paper_size and not phase.asks_paper:
         raise Invalid("This phase does not ask for a PDF. Leave it out.", "paper")
     if file.paper_size > MAX_PAPER_BYTES:
         raise TooLarge(f"A PDF may have at most {MAX_PAPER_BYTES:,} bytes.")
     upload = _earlier_upload(db, access, phase, length, file, details)
-    check_admission(db, access, phase, details, upload.created_at if upload else now())
+    if not is_source:
+        check_admission(db, access, phase, details, upload.created_at if upload else now())
     if upload and upload.submission_id:
         return upload
     if upload is None:
@@ -68,7 +74,11 @@ def start_upload(
         # For a moment the parts and the archive made of them both exist.
         storage().require_room(2 * length)
         upload = Upload(
-            user_id=user_id, phase_id=phase.id, length=length, fingerprint=file.fingerprint
+            user_id=user_id,
+            phase_id=phase.id,
+            length=length,
+            fingerprint=file.fingerprint,
+            is_source=is_source,
         )
         db.add(upload)
     upload.file_name, upload.expected_sha256 = plain_name(file.filename), file.sha256
@@ -87,8 +97,21 @@ def find_upload(db: Session, access: Access, phase: Phase, upload_id: str) -> Up
     return upload
 
 
+def take_source(db: Session, access: Access, phase: Phase, upload_id: str) -> ReceivedFile:
+    """The file of a whole upload. If the caller is refused after this, the upload is kept."""
+    upload = find_upload(db, access, phase, upload_id)
+    if upload.file_key is None:
+        raise Conflict("That upload is not whole yet, or is a submission.", "unfinished_upload")
+    if db.scalar(delete(Upload).filter_by(id=upload.id).returning(Upload.id)) is None:
+        raise no_such_upload()
+    return ReceivedFile(upload.file_key, upload.file_name, upload.length, str(upload.sha256))
+
+
 def has_unfinished_upload(db: Session, access: Access, phase: Phase) -> bool:
-    return db.scalar(_own_uploads(access, phase).filter_by(submission_id=None)) is not None
+    return (
+        db.scalar(_own_uploads(access, phase).filter_by(submission_id=None, is_source=False))
+        is not None
+    )
 
 
 def no_such_upload() -> NotFound:
@@ -112,7 +135,10 @@ def _earlier_upload(
     if not file.fingerprint:
         return None
     alike = _own_uploads(access, phase).filter_by(
-        fingerprint=file.fingerprint, length=length, expected_sha256=file.sha256
+        fingerprint=file.fingerprint,
+        length=length,
+        expected_sha256=file.sha256,
+        is_source=file.purpose != "submission",
     )
     for upload in db.scalars(alike.order_by(Upload.received.desc())):
         key = details.idempotency_key
@@ -140,7 +166,8 @@ def _discard_if_idle(db: Session, upload: Upload) -> None:
 
 
 def discard(db: Session, upload: Upload) -> None:
-    db.execute(delete(Upload).filter_by(id=upload.id))
+    deleted = delete(Upload).filter_by(id=upload.id).returning(Upload.file_key)
+    delete_after_commit(db, db.scalar(deleted))
     after_commit(db, partial(storage().delete_folder, upload.folder))
 
 
@@ -158,4 +185,4 @@ def delete_abandoned_uploads(db: Session) -> None:
     unfinished = set(db.scalars(select(Upload.id).filter_by(submission_id=None).where(~expired)))
     for upload_id in with_parts - unfinished:
         storage().delete_folder(f"uploads/{upload_id}")
-    db.execute(delete(Upload).where(expired))
+    delete_after_commit(db, *db.scalars(delete(Upload).where(expired).returning(Upload.file_key)))

@@ -4,7 +4,7 @@ import secrets
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import BigInteger, ForeignKey
+from sqlalchemy import BigInteger, ForeignKey, false
 from sqlalchemy.orm import Mapped, mapped_column
 
 from app.core.orm import Base, now
@@ -26,7 +26,11 @@ class Upload(Base):
     metadata_header: Mapped[str | None]
     details: Mapped[dict[str, Any]]
     length: Mapped[int] = mapped_column(BigInteger)
-    # It reaches `length` only together with `submission_id`: a whole upload is a submitted one.
+    # An organizer's masks or scans. They become a stored file, which a form then names.
+    is_source: Mapped[bool] = mapped_column(server_default=false())
+    file_key: Mapped[str | None]
+    sha256: Mapped[str | None]
+    # It reaches `length` only together with `submission_id` or `file_key`.
     received: Mapped[int] = mapped_column(BigInteger, default=0)
     part_count: Mapped[int] = mapped_column(default=0)
     submission_id: Mapped[int | None] = mapped_column(

@@ -6,11 +6,13 @@ from sqlalchemy.orm import Session
 from app.challenges.access import Actor
 from app.challenges.models import Challenge, Phase, Version, lock_phase
 from app.challenges.versions import base_version
+from app.containers.scans import discard_scans
 from app.core.errors import Conflict
 from app.core.files import delete_after_commit
 from app.core.storage import storage
 from app.submissions.models import Submission
 from app.teams.models import Team
+from app.uploads.models import Upload
 from app.viewer.models import Scan, ScanUpload
 
 
@@ -56,10 +58,13 @@ def _lock_and_list_files(db: Session, phase: Phase) -> list[str]:
     lock_phase(db, phase.id)
     if db.scalar(select(Submission.id).filter_by(phase_id=phase.id).limit(1)):
         raise Conflict(f"{phase.title} has submissions, so it cannot be deleted.")
+    discard_scans(db, phase)
+    db.flush()
     keys = [
         *(file.key for version in phase.versions for file in storage().files(version.folder)),
         *(version.source_key for version in phase.versions),
         *(download.file_key for download in phase.downloads),
+        *db.scalars(select(Upload.file_key).filter_by(phase_id=phase.id)),
         *db.scalars(select(Scan.key).filter_by(phase_id=phase.id)),
         *db.scalars(select(ScanUpload.key).filter_by(phase_id=phase.id, status="waiting")),
     ]

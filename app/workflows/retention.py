@@ -13,8 +13,8 @@ from app.challenges.schemas import Limit
 from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.fields import InputModel
-from app.core.files import delete_after_commit
 from app.core.orm import now
+from app.submissions.archives import delete_archives, has_files
 from app.submissions.models import Score, Standing, Submission
 from app.submissions.queueing import is_being_scored
 
@@ -41,7 +41,7 @@ def _old(phase: Phase, days: int) -> Select[Submission]:
     """A failed submission keeps its archive, since an operator may yet retry it."""
     return select(Submission).where(
         Submission.phase_id == phase.id,
-        Submission.archive_key.is_not(None),
+        has_files(),
         Submission.status.in_(["scored", "rejected"]),
         ~is_being_scored(),
         Submission.created_at < now() - timedelta(days=days),
@@ -96,10 +96,6 @@ def delete_old_archives(db: Session) -> None:
 
 def _delete_from(db: Session, phase: Phase, days: int) -> None:
     lock_phase(db, phase.id)
-    keys = {}
     if not versions_in(db, phase, "preparing", "rescoring"):
-        for submission in db.scalars(_expired(phase, days)).all():
-            keys[submission.id], submission.archive_key = submission.archive_key, None
-        details = {"phase": phase.slug, "submissions": list(keys)}
+        details = {"phase": phase.slug, "submissions": delete_archives(db, _expired(phase, days))}
         audit.record(db, phase.challenge, None, "retention.deleted", **details)
-    delete_after_commit(db, *keys.values())

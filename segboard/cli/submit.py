@@ -108,7 +108,7 @@ def submit(
     pattern: str | None,
     **details: Any,
 ) -> None:
-    """Check, pack and upload predictions, then print their scores.
+    """Check, pack and upload predictions or a saved image, then print the scores.
 
     The API token comes from SEGBOARD_TOKEN. After a broken connection the upload resumes, also
     if you run the command again. Exits with 1 if the predictions are refused or rejected, 3 for a
@@ -144,10 +144,17 @@ def submit(
 
 
 def _print(submission: dict[str, Any]) -> None:
+    from segboard.io.names import printable
+
     status = submission["status"]
+    for run in (submission.get("container") or {}).get("runs", ()):
+        for line in (run["log"] or "").splitlines():
+            click.echo(printable(line), err=True)
     if status in ("rejected", "failed"):
         problems = Refused(Problem(**problem) for problem in submission["problems"])
-        click.echo(f"{status.capitalize()}, at no cost to your quota:\n{problems}", err=True)
+        is_free = submission["unranked_reason"] == status
+        cost = ", at no cost to your quota" if is_free else ""
+        click.echo(f"{status.capitalize()}{cost}:\n{problems}", err=True)
     elif submission["summary"]:
         print_summary(submission["summary"])
     elif status == "scored":

@@ -23,6 +23,7 @@ PHASE_URL = re.compile(r"(https?://.+?)(?:/api/v1)?(/challenges/[\w-]+/phases/[\
 TUS = {"Tus-Resumable": "1.0.0"}
 PART_BYTES = 32 * 2**20
 READ_BYTES = 2**18
+UNFINISHED = ("queued", "running", "scoring")
 
 Json = dict[str, Any]
 OnProgress = Callable[[int, int], object]
@@ -87,10 +88,10 @@ class Client:
     ) -> Json:
         """Pack, check and upload a folder, an archive or one file, and return the submission.
 
+        Where the phase takes containers, `predictions` is the output of `docker save`.
         A broken upload goes on where it stopped, also when the same call is made again later.
         """
-        from segboard.client.packing import packed
-        from segboard.scoring import checking
+        from segboard.client.packing import prepared
 
         if not self._token:
             raise Refused.because(
@@ -110,9 +111,7 @@ class Client:
         }
         pdf = _read_paper(Path(paper)) if paper else b""
         manifest = self.manifest()
-        with packed(Path(predictions), manifest.limits) as archive:
-            if check:
-                checking.check(archive, manifest, declarations)
+        with prepared(Path(predictions), manifest, declarations, check) as archive:
             started = self._start_upload(archive, details, len(pdf))
             submission_id = self._upload(archive, started, on_progress or (lambda *_: None))
         if pdf:
@@ -127,7 +126,7 @@ class Client:
     ) -> Json:
         """The submission, once its status is `scored`, `rejected` or `failed`."""
         began = time.monotonic()
-        while (found := self.submission(submission_id))["status"] in ("queued", "scoring"):
+        while (found := self.submission(submission_id))["status"] in UNFINISHED:
             waited = time.monotonic() - began
             if timeout is not None and waited > timeout:
                 raise TimeoutError(f"Submission {submission_id} is still {found['status']}.")

@@ -24,6 +24,7 @@ class Manifest(BaseModel):
     missing: Literal["refuse", "worst", "skip"] = "refuse"
     kinds: tuple[Kind, ...] = Field(default=KINDS, min_length=1)
     limits: Limits = DEFAULT_LIMITS
+    interface: str | None = None  # as TOML, where the phase takes containers
 
     def max_case_bytes(self, case: str) -> int:
         """The decoded size of the largest form that a prediction of this case can take."""

@@ -8,6 +8,7 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict
 
 from app.challenges import downloads, editing, versions
+from app.challenges.containers import interface_of
 from app.challenges.models import Version, VersionStatus
 from app.challenges.schemas import NewPhase, NewVersion, PhaseSettings, Scoring
 from app.core.fields import parse
@@ -126,7 +127,8 @@ def reveal_phase(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> PhaseV
 @allows_limited_token
 def get_manifest(phase: VisiblePhase) -> Manifest:
     """What `segboard check` needs: the protocol, and each case's id, shape and affine."""
-    return versions.live_version(phase).manifest
+    interface = interface_of(phase).to_toml() if phase.containers else None
+    return versions.live_version(phase).manifest.model_copy(update={"interface": interface})
 
 
 @router.get("/{phase}/example", response_class=Response)

@@ -96,6 +96,9 @@ def start_an_upload(
     The metadata may give `filename`, a `sha256` to verify, and a `fingerprint`: with that of an
     unfinished upload, you get that upload again. The submission's details are the JSON body or,
     without one, further metadata.
+
+    An organizer may give the `purpose` `reference` or `scans`. The whole upload's id then goes to
+    `/versions` or `/hidden-scans` as the field `upload`, in the place of `file`.
     """
     given = _metadata(metadata)
     details = details or parse(
