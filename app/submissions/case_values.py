@@ -58,12 +58,22 @@ def store_arrays(db: Session, score_id: int, part: Part, arrays: Arrays) -> None
     db.execute(insert(CaseValues), rows)
 
 
-def read_arrays(db: Session, score_id: int, part: Part, case: int | None = None) -> Arrays:
-    """Every column of a score, for all of the part's cases or for the one at this position."""
+def read_arrays(
+    db: Session,
+    score_id: int,
+    part: Part,
+    case: int | None = None,
+    metrics: Collection[str] | None = None,
+    regions: Collection[str] | None = None,
+) -> Arrays:
+    """By default every column of a score, for all of the part's cases. `case` is a position."""
     data = CaseValues.data.expression
     if case is not None:
         data = func.substr(data, case * STORED.itemsize + 1, STORED.itemsize, type_=LargeBinary)
     stored = select(CaseValues.metric, CaseValues.region, data)
+    for column, wanted in ((CaseValues.metric, metrics), (CaseValues.region, regions)):
+        if wanted is not None:
+            stored = stored.where(column.in_(wanted))
     found = db.execute(stored.filter_by(score_id=score_id, part=part).order_by(CaseValues.id))
     return {(metric, region): np.frombuffer(data, STORED) for metric, region, data in found}
 

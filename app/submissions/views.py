@@ -7,18 +7,21 @@ from pydantic import BaseModel, ConfigDict
 from sqlalchemy import false, select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
-from app.challenges.models import Part, Phase, Version
-from app.core.paging import Page, PageRequest, page_of, paginate
-from app.submissions.case_values import Arrays, count_undefined, read_arrays, values_of
+from app.challenges.models import Part, Phase
+from app.core.errors import NotFound
+from app.core.paging import Page, PageRequest, paginate
+from app.submissions.case_values import count_undefined, read_arrays, values_of
 from app.submissions.feedback import Feedback, feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import Progress, progress_of
 from app.teams.access import Access
 from app.teams.search import teams_matching
-from segboard.metrics.values import Values
+from segboard.metrics.values import MEAN, Column, Values
 from segboard.problems import Problem
+from segboard.stats.rows import Layout
+from segboard.stats.rules import Rules
 
-VALUES_PER_PAGE = 10_000
+MAX_LISTED_COLUMNS = 6
 
 
 class Receipt(BaseModel):
@@ -68,7 +71,6 @@ class SubmissionView(SubmissionRow):
     """Where the leaderboard differs from a summary: it counts a miss at its worst value."""
     cases: dict[str, Values] = {}
     """The cases whose values the feedback policy shows."""
-    case_count: int = 0
     undefined: dict[Part, dict[str, dict[str, int]]] = {}
     """In how many of those a value is undefined, and so left out of its mean."""
 
@@ -95,40 +97,20 @@ def _ranked_summaries(access: Access, score: Score | None) -> dict[Part, Values]
     }
 
 
-def _cases(
-    db: Session, access: Access, score: Score, only: str, paging: PageRequest | None
-) -> dict[str, Any]:
-    """The view's fields about single cases. Only the cases that are asked for become numbers."""
-    protocol, undefined = score.version.protocol, {}
-    places: list[tuple[str, Feedback, Arrays, int]] = []
+def _cases(db: Session, access: Access, score: Score, only: str) -> dict[str, Any]:
+    """The view's fields about single cases."""
+    version, cases, undefined = score.version, {}, {}
+    if only and not any(only in version.cases(part) for part in version.parts):
+        raise NotFound("This phase has no such case.")
     for part in score.scored_parts:
-        feedback, names = _feedback(access, score, part), score.version.cases(part)
+        feedback, names = _feedback(access, score, part), version.cases(part)
         if feedback.per_case and (not only or only in names):
             arrays = read_arrays(db, score.id, part, names.index(only) if only else None)
-            names = [only] if only else names
-            places += [(name, feedback, arrays, index) for index, name in enumerate(names)]
-            if counts := count_undefined(arrays, feedback.metrics(protocol)):
+            for index, name in enumerate([only] if only else names):
+                cases[name] = feedback.values(version.protocol, values_of(arrays, index))
+            if counts := count_undefined(arrays, feedback.metrics(version.protocol)):
                 undefined[part] = counts
-    cases = {
-        name: feedback.values(protocol, values_of(arrays, index))
-        for name, feedback, arrays, index in (page_of(places, paging).items if paging else places)
-    }
-    return {"cases": cases, "case_count": len(places), "undefined": undefined}
-
-
-def cases_per_page(version: Version) -> int:
-    protocol = version.protocol
-    columns = sum(1 + len(protocol.regions_of(metric)) for metric in protocol.metrics)
-    return max(1, VALUES_PER_PAGE // columns)
-
-
-def viewable_cases(access: Access, submission: Submission) -> set[str]:
-    """The cases that this reader may open in the viewer, which needs the archive."""
-    phase, version = submission.phase, submission.phase.version
-    if version is None or submission.archive_key is None:
-        return set()
-    parts = [part for part in version.parts if feedback_for(phase, access.is_organizer, part).masks]
-    return {case for part in parts for case in version.cases(part)}
+    return {"cases": cases, "undefined": undefined}
 
 
 def row_of(access: Access, submission: Submission) -> SubmissionRow:
@@ -147,13 +129,9 @@ def row_of(access: Access, submission: Submission) -> SubmissionRow:
 
 
 def view_of(
-    db: Session,
-    access: Access,
-    submission: Submission,
-    case: str = "",
-    paging: PageRequest | None = None,
+    db: Session, access: Access, submission: Submission, case: str | None = ""
 ) -> SubmissionView:
-    """With every case, or only with `case` or one page of them."""
+    """With every case, only with the one that `case` names, or with none if it is None."""
     score = submission.score
     row = row_of(access, submission)
     return SubmissionView(
@@ -170,8 +148,20 @@ def view_of(
         if score and access.is_organizer
         else None,
         ranked_summaries=_ranked_summaries(access, score),
-        **_cases(db, access, score, case, paging) if score else {},
+        **_cases(db, access, score, case) if score and case is not None else {},
     )
+
+
+def ranked_headings(phase: Phase) -> dict[Column, str]:
+    """What a list of submissions shows of each summary."""
+    if phase.version is None:
+        return {}
+    protocol, rules = phase.version.protocol, Rules.of(phase.version.protocol)
+    layout = Layout.of(protocol, phase.decimals, rules, rules.signs)
+    columns = rules.ranked_columns
+    if len(columns) > MAX_LISTED_COLUMNS:
+        columns = [(metric, MEAN) for metric in rules.signs]
+    return {column: layout.column_title("/".join(column)) for column in columns}
 
 
 def list_submissions(

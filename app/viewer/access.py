@@ -20,6 +20,7 @@ class ViewedCase:
 
     version: Version
     score_id: int
+    part: Part
     case: str
     region: str
 
@@ -33,10 +34,10 @@ def viewed_case(
     score_id = db.scalar(scored.filter_by(version_id=version.id)) if version else None
     if version is None or score_id is None:
         raise NotFound("Only a scored submission can be viewed.")
-    part: Part = "private" if case in version.private_cases else "public"
+    part: Part = "private" if case in version.cases("private") else "public"
     if not feedback_for(phase, access.is_organizer, part).masks:
         raise Forbidden("The viewer shows the reference masks, which are not public.", "hidden")
-    if case not in version.grids:
+    if case not in version.cases(part):
         raise NotFound("This phase has no such case.")
     if part in db.get_one(Score, score_id).parts_left:
         raise NotFound("This case has not been scored.")
@@ -44,7 +45,7 @@ def viewed_case(
         raise NotFound("This submission's archive has been deleted; only its scores are kept.")
     if region not in version.protocol.regions:
         region = _worst_region(db, score_id, version, part, case)
-    return ViewedCase(version, score_id, case, region)
+    return ViewedCase(version, score_id, part, case, region)
 
 
 def _worst_region(db: Session, score_id: int, version: Version, part: Part, case: str) -> str:

@@ -4,39 +4,50 @@ A worker makes each map when it is first asked for: an upload is decoded only in
 can be killed.
 """
 
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import delete, select
 from sqlalchemy.orm import Session
 
 from app.core.storage import storage
 from app.jobs.tasks import enqueue, is_pending, task
 from app.submissions.models import Score
+from app.viewer.access import ViewedCase
+from app.viewer.geometry import geometry_of, open_scan
 from app.viewer.models import ErrorMap
+from app.viewer.scans import scans_of
 from segboard.declarations import Declarations
 from segboard.io.formats.writers import gzipped_nifti
 from segboard.masks.grid import Box, triple
 from segboard.masks.runs import Runs
 from segboard.scoring.predictions import Predictions
 from segboard.scoring.prepared_references import load_reference
+from segboard.stats.report.pictures import MISS, case_picture, error_mask, worst_voxel
 
-AGREEMENT, FALSE_POSITIVE, MISS = 1, 2, 3
 MARGIN = 8
-MAX_KEPT = 100
+MAX_KEPT = 500
 
 
-def request_error_map(db: Session, score_id: int, case_id: str, region: str) -> ErrorMap | None:
+def request_error_map(db: Session, viewed: ViewedCase) -> ErrorMap | None:
     """None until a worker has made it."""
-    wanted: dict[str, Any] = {"score_id": score_id, "case_id": case_id, "region": region}
+    wanted: dict[str, Any] = {
+        "score_id": viewed.score_id,
+        "case_id": viewed.case,
+        "region": viewed.region,
+    }
     found = db.scalar(select(ErrorMap).filter_by(**wanted))
-    if found is None and not is_pending(db, map_errors, **wanted):
-        enqueue(db, map_errors, **wanted)
-    if found and found.failure:
-        # Said once, so that a reload tries again.
+    scan_keys = list(scans_of(db, viewed.version.phase, viewed.case).values())
+    is_stale = found is not None and not found.failure and found.scan_keys != scan_keys
+    # A failure is said once, so that a reload tries again.
+    if is_stale or (found and found.failure):
         db.execute(delete(ErrorMap).filter_by(**wanted))
-    return found
+    if found and not is_stale:
+        return found
+    if not is_pending(db, map_errors, **wanted):
+        enqueue(db, map_errors, **wanted)
+    return None
 
 
 def _give_up(db: Session, reason: str, **wanted: Any) -> None:
@@ -52,8 +63,6 @@ def map_errors(db: Session, score_id: int, case_id: str, region: str) -> None:
     submission, version = score.submission, score.version
     if submission.archive_key is None:
         return
-    inside = version.protocol.members[list(version.protocol.regions).index(region)].astype(int)
-    outcomes = np.array([[0, FALSE_POSITIVE], [MISS, AGREEMENT]], np.uint16)
     declarations = Declarations.model_validate(submission.declarations)
     reference = load_reference(storage().read(version.reference_key(case_id)))
     with (
@@ -61,16 +70,22 @@ def map_errors(db: Session, score_id: int, case_id: str, region: str) -> None:
         Predictions(file, version.manifest, declarations, submission.file_name) as predictions,
     ):
         predicted = predictions.mask(reference)
-    errors = reference.mask.combined(predicted, outcomes[np.ix_(inside, inside)])
-    box = _with_margin(errors)
-    grid = reference.grid.cropped(reference.window).cropped(box)
-    voxels = errors.cropped(box).to_array()
-    worst = grid.matrix @ (*_worst_voxel(voxels, reference.grid.axial_axis), 1)
+    errors = error_mask(version.protocol, reference, predicted, region)
+    box, worst = _with_margin(errors), worst_voxel(errors, reference.grid.axial_axis)
+    window, voxels = reference.grid.cropped(reference.window), errors.cropped(box).to_array()
+    scans = scans_of(db, version.phase, case_id)
+    geometry = geometry_of(reference, box, worst, scans)
+    shown = next((key for name, key in scans.items() if name in geometry.scans), None)
+    with open_scan(shown) if shown else nullcontext() as scan:
+        picture = case_picture(version.protocol, reference, predicted, region, scan)
     made = ErrorMap(
         **wanted,
-        nifti=b"".join(gzipped_nifti(grid, voxels.dtype, [voxels.ravel(order="F")])),
+        nifti=b"".join(gzipped_nifti(window.cropped(box), voxels.dtype, [voxels.ravel("F")])),
         counts=errors.counts(MISS + 1)[1:].tolist(),
-        worst_point=worst[:3].tolist(),
+        worst_point=(window.matrix @ (*worst, 1))[:3].tolist(),
+        geometry=geometry.model_dump(),
+        png=picture.png,
+        scan_keys=list(scans.values()),
     )
     db.add(made)
     db.flush()
@@ -82,18 +97,3 @@ def _with_margin(errors: Runs) -> Box:
     low = np.maximum(np.array(box.corner) - MARGIN, 0)
     high = np.minimum(np.add(box.corner, box.shape) + MARGIN, errors.shape)
     return Box(triple(low), triple(high - low))
-
-
-def _worst_voxel(voxels: NDArray[np.uint8], axial: int) -> list[int]:
-    """With nothing wrong, a voxel of the slice that holds most of the region."""
-    marked = voxels > AGREEMENT if voxels.max() > AGREEMENT else voxels > 0
-    slices = np.moveaxis(marked, axial, 0)
-    worst = int(np.argmax(slices.sum(axis=(1, 2))))
-    points = np.argwhere(slices[worst])
-    if not len(points):
-        return [length // 2 for length in voxels.shape]
-    point: list[int] = points[
-        np.argmin(np.square(points - points.mean(axis=0)).sum(axis=1))
-    ].tolist()
-    point.insert(axial, worst)
-    return point

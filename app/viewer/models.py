@@ -23,6 +23,11 @@ class ErrorMap(Base):
     counts: Mapped[list[Any]] = mapped_column(default=list)
     # In mm: a wrong voxel in the axial slice that has most of them.
     worst_point: Mapped[list[Any]] = mapped_column(default=list)
+    # A `Geometry`.
+    geometry: Mapped[dict[str, Any]] = mapped_column(default=dict)
+    png: Mapped[bytes] = mapped_column(default=b"")
+    # Of the case's scans when it was drawn. Once those differ, it is drawn again.
+    scan_keys: Mapped[list[str]] = mapped_column(default=list)
     # Why the worker gave up.
     failure: Mapped[str | None]
 

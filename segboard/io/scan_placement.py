@@ -42,7 +42,7 @@ def place_scan(scan: Volume, reference: Grid) -> PlacedScan:
 
 
 def read_slice(scan: Volume, reference: Grid, axis: int, index: int) -> NDArray[Any]:
-    """The slice at `index` of the reference's `axis`, with its other two axes in their order.
+    """The slice at `index` of the reference's `axis`, which keeps the length 1.
 
     The scan streams past, so only one of its planes is held at a time.
     """
@@ -57,4 +57,4 @@ def read_slice(scan: Volume, reference: Grid, axis: int, index: int) -> NDArray[
             kept.append(values.take([index], own))
         elif number == index:
             kept.append(values)
-    return scan.scaled(turn.view(np.stack(kept, axis=2)).squeeze(axis))
+    return scan.scaled(turn.view(np.stack(kept, axis=2)))

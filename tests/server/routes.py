@@ -110,6 +110,9 @@ TABLE = {
         GET API PHASE /downloads
         GET API PHASE /downloads/{download_id}
         GET ENTRY
+        GET ENTRY /compare
+        GET API ENTRY /compare
+        GET API ENTRY /standing
         POST ENTRY /final
         POST ENTRY /withdraw
         POST ENTRY /paper
@@ -170,6 +173,7 @@ TABLE = {
         GET,POST,DELETE API PHASE /scans
         GET ENTRY /viewer
         GET API ENTRY /viewer/errors.nii.gz
+        GET API ENTRY /viewer/picture.png
         GET API ENTRY /viewer/scan.nii.gz
         GET PHASE /analysis/data
         POST PHASE /analysis/data/case-table
@@ -195,6 +199,7 @@ TABLE = {
         GET,POST,DELETE API PHASE /scans
         GET ENTRY /viewer
         GET API ENTRY /viewer/errors.nii.gz
+        GET API ENTRY /viewer/picture.png
         GET API ENTRY /viewer/scan.nii.gz
         POST ENTRY /disqualify
         POST ENTRY /restore

@@ -18,7 +18,11 @@ VARIANTS = {
     "leaderboard": [{"part": "private"}, {"version": 1}, {"version": 1, "part": "private"}],
     "analysis": [{"part": "private"}, {"version": 1}],
     "overall": [{"part": "private"}],
-    "viewer": [{"case": PRIVATE[0]}],
+    "viewer": [{"case": PRIVATE[0]}, {"beside": 4}, {"beside": 2}],
+    "{submission_id}": [
+        {"part": "private", "other": 4, "case": PRIVATE[0]},
+        {"metric": "hd", "other": 4, "region_sort": "field/ahead"},
+    ],
 }
 
 
@@ -66,6 +70,7 @@ def play(app, folder, reference, **settings):
         world.site.work()
         # Whatever an organizer's visit computed and cached must not be served to others.
         everything_shown(world, ["organizer"])
+        world.site.work()
         shown = everything_shown(world, ["anonymous", "participant"])
         organizer.api.post(f"{url}/reveal")
         return shown, world.site.api.get(f"{url}/leaderboard?part=private").json()["entries"]

@@ -96,6 +96,7 @@ def _request(method, path, query):
     if method == "GET":
         needs = {
             "head-to-head": {"a": 1, "b": 2},
+            "compare": {"other": 1},
             "bland-altman": {"entry": 1},
             "retention": {"days": 1},
         }

@@ -103,10 +103,14 @@ def free_rejected_archives(db: Db, access: OrganizerAccess, phase: VisiblePhase)
 @router.get(SUBMISSION)
 @allows_limited_token
 def get_submission(
-    db: Db, access: SubmissionAccess, submission: VisibleSubmission, is_limited: HasLimitedToken
+    db: Db,
+    access: SubmissionAccess,
+    submission: VisibleSubmission,
+    is_limited: HasLimitedToken,
+    case: Annotated[Line, Query(description="The only case to list. Default: all.")] = "",
 ) -> SubmissionView:
     """Its status, its problems, and the scores that the phase's feedback policy shows you."""
-    return view_of(db, access.through(is_limited), submission)
+    return view_of(db, access.through(is_limited), submission, case)
 
 
 @router.post(f"{SUBMISSION}/final", status_code=204)

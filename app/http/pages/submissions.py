@@ -1,6 +1,8 @@
 """The list of a phase's submissions, and one submission's page."""
 
-from fastapi import Request, Response
+from typing import Annotated
+
+from fastapi import Query, Request, Response
 
 from app.core.fields import Line
 from app.http.access import (
@@ -11,15 +13,18 @@ from app.http.access import (
     VisiblePhase,
     VisibleSubmission,
 )
+from app.http.boards import Link
 from app.http.forms import FormValues, parse_form, require_unchanged
 from app.http.receiving import receive_paper
 from app.http.responses import redirect, render
 from app.http.routing import Db, Paging, Router
+from app.results.page import ResultQuery, result_of
+from app.results.shown_score import chosen_part, shown_scores
 from app.submissions import entries
 from app.submissions.archives import delete_rejected_archives, rejected_bytes
 from app.submissions.duplicate_detection import identical_groups
 from app.submissions.quota import quota_of
-from app.submissions.views import list_submissions, view_of, viewable_cases
+from app.submissions.views import list_submissions, ranked_headings, view_of
 
 router = Router()
 
@@ -42,6 +47,7 @@ def submissions_page(
         phase=phase,
         page=list_submissions(db, access, phase, paging, team),
         team=team,
+        columns=ranked_headings(phase),
         quota=quota_of(db, phase, access.team) if access.team else None,
         identical=identical_groups(db, phase) if access.is_organizer else [],
         rejected_bytes=rejected_bytes(db, phase) if access.is_organizer else 0,
@@ -56,19 +62,26 @@ def free_rejected_archives(db: Db, access: OrganizerAccess, phase: VisiblePhase)
 
 @router.get(SUBMISSION)
 def submission_page(
-    request: Request, db: Db, access: SubmissionAccess, submission: VisibleSubmission
+    request: Request,
+    db: Db,
+    access: SubmissionAccess,
+    submission: VisibleSubmission,
+    query: Annotated[ResultQuery, Query()],
 ) -> Response:
-    score = submission.score
+    score, parts = submission.score, shown_scores(db, access, submission)
+    shown = chosen_part(parts, query.part) or chosen_part(parts, None)
     return render(
         request,
         "submissions/submission.html",
         access=access,
         phase=submission.phase,
         version=score.version if score else None,
-        entry=view_of(db, access, submission),
+        entry=view_of(db, access, submission, case=None),
         is_team_disqualified=submission.disqualified_with_team,
         has_archive=submission.archive_key is not None,
-        viewable=viewable_cases(access, submission),
+        parts=list(parts),
+        result=result_of(access, shown, query) if shown else None,
+        here=Link(submission.url, query.model_dump(exclude_defaults=True)),
     )
 
 

@@ -1,10 +1,14 @@
+from typing import Literal
+
 from fastapi import Request
 from fastapi.responses import HTMLResponse
 
+from app.core.orm import Id
 from app.http.access import SubmissionAccess, VisibleSubmission
+from app.http.boards import Link
 from app.http.responses import render
 from app.http.routing import Db, Router
-from app.viewer.access import viewed_case
+from app.results.scene import scene_of
 from app.viewer.scans import scans_of
 
 router = Router()
@@ -19,17 +23,20 @@ def viewer_page(
     case: str,
     region: str = "",
     scan: str = "",
+    beside: Id | Literal[""] = "",
 ) -> HTMLResponse:
-    viewed = viewed_case(db, access, submission, case, region)
+    """`beside` is a second submission, which is drawn next to this one."""
+    scene = scene_of(db, access, submission, case, region, beside or None)
     scans = {name: name for name in scans_of(db, submission.phase, case)}
     return render(
         request,
         "submissions/viewer.html",
         access=access,
         submission=submission,
-        case=case,
-        region=viewed.region,
-        regions={name: name for name in viewed.version.protocol.regions},
+        scene=scene,
+        regions={name: name for name in scene.viewed.version.protocol.regions},
         scan=scans.get(scan) or next(iter(scans), None),
         scans=scans,
+        beside=beside,
+        here=Link(request.url.path, {"region": scene.viewed.region, "beside": beside}),
     )

@@ -1,9 +1,20 @@
-// Draws one case's errors with NiiVue. The page's form chooses the region and the scan.
+// Draws one case's errors with NiiVue, for one entry or for two that move together.
+// The server says where each volume goes: see app/viewer/geometry.py.
+import { fetchWhenReady } from "./when-ready.js";
 
-const canvas = document.getElementById("viewer");
+const root = document.getElementById("viewer");
 const message = document.getElementById("viewer-message");
-const overlayShown = document.getElementById("viewer-overlay");
+const form = document.getElementById("viewer-controls");
+const controls = form.elements;
 const SWATCHES = ["agreement", "false-positive", "miss"];
+const OUTCOMES = ["background", "agreement", "a false positive", "a miss"];
+const AXES = [0, 1, 2];
+const UINT8 = 2;
+// The view is radiological: the right of the screen is the low end of x.
+const STEPS = {
+  ArrowLeft: [1, 0, 0], ArrowRight: [-1, 0, 0], ArrowDown: [0, -1, 0], ArrowUp: [0, 1, 0],
+  PageDown: [0, 0, -1], PageUp: [0, 0, 1],
+};
 
 // The legend's colours, by voxel value.
 function errorColours() {
@@ -18,34 +29,53 @@ function errorColours() {
   };
 }
 
-async function fetchVolume(address, options) {
-  let answer = await fetch(address);
-  // A worker is preparing it.
-  for (let pause = 100; answer.status === 202; pause = Math.min(1.5 * pause, 2000)) {
-    await new Promise((resolve) => setTimeout(resolve, pause));
-    answer = await fetch(address);
-  }
-  if (!answer.ok) {
-    throw new Error((await answer.json()).problems[0].message);
-  }
+// An affine of the server's has one step in each column, and no origin.
+const toMm = (affine, voxel) => AXES.map((row) => AXES.reduce((sum, axis) => sum + affine[row][axis] * voxel[axis], 0));
+const toVoxel = (affine, mm) => AXES.map((axis) => {
+  const row = AXES.find((each) => affine[each][axis]);
+  return Math.round(mm[row] / affine[row][axis]);
+});
+const startingAt = (affine, corner) => affine.map((row, n) => (n < 3 ? row.with(3, toMm(affine, corner)[n]) : row));
+
+async function volume(bytes, affine) {
   // NiiVue tells gzip by the content, and the format by the name.
-  const image = await niivue.NVImage.loadFromUrl({
-    url: await answer.arrayBuffer(), name: "volume.nii", ...options,
+  const image = await niivue.NVImage.loadFromUrl({ url: bytes.slice(0), name: "volume.nii" });
+  AXES.forEach((axis) => {
+    image.hdr.pixDims[axis + 1] = Math.hypot(...AXES.map((row) => affine[row][axis]));
   });
-  return { image, headers: answer.headers };
+  image.setAffine(affine);
+  return image;
 }
 
-async function show() {
+async function fetchErrors(section) {
+  const answer = await fetchWhenReady(section.dataset.errors);
+  const [geometry, counts] = ["Viewer-Geometry", "Voxel-Counts"].map((name) => JSON.parse(answer.headers.get(name)));
+  const errors = await volume(await answer.arrayBuffer(), startingAt(geometry.affine, geometry.corner));
+  errors.setColormapLabel(errorColours());
+  return { section, geometry, counts, errors };
+}
+
+// In a scan's place, a black box around all error maps, so that two entries have the same view.
+function blank(panes) {
+  const low = AXES.map((axis) => Math.min(...panes.map((pane) => pane.geometry.corner[axis])));
+  const ends = (axis) => panes.map((pane) => pane.geometry.corner[axis] + pane.errors.hdr.dims[axis + 1]);
+  const shape = AXES.map((axis) => Math.max(...ends(axis)) - low[axis]);
+  const affine = startingAt(panes[0].geometry.affine, low);
+  const voxels = new Uint8Array(shape[0] * shape[1] * shape[2]);
+  const file = niivue.NVImage.createNiftiArray(shape, [1, 1, 1], affine.flat(), UINT8, voxels);
+  return { bytes: file.buffer, affine, low, shape };
+}
+
+async function attach(pane, behind, isFlat) {
+  const canvas = pane.section.querySelector("canvas");
   if (!canvas.getContext("webgl2", { alpha: true, antialias: false })) {
     throw new Error("The viewer needs WebGL 2, which this browser does not offer.");
   }
-  const opacity = canvas.dataset.scan ? 0.6 : 1;
-  const [errors, scan] = await Promise.all([
-    fetchVolume(canvas.dataset.errors, { opacity }),
-    canvas.dataset.scan && fetchVolume(canvas.dataset.scan, {}),
-  ]);
-  const viewer = new niivue.Niivue({
+  pane.viewer = new niivue.Niivue({
     isNearestInterpolation: true,
+    isRadiologicalConvention: true,
+    isSliceMM: true,
+    isOrientationTextVisible: !isFlat,
     multiplanarShowRender: niivue.SHOW_RENDER.NEVER,
     crosshairColor: [1, 1, 1, 1],
     crosshairWidth: 0.25,
@@ -54,34 +84,105 @@ async function show() {
     dragAndDropEnabled: false,
     logLevel: "error",
   });
-  await viewer.attachToCanvas(canvas, false);
-  errors.image.setColormapLabel(errorColours());
-  if (scan) {
-    viewer.addVolume(scan.image);
-  }
-  viewer.addVolume(errors.image);
-  viewer.scene.crosshairPos = viewer.mm2frac(JSON.parse(errors.headers.get("Worst-Point")));
-  viewer.drawScene();
-
-  overlayShown?.addEventListener("change", () => {
-    viewer.setOpacity(1, overlayShown.checked ? opacity : 0);
-  });
-  const steps = {
-    ArrowLeft: [-1, 0, 0], ArrowRight: [1, 0, 0], ArrowDown: [0, -1, 0], ArrowUp: [0, 1, 0],
-    PageDown: [0, 0, -1], PageUp: [0, 0, 1],
-  };
+  await pane.viewer.attachToCanvas(canvas, false);
+  pane.viewer.addVolume(await volume(behind.bytes, behind.affine));
+  pane.viewer.addVolume(pane.errors);
   canvas.addEventListener("keydown", (event) => {
-    if (steps[event.key]) {
+    if (STEPS[event.key]) {
       event.preventDefault();
-      viewer.moveCrosshairInVox(...steps[event.key]);
+      pane.viewer.moveCrosshairInVox(...STEPS[event.key]);
     }
   });
-  const [agreed, falsePositives, misses] = JSON.parse(errors.headers.get("Voxel-Counts"));
-  message.textContent = `Voxels: ${agreed} agree, ${falsePositives} are false positives and ${misses} are missed.`;
-  canvas.dataset.drawn = "true";
+  const [agreed, falsePositives, misses] = pane.counts.map((count) => count.toLocaleString("en"));
+  pane.section.querySelector("[data-counts]").textContent =
+    `Voxels: ${agreed} agree, ${falsePositives} are false positives and ${misses} are missed.`;
+}
+
+const crosshair = ({ viewer }) => [...viewer.frac2mm(viewer.scene.crosshairPos, 0, true)].slice(0, 3);
+
+function valueAt(image, mm) {
+  const voxel = [...image.mm2vox(mm)];
+  return AXES.every((axis) => voxel[axis] >= 0 && voxel[axis] < image.dimsRAS[axis + 1]) ? image.getValue(...voxel) : 0;
+}
+
+// Says what lies under the crosshair, by the volumes as they are drawn.
+function describe(pane, hasScan) {
+  const { affine, shape, axial_axis: axial } = pane.geometry;
+  const mm = crosshair(pane);
+  const voxel = toVoxel(affine, mm).map((index) => index + 1);
+  const intensity = hasScan ? `, scan value ${Number(valueAt(pane.viewer.volumes[0], mm).toPrecision(6))}` : "";
+  pane.section.querySelector("[data-location]").textContent =
+    `Voxel ${voxel.join(", ")}: ${OUTCOMES[valueAt(pane.errors, mm)]}${intensity}`;
+  controls.slice.value = voxel[axial];
+  document.getElementById("viewer-slice").value = `${voxel[axial]} of ${shape[axial]}`;
+}
+
+function setContrast({ viewer }) {
+  const [scan] = viewer.volumes;
+  const { value } = controls.contrast;
+  const ranges = { automatic: [scan.robust_min, scan.robust_max], full: [scan.global_min, scan.global_max] };
+  [scan.cal_min, scan.cal_max] = ranges[value] ?? value.split(" ").map(Number);
+  viewer.updateGLVolume();
+}
+
+async function show() {
+  const [panes, scanBytes] = await Promise.all([
+    Promise.all([...root.querySelectorAll("[data-errors]")].map(fetchErrors)),
+    root.dataset.scan && fetchWhenReady(root.dataset.scan).then((answer) => answer.arrayBuffer()),
+  ]);
+  const { affine, shape, axial_axis: axial, worst, scans } = panes[0].geometry;
+  const scanAffine = scanBytes && scans[root.dataset.scanName];
+  const behind = scanAffine ? { bytes: scanBytes, affine: scanAffine, low: [0, 0, 0], shape } : blank(panes);
+  const isFlat = shape[axial] === 1;
+  for (const pane of panes) {
+    await attach(pane, behind, isFlat);
+  }
+  Object.assign(controls.slice, { min: behind.low[axial] + 1, max: behind.low[axial] + behind.shape[axial] });
+  if (isFlat) {
+    controls.view.value = "AXIAL";
+    controls.view.closest("label").hidden = controls.slice.closest("label").hidden = true;
+  }
+
+  function moveTo(mm) {
+    for (const pane of panes) {
+      pane.viewer.scene.crosshairPos = pane.viewer.mm2frac(mm, 0, true);
+      pane.viewer.drawScene();
+      describe(pane, Boolean(scanAffine));
+    }
+  }
+  const settings = {
+    view: ({ viewer }) => viewer.setSliceType(niivue.SLICE_TYPE[controls.view.value]),
+    overlay: ({ viewer }) => viewer.setOpacity(1, scanAffine ? 0.6 * controls.overlay.checked : 1),
+    contrast: setContrast,
+    // What lies under the crosshair stays in its place.
+    zoom: (pane) => {
+      const zoom = controls.zoom.valueAsNumber;
+      pane.viewer.setPan2Dxyzmm([...crosshair(pane).map((mm) => mm * (1 - zoom)), zoom]);
+    },
+  };
+  form.addEventListener("input", ({ target }) => {
+    if (target === controls.slice) {
+      moveTo(toMm(affine, toVoxel(affine, crosshair(panes[0])).with(axial, target.valueAsNumber - 1)));
+    } else {
+      panes.forEach(settings[target.name]);
+    }
+  });
+  for (const pane of panes) {
+    settings.view(pane);
+    settings.overlay(pane);
+    pane.viewer.onLocationChange = () => moveTo(crosshair(pane));
+  }
+  moveTo(toMm(affine, worst));
+  form.hidden = false;
+  if (scanBytes && !scanAffine) {
+    throw new Error("This case's scan lies on another grid than its mask, so it is not shown.");
+  }
+  message.hidden = true;
 }
 
 show().catch((error) => {
   message.textContent = error.message;
   message.className = "notice error";
+}).finally(() => {
+  root.dataset.drawn = "true";
 });

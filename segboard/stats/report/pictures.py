@@ -9,7 +9,7 @@ from PIL import Image
 
 from segboard.io.scan_placement import read_slice
 from segboard.io.volume import Volume
-from segboard.masks.grid import Box, Grid, Shape, triple
+from segboard.masks.grid import Box, Grid, Orientation, Shape, triple
 from segboard.masks.runs import Runs
 from segboard.protocols import Protocol
 from segboard.scoring.reference import PICTURE_AFFINE, Reference
@@ -51,12 +51,13 @@ def case_picture(
     window = _slice_box(errors.shape, axis, voxel[axis])
     corner = triple(0 if n == axis else at for n, at in enumerate(reference.window.corner))
     outcomes[Box(corner, window.shape).slices] = errors.cropped(window).to_array()
-    upright, (row_mm, column_mm) = _upright(grid, outcomes.squeeze(axis))
-    field = _field_of_view(upright, row_mm, column_mm)
+    turn = screen_orientation(grid)
+    upright = turn.view(outcomes)[..., 0]
+    field = _field_of_view(upright, grid.spacing[turn.axes[0]], grid.spacing[turn.axes[1]])
     shown = _enlarged(upright, field, Image.Resampling.NEAREST)
     pixels = COLOURS[shown]
     if scan is not None:
-        greys = _greys(_upright(grid, read_slice(scan, grid, axis, index))[0])
+        greys = _greys(turn.view(read_slice(scan, grid, axis, index))[..., 0])
         behind = _enlarged(greys, field, Image.Resampling.BILINEAR)[..., None]
         opacity = OPACITY_OVER_A_SCAN[shown][..., None]
         pixels = opacity * pixels + (1 - opacity) * behind
@@ -100,26 +101,25 @@ def is_picture(grid: Grid) -> bool:
     return grid.shape[2] == 1 and grid.affine == PICTURE_AFFINE
 
 
+def screen_orientation(grid: Grid) -> Orientation:
+    """From a grid's axes to rows from the top, columns from the left, and slices."""
+    axial = grid.axial_axis
+    row, column = (axis for axis in range(3) if axis != axial)
+    if is_picture(grid):
+        return Orientation((row, column, axial))
+    directions = (grid.matrix[:3, :3] / grid.steps).T
+    normal = int(np.argmax(np.abs(directions[axial])))
+    # The world's axes (R, A, S) that point up and left in a sagittal, coronal and axial view.
+    up, left = ((2, 1), (2, 0), (1, 0))[normal]
+    if abs(directions[row, up]) < abs(directions[column, up]):
+        row, column = column, row
+    flips = directions[row, up] > 0, directions[column, left] > 0, directions[axial, normal] < 0
+    return Orientation((row, column, axial), triple(map(bool, flips)))
+
+
 def _slice_box(shape: Shape, axis: int, index: int) -> Box:
     corner = triple(index if n == axis else 0 for n in range(3))
     return Box(corner, triple(1 if n == axis else shape[n] for n in range(3)))
-
-
-def _upright(grid: Grid, plane: NDArray[Any]) -> tuple[NDArray[Any], list[float]]:
-    """An axial slice as rows and columns on a screen, and the size of its voxels along those."""
-    axes = [axis for axis in range(3) if axis != grid.axial_axis]
-    if not is_picture(grid):
-        directions = (grid.matrix[:3, :3] / grid.steps).T
-        normal = int(np.argmax(np.abs(directions[grid.axial_axis])))
-        # The world's axes (R, A, S) that point up and left in a sagittal, coronal and axial view.
-        up, left = ((2, 1), (2, 0), (1, 0))[normal]
-        if abs(directions[axes[0], up]) < abs(directions[axes[1], up]):
-            plane, axes = plane.T, axes[::-1]
-        if directions[axes[0], up] > 0:
-            plane = plane[::-1]
-        if directions[axes[1], left] > 0:
-            plane = plane[:, ::-1]
-    return plane, [grid.spacing[axis] for axis in axes]
 
 
 def _field_of_view(outcomes: NDArray[Any], row_mm: float, column_mm: float) -> list[float]:

@@ -1,0 +1,1 @@
+"""What a submission's scores say to its team: its standing, regions, cases and progress."""
