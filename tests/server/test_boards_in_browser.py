@@ -93,7 +93,7 @@ def test_from_the_leaderboard_to_a_pair_head_to_head(site, live, open_page, cont
     assert_accessible(page)
     with a_worker_for_the_viewer(site, page):
         page.locator("tbody a").first.click()
-    expect(page.locator("canvas[data-drawn]")).to_be_visible(timeout=60_000)
+    expect(page.locator("[data-drawn] canvas")).to_be_visible(timeout=60_000)
 
 
 def test_the_viewer_draws_errors_over_the_scan(site, live, open_page, contest):
@@ -104,7 +104,7 @@ def test_the_viewer_draws_errors_over_the_scan(site, live, open_page, contest):
     page = open_page(live, organizer)
 
     def colours():
-        png = page.locator("canvas[data-drawn]").screenshot()
+        png = page.locator("[data-drawn] canvas").screenshot()
         return page.evaluate(COUNT_COLOURS, base64.b64encode(png).decode())
 
     with a_worker_for_the_viewer(site, page):

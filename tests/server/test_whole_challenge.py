@@ -93,7 +93,7 @@ def test_a_challenge_from_opening_day_to_the_export(site, live, open_page):
     click(organizer, "Make the new version")
     work_until(organizer, "Submissions are scored against this version")
     participant.goto("/submissions/2")
-    expect(participant.get_by_role("region", name="Scores")).to_contain_text("1.0000")
+    expect(participant.get_by_role("region", name="Each region")).to_contain_text("1.0000")
     expect(participant.locator("main")).not_to_contain_text("private cases")
 
     # Reveal, and export.
