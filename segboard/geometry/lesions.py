@@ -4,14 +4,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
 
 from segboard.geometry.components import NEIGHBOUR_ROWS, Parts, find_components, row_spans
-from segboard.geometry.instances import Pairs
+from segboard.geometry.instances import Integers, Pairs
 from segboard.geometry.spans import Spans
 from segboard.masks.grid import Arrays, Shape
+
+# From so many on, looking for copies costs less than measuring each lesion.
+MANY_LESIONS = 200
 
 
 @dataclass(frozen=True)
@@ -98,3 +102,36 @@ class Matching:
     def components_of(self, lesion: int) -> tuple[int, ...]:
         start, stop = np.searchsorted(self.in_zones.reference, [lesion, lesion + 1])
         return tuple(self.in_zones.predicted[start:stop].tolist())
+
+    def distinct(self, chosen: list[int], shape: Shape) -> dict[int, int]:
+        """Of found lesions that are moved copies, with their components, the first and how many.
+
+        Where lesions are very many they are tiny, and so have few forms.
+        """
+        if len(chosen) < MANY_LESIONS:
+            return dict.fromkeys(chosen, 1)
+        pairs = self.in_zones
+        forms, corners = _forms(self.lesions.parts, shape)
+        predicted_forms, predicted_corners = _forms(self.prediction, shape)
+        offsets = predicted_corners[pairs.predicted] - corners[pairs.reference]
+        rows = np.column_stack([forms[pairs.reference], predicted_forms[pairs.predicted], offsets])
+        kinds = _number_groups(rows, pairs.reference, len(forms))[chosen]
+        _, first, counts = np.unique(kinds, return_index=True, return_counts=True)
+        return dict(zip(np.take(chosen, first).tolist(), counts.tolist(), strict=True))
+
+
+def _forms(parts: Parts, shape: Shape) -> tuple[Integers, Integers]:
+    """A number for each part, which its moved copies share, and its first voxel (x, y, z)."""
+    order = np.argsort(parts.numbers, kind="stable")
+    (starts, stops), numbers = parts.spans[order].T, parts.numbers[order]
+    voxels = np.column_stack(np.unravel_index(starts, shape, order="F"))
+    corners = voxels[np.searchsorted(numbers, np.arange(parts.count))]
+    rows = np.column_stack([voxels - corners[numbers], stops - starts])
+    return _number_groups(rows, numbers, parts.count), corners
+
+
+def _number_groups(rows: Integers, owners: NDArray[np.integer], count: int) -> Integers:
+    """A number for each owner, which those with equal rows share. `owners` is ascending."""
+    bounds = pairwise(np.searchsorted(owners, np.arange(count + 1)).tolist())
+    seen: dict[bytes, int] = {}
+    return np.array([seen.setdefault(rows[a:b].tobytes(), len(seen)) for a, b in bounds], np.int64)

@@ -49,8 +49,11 @@ class Detection(NamedTuple):
         count = self.tp + errors
         return (math.fsum(found) + errors * worst) / count if count else best
 
-    def distances(self, surface: str) -> Iterator["Distances"]:
-        return shapes(self.region).lesion_distances(self.rule, surface, self.found)
+    def measure(self, surface: str, statistic: Callable[["Distances"], float]) -> Iterator[float]:
+        """A statistic of each found lesion's distances, in any order."""
+        alike = shapes(self.region).lesion_distances(self.rule, surface, self.found)
+        for distances, count in alike:
+            yield from [statistic(distances)] * count
 
 
 def _detect(
@@ -103,7 +106,7 @@ def lesion_hd95(
     lesions: Detection, *, surface: SurfaceKind = "surfel", penalty: Penalty = None
 ) -> float:
     """The mean HD95 over lesions, where a missed lesion or a false one counts as a penalty."""
-    found = (distances.percentile(95) for distances in lesions.distances(surface))
+    found = lesions.measure(surface, lambda distances: distances.percentile(95))
     return lesions.average(found, best=0, worst=_penalty(lesions.region, penalty=penalty))
 
 
@@ -116,7 +119,7 @@ def lesion_nsd(
     directions: Directions = "pooled",
 ) -> float:
     """The mean NSD over lesions, where a missed lesion or a false one counts as 0."""
-    found = (each.share_within(tolerance, directions) for each in lesions.distances(surface))
+    found = lesions.measure(surface, lambda each: each.share_within(tolerance, directions))
     return lesions.average(found, best=1, worst=0)
 
 

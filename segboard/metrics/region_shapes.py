@@ -12,7 +12,7 @@ from segboard.geometry.bands import find_band
 from segboard.geometry.components import Parts, find_components, row_spans
 from segboard.geometry.distances import Distances
 from segboard.geometry.instances import Pairs, component_instances, numbered_instances
-from segboard.geometry.lesions import Lesions, Matching
+from segboard.geometry.lesions import MANY_LESIONS, Lesions, Matching
 from segboard.geometry.skeletons import find_skeleton
 from segboard.geometry.spans import (
     Spans,
@@ -139,25 +139,31 @@ class RegionShapes:
 
     def lesion_distances(
         self, rule: LesionRule, kind: str, chosen: list[int]
-    ) -> Iterator[Distances]:
-        """Between each of some detected lesions and its components, in any order."""
+    ) -> Iterator[tuple[Distances, int]]:
+        """Between detected lesions and their components, each with how many lesions are alike."""
         if not chosen:
             return
         matching = self.matching(rule)
         lesions = matching.lesions.parts
-        surfaces = self._prepared_surfaces(
+        counts = matching.distinct(chosen, self._frame.shape)
+        surfaces = lesions.count < MANY_LESIONS and self._prepared_surfaces(
             f"{_lesions_name(rule)}-{kind}",
             kind,
             lambda: [lesions.spans_of([lesion]) for lesion in range(lesions.count)],
         )
         # One large component can belong to many lesions.
         sharing: dict[tuple[int, ...], list[int]] = {}
-        for lesion in chosen:
+        for lesion in counts:
             sharing.setdefault(matching.components_of(lesion), []).append(lesion)
         for components, group in sharing.items():
             predicted = find_surface(matching.prediction.spans_of(components), self._frame, kind)
             for lesion in group:
-                yield Distances(surfaces[lesion], predicted, self._frame)
+                own = (
+                    surfaces[lesion]
+                    if surfaces
+                    else find_surface(lesions.spans_of([lesion]), self._frame, kind)
+                )
+                yield Distances(own, predicted, self._frame), counts[lesion]
 
     def _joined_lesions(self, side: Side, rule: LesionRule) -> Lesions:
         lesions = self._lesions(side, self._spans(side), rule)

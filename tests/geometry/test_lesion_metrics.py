@@ -6,6 +6,8 @@ import pytest
 from numpy import s_
 
 import segboard
+from segboard.geometry import lesions as lesion_geometry
+from segboard.metrics import region_shapes
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 from tests.geometry import oracles
@@ -30,6 +32,22 @@ def test_lesion_scores_agree_with_plain_scipy():
         assert values(reference, prediction, metrics, spacing) == pytest.approx(expected), seed
         counted += [expected[f"lesion_{count}"] for count in ("tp", "fp", "fn")]
     assert counted.min() > 20
+
+
+def test_lesions_that_are_copies_of_each_other_score_as_if_each_were_measured(monkeypatch):
+    for module in (lesion_geometry, region_shapes):
+        monkeypatch.setattr(module, "MANY_LESIONS", 1)
+    for seed in range(8):
+        random, spacing = np.random.default_rng(seed), (0.7, 1.1, 2.3)
+        reference = random.random((14, 12, 10)) < 0.04
+        prediction = reference | np.roll(reference, 1, seed % 3) & (
+            random.random((14, 12, 10)) < 0.5
+        )
+        prediction ^= random.random(reference.shape) < 0.02
+        options = {"dilations": seed % 2, "min_volume": 0}
+        expected = oracles.lesion_scores(reference, prediction, spacing, **options)
+        metrics = {name: options | SCORES.get(name, {}) for name in expected}
+        assert values(reference, prediction, metrics, spacing) == pytest.approx(expected), seed
 
 
 def test_detection_rates():
