@@ -27,8 +27,9 @@ def _swaps(protocol: Protocol, hard: NDArray[np.int64]) -> list[str]:
     is_fine = (dice >= GOOD) | (sizes == 0)
     labels, names = protocol.class_labels, protocol.class_names
     return [
+        # No ready --label-map: it would replace one that was given, which may do more.
         f"{names[a]} and {names[b]} look swapped: they would score well "
-        f"with --label-map {labels[a]}:{labels[b]},{labels[b]}:{labels[a]}"
+        f"if --label-map exchanged the labels {labels[a]} and {labels[b]}"
         for a, b in np.argwhere(is_fine & is_fine.T & (dice + dice.T > 0)).tolist()
         if 0 < a < b
     ]

@@ -99,7 +99,8 @@ def _inspect(references: ReferenceSet, jobs: int, progress: Progress | None) -> 
     for case, files in references.files.items():
         grid, voxels = masks.get(case, (None, {}))
         labels = {own_names.get(n, str(n)): count for n, count in voxels.items()}
-        cases[case] = InspectedCase({str(r): file.name for r, file in files.items()}, grid, labels)
+        roles = sorted(files, key=lambda role: role.kind in ("box", "branches"))  # masks first
+        cases[case] = InspectedCase({str(role): files[role].name for role in roles}, grid, labels)
     classes = sorted({n for _, voxels in masks.values() for n in voxels})
     volumes = (*references.contents.volumes, *references.contents.spare)
     return Inspection(

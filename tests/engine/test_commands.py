@@ -118,7 +118,7 @@ def test_accuracy_stands_beside_that_of_an_empty_prediction(folders, masks):
     [
         (lambda mask: mask[::-1], "reversed along the axis i"),
         (lambda mask: mask[:, ::-1, ::-1], "reversed along the axis j and k"),
-        (lambda mask: np.uint8([0, 2, 1, 0, 4])[mask], "--label-map 1:2,2:1"),
+        (lambda mask: np.uint8([0, 2, 1, 0, 4])[mask], "exchanged the labels 1 and 2"),
         (lambda mask: np.roll(mask, 7, axis=0), None),
         (lambda mask: mask, None),
     ],

@@ -92,7 +92,7 @@ def _dtype(image: Image.Image) -> np.dtype[Any]:
 
 
 def _page_count(image: ImageFile.ImageFile) -> int:
-    if image.format != "TIFF":
+    if not isinstance(image, TiffImagePlugin.TiffImageFile):
         return 1
     _refuse_hyperstack(image)
     for count in range(1, MAX_PAGES + 1):
@@ -104,9 +104,9 @@ def _page_count(image: ImageFile.ImageFile) -> int:
     raise ValueError(f"it has more than {MAX_PAGES:,} pages")
 
 
-def _refuse_hyperstack(image: ImageFile.ImageFile) -> None:
+def _refuse_hyperstack(image: TiffImagePlugin.TiffImageFile) -> None:
     """ImageJ's pages may run through channels and time too. tifffile calls one axis channels."""
-    description = str(image.getexif().get(TiffImagePlugin.IMAGEDESCRIPTION, ""))
+    description = str(image.tag_v2.get(TiffImagePlugin.IMAGEDESCRIPTION, ""))
     axes = IMAGEJ_AXIS.findall(description) if description.startswith("ImageJ=") else []
     if len(axes) > 1 or "frames" in axes:
         message = (
