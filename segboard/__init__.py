@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from segboard.problems import Problem, Refused
 
 if TYPE_CHECKING:
+    from segboard.comparing import compare
     from segboard.functions import (
         assd,
         boundary_iou,
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
     from segboard.scoring.inspection import inspect
     from segboard.scoring.offline import score
     from segboard.scoring.results import Result
+    from segboard.stats.comparison import Compared
     from segboard.training.accumulator import Accumulator
     from segboard.training.model_inputs import prepare
 
@@ -44,6 +46,7 @@ __all__ = [
     "SCORING_VERSION",
     "Accumulator",
     "Case",
+    "Compared",
     "Problem",
     "Protocol",
     "Refused",
@@ -53,6 +56,7 @@ __all__ = [
     "assd",
     "boundary_iou",
     "cl_dice",
+    "compare",
     "dice",
     "f_beta",
     "hd",
@@ -85,9 +89,11 @@ SCORING_VERSION = 2
 _MODULES = {
     "Accumulator": "training.accumulator",
     "Case": "metrics.case",
+    "Compared": "stats.comparison",
     "Protocol": "protocols",
     "Region": "metrics.case",
     "Result": "scoring.results",
+    "compare": "comparing",
     "inspect": "scoring.inspection",
     "load_protocol": "protocols",
     "metric": "metrics.registry",

@@ -1,12 +1,10 @@
 """The commands that need the server's database. `segboard.cli` adds them to its own."""
 
 from app.cli import challenge, demo, installation, user, worker
-from segboard.cli import compare
 
 SERVER_COMMANDS = [
     installation.backup,
     challenge.challenge,
-    compare.compare,
     demo.demo,
     installation.migrate,
     installation.restore,

@@ -14,12 +14,13 @@ from pathlib import Path
 
 import click
 
-from segboard.cli import check, inspect, prepare, protocols, run, score, submit
+from segboard.cli import check, compare, inspect, prepare, protocols, run, score, submit
 from segboard.cli.output import print_refusal
 from segboard.problems import Refused
 
 LIBRARY_COMMANDS = [
     check.check,
+    compare.compare,
     inspect.inspect,
     prepare.prepare,
     protocols.protocols,

@@ -6,9 +6,30 @@ from typing import Any, Literal, TypeVar
 
 import click
 
+from segboard.problems import Refused
+
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, writable=True, path_type=Path)
+
+
+def ending_in(
+    *endings: str,
+) -> Callable[[click.Context, click.Parameter, Path | None], Path | None]:
+    """`--report *.csv`, with the name forgotten, would overwrite the first table."""
+
+    def check(_ctx: click.Context, option: click.Parameter, path: Path | None) -> Path | None:
+        if path and path.suffix.lower() not in endings:
+            message = f"{option.opts[0]} needs a name ending in {endings[0]}."
+            raise Refused.because("bad_option", message, str(path))
+        if path and not path.parent.is_dir():
+            raise Refused.because(
+                "unwritable", "cannot be written: there is no such folder.", str(path)
+            )
+        return path
+
+    return check
 
 
 def _parse_crop(
@@ -28,6 +49,13 @@ protocol_option = click.option(
     required=True,
     metavar="NAME|FILE",
     help="A preset (see `segboard protocols`) or a TOML file.",
+)
+report_option = click.option(
+    "--report",
+    type=NEW_FILE,
+    callback=ending_in(".html", ".htm"),
+    metavar="FILE.html",
+    help="Write tables, figures and methods into one file.",
 )
 cases_option = click.option(
     "--cases",

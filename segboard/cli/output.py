@@ -17,7 +17,7 @@ def _remember_json(ctx: click.Context, _option: click.Parameter, value: bool) ->
 
 
 json_option = click.option(
-    "--json", "as_json", is_flag=True, callback=_remember_json, help="Print JSON."
+    "--json", "as_json", is_flag=True, is_eager=True, callback=_remember_json, help="Print JSON."
 )
 
 

@@ -30,10 +30,11 @@ def print_table(
 
 def print_summary(summary: Summary, headings: Mapping[str, str] | None = None) -> None:
     """A row a region and a column a metric. One of the whole case stands among the means."""
-    regions = dict.fromkeys(region for row in summary.values() for region in row)
+    from segboard.metrics.values import MEAN, shown_regions
+
     rows = (
         [region, *(number(row[region]) if region in row else "" for row in summary.values())]
-        for region in [*(name for name in regions if name not in ("all", "mean")), "mean"]
+        for region in dict.fromkeys([*shown_regions(summary), MEAN])
     )
     print_table(["region", *((headings or {}).get(metric, metric) for metric in summary)], rows)
 

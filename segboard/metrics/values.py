@@ -89,9 +89,18 @@ def with_mean(row: Mapping[str, float | None]) -> dict[str, float | None]:
     return {**row, MEAN: mean(value for region, value in row.items() if region != MEAN)}
 
 
-def by_region(values: Values) -> list[dict[str, Any]]:
+def shown_regions(values: Values) -> list[str]:
+    """A table's rows. A value of the whole case stands among the means, and one region has none."""
+    named = (name for row in values.values() for name in row if name not in (MEAN, WHOLE_CASE))
+    regions = list(dict.fromkeys(named))
+    needs_mean = len(regions) != 1 or any(WHOLE_CASE in row for row in values.values())
+    return [*regions, MEAN] if needs_mean else regions
+
+
+def by_region(values: Values, *, with_means: bool = False) -> list[dict[str, Any]]:
     """A row for each region, with a key for each metric and NaN for what is undefined."""
-    regions = dict.fromkeys(name for row in values.values() for name in row if name != MEAN)
+    named = (name for row in values.values() for name in row)
+    regions = dict.fromkeys(name for name in named if with_means or name != MEAN)
     return [
         {"region": region}
         | {

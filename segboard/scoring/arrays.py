@@ -152,7 +152,7 @@ class ArrayReference(NamedTuple):
             is_set = masks[channel] == 1
             if (masks[channel] != is_set).any():
                 raise Refused.because("wrong_channels", message)
-            marked += np.count_nonzero(is_set)
+            marked += int(np.count_nonzero(is_set))
             labels[is_set] = label
         if is_regions:
             return cls(labels, protocol)

@@ -2,7 +2,7 @@
 
 import math
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -57,7 +57,8 @@ def measure(
     counts = Overlap(tp, fp, fn, len(first) - tp - fp - fn, tp, in_prediction)
     if step.needs_masks:
         sizes = spacing_of(reference.shape, spacing, headers)
-        masks = (flat.reshape(reference.shape, order="CF"[is_fortran]) for flat in (first, second))
+        order: Literal["F", "C"] = "F" if is_fortran else "C"
+        masks = (flat.reshape(reference.shape, order=order) for flat in (first, second))
         counts = _region(counts, sizes, *masks)
     value = value_of(step, counts)
     return math.nan if value is None else value

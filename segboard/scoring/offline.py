@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Literal
 
 from segboard.declarations import Declarations
@@ -36,6 +37,7 @@ def score(
     layout: str | None = None,
     pattern: str | None = None,
     reference_pattern: str | None = None,
+    report: str | Path | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
 ) -> Result:
@@ -48,7 +50,8 @@ def score(
     `cases` limits the ids, `crop` replaces the protocol's window, and `metrics` adds metrics.
     `missing` says what a case without a prediction gets. `label_map` takes the predictions' labels
     to the protocol's, `channels` names their channels and `layout` their axes. `pattern` and
-    `reference_pattern` say which files are meant. `jobs` is the number of threads, and `progress`
+    `reference_pattern` say which files are meant. `report` is an HTML file to write, with
+    distributions and pictures of the worst cases. `jobs` is the number of threads, and `progress`
     is called with the number of cases that are done and their total.
 
     >>> result = segboard.score("references", "predictions")
@@ -62,7 +65,7 @@ def score(
         grids, problems = for_each_case(references.grid, references.files, 1)
         if problems:
             raise _of_reference(problems)
-        notes = []
+        notes: list[str] = []
         if chosen.needs_labels:
             with _attributed_to_reference():
                 chosen = references.find_labels(jobs)
@@ -89,11 +92,16 @@ def score(
                 return given.score(truth)
 
             scores, problems = for_each_case(score_one, given.cases, threads, progress)
-    crop_problems = references.crop_problems if crop is None else []
-    if problems := [*problems, *crop_problems]:
-        raise Refused(problems)
-    result = summarize(chosen, scores, [*notes, *references.notes, *given.notes])
-    return replace(result, empty_baseline=summary_of(chosen, baselines))
+            crop_problems = references.crop_problems if crop is None else []
+            if problems := [*problems, *crop_problems]:
+                raise Refused(problems)
+            result = summarize(chosen, scores, [*notes, *references.notes, *given.notes])
+            result = replace(result, empty_baseline=summary_of(chosen, baselines))
+            if report:
+                from segboard.scoring.report import write_report  # templates are slow to import
+
+                write_report(Path(report), result, references, given)
+    return result
 
 
 @contextmanager

@@ -102,10 +102,20 @@ class Result:
         """Return the ids of the worst cases, by their mean of `metric` or else of `main_metric`."""
         if (name := metric or self.main_metric) is None:
             return []
-        sign = -1 if self.protocol.better(name) == "lower" else 1
         means = {case: own.ranked_values[name][MEAN] for case, own in self.measures.items()}
-        known = {case: sign * value for case, value in means.items() if value is not None}
-        return sorted(known, key=known.__getitem__)[:count]
+        return self._worst_first(name, means)[:count]
+
+    def worst_region(self, case: str) -> str | None:
+        """Return a case's worst region by `main_metric`, or None if that is not one of regions."""
+        name = self.main_metric or ""
+        row = self.measures[case].ranked_values.get(name, {})
+        own = {region: value for region, value in row.items() if region in self.protocol.regions}
+        return next(iter(self._worst_first(name, own)), None) if own else None
+
+    def _worst_first(self, metric: str, values: Mapping[str, float | None]) -> list[str]:
+        sign = -1 if self.protocol.better(metric) == "lower" else 1
+        known = {key: sign * value for key, value in values.items() if value is not None}
+        return sorted(known, key=known.__getitem__)
 
     def to_rows(self) -> list[dict[str, Any]]:
         """Return a row for each case and region, for `pandas.DataFrame(result.to_rows())`.

@@ -35,7 +35,9 @@ def summary_intervals(
     for metric, region in columns:
         patients = scores.patient_count
         if metric not in rules.whole_set:
-            patients = np.count_nonzero(scores.patient_totals(scores.values[metric, region])[1])
+            patients = int(
+                np.count_nonzero(scores.patient_totals(scores.values[metric, region])[1])
+            )
         [ends] = central_intervals(summary(scores, rules, (metric, region), draws))
         intervals.setdefault(metric, {})[region] = (
             (float(ends[0]), float(ends[1])) if ends and patients > 1 else None

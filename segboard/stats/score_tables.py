@@ -13,6 +13,7 @@ from segboard.metrics.registry import find_metric
 from segboard.metrics.values import MEAN, MISS, WHOLE_CASE, Column
 from segboard.problems import Refused
 from segboard.protocols import Protocol
+from segboard.protocols.default import DEFAULT
 from segboard.protocols.metric_spec import MetricSpec
 from segboard.stats.entry_tables import EntryTable, read_entry, unnamed_scores
 from segboard.stats.gaps import Missing, Stack, settle_gaps
@@ -23,6 +24,8 @@ from segboard.stats.scores import Floats, Scores, case_means, with_misses_filled
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+Entry = Path | Table | EntryTable
 
 UNNAMED_METRIC = "score"
 
@@ -38,16 +41,16 @@ class Comparison:
 
 
 def line_up(
-    files: Mapping[str, Path],
+    files: Mapping[str, Entry],
     protocol: Protocol | None = None,
     missing: Missing = "refuse",
     metric: str | None = None,
 ) -> Comparison:
     """Without a protocol, entries are ranked by the mean of `metric`, or else of the first one."""
-    tables = _tables(files)
-    entries = _each(lambda t: read_entry(t, protocol.regions if protocol else ()), tables.values())
+    tables = read_entries(files, protocol)
+    entries = list(tables.values())
     if protocol and protocol.needs_labels:
-        protocol = protocol.with_labels(_label_numbers(entries))
+        protocol = _with_regions(protocol, entries)
     if protocol:
         rules = Rules.of(protocol)
         specs = {name: protocol.metrics[name] for name in rules.metrics_used}
@@ -71,6 +74,20 @@ def line_up(
     )
 
 
+def ranked_by(protocol: Protocol, metric: str) -> Protocol:
+    """With the mean of one of its metrics in the place of its own ranking."""
+    return Protocol.checked(protocol.model_dump() | {"ranking": {"metrics": [metric]}})
+
+
+def read_entries(files: Mapping[str, Entry], protocol: Protocol | None) -> dict[str, EntryTable]:
+    def read(table: Table | EntryTable) -> EntryTable:
+        regions = protocol.regions if protocol else ()
+        return read_entry(table, regions) if isinstance(table, Table) else table
+
+    tables = _tables(files)
+    return dict(zip(tables, _each(read, tables.values()), strict=True))
+
+
 def _each(read: Callable[[T], U], sources: Iterable[T]) -> list[U]:
     """Refuses with the problems of all sources at once."""
     results, problems = [], []
@@ -84,10 +101,21 @@ def _each(read: Callable[[T], U], sources: Iterable[T]) -> list[U]:
     return results
 
 
-def _tables(files: Mapping[str, Path]) -> dict[str, Table]:
+def _own_tables(entry: Entry) -> Mapping[str, Table | EntryTable]:
+    if isinstance(entry, Path):
+        try:
+            entry = read_table(entry.read_bytes(), str(entry))
+        except OSError as error:
+            raise Refused.because(
+                "unreadable", f"cannot be read: {error.strerror}.", str(entry)
+            ) from None
+    return widened(entry) if isinstance(entry, Table) else {"": entry}
+
+
+def _tables(files: Mapping[str, Entry]) -> dict[str, Table | EntryTable]:
     """By entry. A file is one entry, unless it names several."""
-    read = _each(lambda path: widened(read_table(path.read_bytes(), str(path))), files.values())
-    tables: dict[str, Table] = {}
+    read = _each(_own_tables, files.values())
+    tables: dict[str, Table | EntryTable] = {}
     for file_name, own in zip(files, read, strict=True):
         for name, table in own.items():
             if tables.setdefault(name or file_name, table) is not table:
@@ -98,13 +126,18 @@ def _tables(files: Mapping[str, Path]) -> dict[str, Table]:
     return tables
 
 
-def _label_numbers(entries: list[EntryTable]) -> list[int]:
-    regions = {place.partition("/")[0] for entry in entries for _, place in entry.columns}
+def _with_regions(protocol: Protocol, entries: list[EntryTable]) -> Protocol:
+    """The default protocol's may have names. Their labels have no bearing on a ranking."""
+    places = (place.partition("/")[0] for entry in entries for _, place in entry.columns)
+    regions = [name for name in dict.fromkeys(places) if name not in (MEAN, WHOLE_CASE)]
+    if protocol.name == DEFAULT and not all(map(str.isdecimal, regions)):
+        labels = {name: label for label, name in enumerate(regions, start=1)}
+        return Protocol.checked(protocol.model_dump(exclude={"regions"}) | {"labels": labels})
     numbers = [int(region) for region in regions if region.isdecimal()]
     if not numbers:
         message = "needs columns such as dice/1, since this protocol names regions by their labels."
         entries[0].refuse("wrong_columns", message)
-    return numbers
+    return protocol.with_labels(numbers)
 
 
 def _plain_rules(first: EntryTable, asked: str | None) -> tuple[Rules, dict[str, MetricSpec]]:

@@ -46,8 +46,8 @@ def split_batch(
     pairs = [_with_channels(*pair, protocol) for pair in zip(truths, given, strict=True)]
     if all(truth.ndim == 3 for truth, _ in pairs):
         return [Item(case, *pair, None, []) for case, pair in zip(ids, pairs, strict=True)]
-    extras = _spacings(spacing, len(ids)), _headers(references, predictions, len(ids))
-    return [Item(case, *pair, *own) for case, pair, *own in zip(ids, pairs, *extras, strict=True)]
+    spacings, headers = _spacings(spacing, len(ids)), _headers(references, predictions, len(ids))
+    return list(map(Item, ids, *zip(*pairs, strict=True), spacings, headers))
 
 
 def _arrays(batch: Any) -> list[Array]:
