@@ -19,14 +19,14 @@ from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Phase, Version
 from app.core.errors import Conflict, Forbidden, NotFound
-from app.leaderboards.entries import entries_of, inputs_of, rank_entries
+from app.leaderboards.entries import Entry, entries_of, inputs_of, rank_entries
 from app.leaderboards.models import BoardResult, result_kind
+from app.leaderboards.summaries import shown_summary
 from app.submissions.feedback import Feedback, feedback_for
 from app.submissions.models import Score, Standing, Submission
 from app.teams.access import Access
 from app.teams.models import Team
 from segboard.metrics.values import Number
-from segboard.protocols import Protocol
 from segboard.stats.ranking import mean_scores
 from segboard.stats.rows import Layout, Row, sort_rows
 from segboard.stats.rules import Rules
@@ -160,14 +160,14 @@ def _board(db: Session, version: Version, part: Part, feedback: Feedback, revisi
     )
     entries = entries_of(db, version, part)
     results = _results(db, version, board, entries)
-    rows = [_shown(row, results[str(row.submission)], protocol, feedback) for row in entries]
+    rows = [_shown(row, results[str(row.submission)], version, feedback) for row in entries]
     board.rows = _in_order(rows, board.layout.rules)
     board.progress = _progress(db, version, board)
     return board
 
 
 def _results(
-    db: Session, version: Version, board: Board, entries: list[Row]
+    db: Session, version: Version, board: Board, entries: list[Entry]
 ) -> dict[str, dict[str, Any]]:
     """Each entry's score, rank and intervals. It notes on the board which are yet to come."""
     rules, feedback = board.require_layout().rules, board.feedback
@@ -202,9 +202,11 @@ def stored_results(board: Board, *columns: Any) -> Select[*tuple[Any, ...]]:
     return select(*columns).filter_by(**key)
 
 
-def _shown(row: Row, results: dict[str, Any], protocol: Protocol, feedback: Feedback) -> Row:
-    summary = row.summary and feedback.values(protocol, row.summary)
-    return Row(**vars(row) | feedback.round(results) | {"summary": summary})
+def _shown(entry: Entry, results: dict[str, Any], version: Version, feedback: Feedback) -> Row:
+    row = Row(**vars(entry) | feedback.round(results) | {"summary": None})
+    if entry.stored:
+        row.summary = shown_summary(entry.stored, version, feedback)
+    return row
 
 
 def _in_order(rows: list[Row], rules: Rules) -> list[Row]:

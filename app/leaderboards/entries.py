@@ -5,12 +5,13 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Text, cast, select
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
 from app.leaderboards.case_tables import case_table_of
 from app.leaderboards.models import StoredCaseTable
+from app.leaderboards.summaries import exact_summary
 from app.submissions.case_values import read_columns
 from app.submissions.feedback import Feedback
 from app.submissions.models import RANKED_SUMMARY, Score, Standing, Submission, unranked_reason
@@ -24,9 +25,16 @@ from segboard.stats.rules import Rules
 from segboard.stats.scores import Scores, defined, whole, with_misses_filled
 
 
-def entries_of(db: Session, version: Version, part: Part) -> list[Row]:
+class Entry(Row):
+    """A row at full precision."""
+
+    stored: str | None
+    """Its summary as the database has it."""
+
+
+def entries_of(db: Session, version: Version, part: Part) -> list[Entry]:
     """Oldest first, and without ranks."""
-    summary = RANKED_SUMMARY[part]
+    summary = cast(RANKED_SUMMARY[part], Text)
     standing = (
         select(
             *(Team.name, Score.status, Score.kind, summary.label("summary"), Submission.id),
@@ -41,7 +49,8 @@ def entries_of(db: Session, version: Version, part: Part) -> list[Row]:
     rules, asks_paper = Rules.of(version.protocol), version.phase.asks_paper
     obstacle = _obstacle(db, version, rules)
     found = db.execute(standing.order_by(Submission.id))
-    return [_row(entry, rules, asks_paper, obstacle) for entry in found]
+    columns = rules.ranked_columns
+    return [_entry(entry, columns, asks_paper, obstacle) for entry in found]
 
 
 def _obstacle(db: Session, version: Version, rules: Rules) -> str | None:
@@ -51,14 +60,16 @@ def _obstacle(db: Session, version: Version, rules: Rules) -> str | None:
     if not protocol.can_rank or (needs_plugins and protocol.plugin_problems):
         return "a plug-in metric is missing"
     try:
-        case_table_of(db, version.phase).subgroups_of([], rules.subgroups)
+        if rules.subgroups:
+            case_table_of(db, version.phase).subgroups_of([], rules.subgroups)
     except Refused:
         return "the case table lacks the subgroups"
     return None
 
 
-def _row(found: Any, rules: Rules, asks_paper: bool, obstacle: str | None) -> Row:
-    unranked, summary = unranked_reason(found, asks_paper) or obstacle, found.summary
+def _entry(found: Any, ranked: list[Column], asks_paper: bool, obstacle: str | None) -> Entry:
+    unranked = unranked_reason(found, asks_paper) or obstacle
+    summary = exact_summary(found.summary) if found.summary else None
     if unranked == "disqualified":
         summary = None
     elif found.status != "scored":
@@ -67,18 +78,21 @@ def _row(found: Any, rules: Rules, asks_paper: bool, obstacle: str | None) -> Ro
         unranked = "not scored on these cases"
     elif found.team_id is None:
         unranked = "outside the prizes"
-    elif undefined := [name for name, at in rules.ranked_columns if summary[name][at] is None]:
+    elif undefined := [name for name, at in ranked if summary[name][at] is None]:
         unranked = f"{undefined[0]} is undefined"
-    return Row(
+    entry = Entry(
         submission=found.id,
         team=found.name or "baseline",
         method=found.method,
         submitted_at=found.created_at,
         kind=found.kind,
-        summary=summary,
+        summary=None,
+        stored=found.summary if summary else None,
         baseline=found.team_id is None,
         unranked=unranked,
     )
+    entry.summary = summary  # validation would copy each number
+    return entry
 
 
 def inputs_of(db: Session, version: Version, feedback: Feedback, ranked: Sequence[Row]) -> str:

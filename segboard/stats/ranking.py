@@ -63,10 +63,13 @@ def rank(
 
 def rank_summaries(summaries: Sequence[Values], rules: Rules) -> Standings:
     """For rules that need no cases: each entry's summary stands as its one case."""
+    columns = [*rules.ranked_columns, *(rules.tie_break or ())[:1]]
+    for term in rules.terms:
+        if term.region == EACH_REGION:
+            columns += [(term.metric, region) for region in summaries[0][term.metric]]
     values = {
         (metric, region): np.array([[own[metric][region]] for own in summaries], np.float64)
-        for metric in rules.metrics_used
-        for region in summaries[0][metric]
+        for metric, region in columns
     }
     scores = Scores(list(map(str, range(len(summaries)))), ["summary"], ["summary"], values)
     return rank(scores, replace(rules, whole_set={}, mean_of="cases"))
