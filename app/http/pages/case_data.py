@@ -20,7 +20,8 @@ router = Router(prefix="/challenges/{slug}/phases/{phase}/analysis/data")
 def case_data_page(
     request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase
 ) -> Response:
-    cases = list(phase.version.grids) if phase.version else []
+    version = phase.version
+    cases = [*version.cases("public"), *version.cases("private")] if version else []
     table = case_table_of(db, phase)
     with_scan = set(db.scalars(select(Scan.case_id).filter_by(phase_id=phase.id)))
     return render(
