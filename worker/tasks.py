@@ -4,6 +4,7 @@ from app.accounts.sessions import delete_expired
 from app.containers.scans import load_scans
 from app.jobs.tasks import Task
 from app.leaderboards.analyses import analyse_version, rank_version
+from app.setup.progress import sample_masks, survey_masks
 from app.submissions.container_entries import record_runs
 from app.uploads.lifecycle import delete_abandoned_uploads
 from app.viewer.error_maps import map_errors
@@ -31,6 +32,8 @@ TASKS = {
         pack_predictions,
         record_runs,
         load_scans,
+        survey_masks,
+        sample_masks,
         prepare_version,
         rank_version,
         analyse_version,

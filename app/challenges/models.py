@@ -177,7 +177,8 @@ class Version(Base):
     accepts: Mapped[Literal["any", "labels", "probabilities"]] = mapped_column(
         String, default="any"
     )
-    # The reference masks as they were uploaded; None while the version is waiting for them.
+    # The reference masks as they were uploaded; None if the version is waiting for them.
+    # One that has them may still wait for its rules: see `app.setup`.
     source_key: Mapped[str | None]
     source_name: Mapped[str] = mapped_column(default="")
     source_sha256: Mapped[str] = mapped_column(default="")

@@ -93,6 +93,9 @@ class Scoring(InputModel):
 
 class NewVersion(Scoring):
     reason: Line = ""
+    inspect: bool = Field(
+        False, description="Only read the masks, for the phase's survey. The version then waits."
+    )
     drop_cases: list[Title] = Field(default_factory=list, description="Cases to take out.")
     drop_deleted: bool = Field(
         False, description="Go on although entries whose archives were deleted will drop out."

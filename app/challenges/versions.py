@@ -9,11 +9,12 @@ from app.challenges.access import Actor
 from app.challenges.models import AuditEvent, Phase, Version, VersionStatus, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
 from app.core.errors import Conflict, InvalidField, NotFound
-from app.core.files import new_key
+from app.core.files import delete_after_commit, new_key
 from segboard.io.case_lists import named_cases
 from segboard.io.names import listing
 from segboard.problems import Problem
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text
+from segboard.scoring.inspection import any_protocol
 
 
 def find_version(phase: Phase, number: int) -> Version:
@@ -98,7 +99,13 @@ def draft_version(base: Version | None, changes: NewVersion) -> Version:
     """The version that follows `base`, not yet in any phase. What is not given carries over."""
     scoring = changed_scoring(base, changes)
     sources = {"protocol", "crop", "reference_pattern"}
-    if base and scoring.model_dump(include=sources) == scoring_of(base).model_dump(include=sources):
+    if changes.inspect and not scoring.protocol:
+        protocol_json = any_protocol("reference", scoring.reference_pattern).model_dump_json()
+    elif (
+        base
+        and base.protocol_source
+        and scoring.model_dump(include=sources) == scoring_of(base).model_dump(include=sources)
+    ):
         protocol_json = base.protocol.with_installed_plugins().model_dump_json()
     else:
         protocol_json = _read_protocol(scoring).model_dump_json()
@@ -141,6 +148,9 @@ def add_version(db: Session, access: Actor, phase: Phase, version: Version) -> N
             "Wait for it, or discard it."
         )
     for waiting in versions_in(db, phase, "waiting"):
+        others = [version, *(each for each in phase.versions if each is not waiting)]
+        if all(other.source_key != waiting.source_key for other in others):
+            delete_after_commit(db, waiting.source_key)
         db.delete(waiting)
     db.flush()
     last = db.scalar(select(func.max(Version.number)).filter_by(phase_id=phase.id))

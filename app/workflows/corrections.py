@@ -20,6 +20,7 @@ from app.challenges.versions import (
 from app.core.errors import Conflict
 from app.core.files import ReceivedFile
 from app.jobs.tasks import enqueue
+from app.setup.progress import start_setup
 from app.submissions.models import PENDING, Score, Submission
 from app.submissions.queueing import cancel_scores
 from app.submissions.rescoring import score_counts, switch_to
@@ -42,8 +43,12 @@ def queue_version(
     version = draft_version(base or base_version(phase), changes)
     if source:
         version.take_source(source.key, source.name, source.sha256)
+    if changes.inspect:
+        version.status = "waiting"
     add_version(db, access, phase, version)
-    if version.source_key:
+    if changes.inspect:
+        start_setup(db, version)
+    elif version.source_key:
         enqueue(db, prepare_version, version_id=version.id, publish_labels=changes.publish_labels)
     return version
 

@@ -31,7 +31,8 @@ AS_WRITTEN = "as written"
 RESERVED_NAMES = (MEAN, WHOLE_CASE, "background")
 
 # Names become columns (`metric/region`) and parts of comma-separated options.
-Name = Annotated[str, StringConstraints(pattern=r"^\w[\w .()+-]*$", max_length=80)]
+NAME_PATTERN = r"^\w[\w .()+-]*$"
+Name = Annotated[str, StringConstraints(pattern=NAME_PATTERN, max_length=80)]
 Label = Annotated[int, Field(strict=True, ge=1, le=65535)]
 Grey = Annotated[int, Field(strict=True, ge=0, le=65535)]
 Crop = int | Literal["none"] | None

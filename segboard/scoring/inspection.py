@@ -59,18 +59,19 @@ def inspect(
 
     if protocol is not None:
         return inspected(load_protocol(protocol).with_masks(pattern))[0]
-    found, structures = inspected(_protocol("reference", pattern))
+    found, structures = inspected(any_protocol("reference", pattern))
     if not structures or not found.problems:
         return found
     try:
         labels = {structure: value for value, structure in enumerate(structures, start=1)}
-        by_structure, _ = inspected(_protocol(labels, pattern))
+        by_structure, _ = inspected(any_protocol(labels, pattern))
     except Refused:  # these names cannot be labels
         return found
     return found if found.cases and by_structure.problems else by_structure
 
 
-def _protocol(labels: str | dict[str, int], pattern: str | None) -> Protocol:
+def any_protocol(labels: str | dict[str, int], pattern: str | None) -> Protocol:
+    """For reading masks before a protocol is chosen."""
     document: dict[str, object] = {"name": "any", "labels": labels, "metrics": {"dice": {}}}
     return Protocol.checked(document).with_masks(pattern)
 

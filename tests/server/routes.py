@@ -156,6 +156,7 @@ TABLE = {
         POST PHASE /close
         POST PHASE /rejected-archives/delete
         POST PHASE /reveal
+        GET,POST PHASE /setup
         GET,POST PHASE /versions
         GET PHASE /versions/{number}
         POST PHASE /versions/{number}/confirm-labels
@@ -184,6 +185,7 @@ TABLE = {
         PATCH,DELETE API PHASE
         POST API PHASE /close
         POST API PHASE /reveal
+        GET API PHASE /survey
         GET,POST API PHASE /versions
         GET API PHASE /versions/{number}
         POST API PHASE /versions/{number}/confirm-labels

@@ -21,10 +21,12 @@ from app.http.receiving import receive_download, receive_version
 from app.http.request_body import form_schema
 from app.http.responses import attachment, redirect
 from app.http.routing import Db, Paging, Router
+from app.setup.progress import survey_of
 from app.submissions.rescoring import score_counts
 from app.workflows import corrections, deletion, phases
 from segboard.problems import Problem
 from segboard.scoring.manifest import Manifest
+from segboard.scoring.survey import Survey
 
 router = Router(prefix="/challenges/{slug}/phases", tags=["phases"])
 
@@ -136,6 +138,12 @@ def get_example_archive(phase: VisiblePhase) -> Response:
     """A zip of empty masks that this phase accepts."""
     chunks = storage().chunks(versions.live_version(phase).example_key)
     return attachment(chunks, f"{phase.challenge.slug}-{phase.slug}-example.zip", "application/zip")
+
+
+@router.get("/{phase}/survey")
+def get_survey(db: Db, _access: OrganizerAccess, phase: VisiblePhase) -> Survey:
+    """What the masks that were sent with `inspect` hold, and the presets that fit them."""
+    return survey_of(db, phase)
 
 
 @router.get("/{phase}/versions")

@@ -7,8 +7,10 @@ from fastapi import Query, Request, Response
 from app.challenges import editing
 from app.challenges.audit import EventFilter, list_events, logged_actions
 from app.challenges.models import Challenge
+from app.challenges.readiness import gaps
 from app.challenges.schemas import ChallengeDefinition, ChallengeSettings, PageDefinition
 from app.core.fields import parse
+from app.core.templates import environment
 from app.http.access import Creator, OrganizerAccess
 from app.http.forms import FormValues, edits, form_values, parse_form, refill_if_refused
 from app.http.responses import redirect, render
@@ -17,6 +19,7 @@ from app.workflows import definitions, deletion
 from app.workflows.retention import Loss, Retention, preview_retention, set_retention
 
 router = Router()
+environment.globals.update(gaps=gaps)
 
 MANAGE = "/challenges/{slug}/manage"
 
@@ -30,7 +33,7 @@ def new_challenge_page(request: Request, _owner: Creator) -> Response:
 def create_challenge(request: Request, db: Db, owner: Creator, form: FormValues) -> Response:
     refill_if_refused(request, form, "manage/new_challenge.html")
     challenge = definitions.create_challenge(db, owner, _first_definition(form))
-    return redirect(challenge.url)
+    return redirect(challenge.url if "definition" in form else f"{challenge.phases[0].url}/setup")
 
 
 def _first_definition(form: dict[str, str]) -> ChallengeDefinition:

@@ -31,7 +31,7 @@ def new_phase_page(request: Request, access: OrganizerAccess) -> Response:
 def create_phase(request: Request, db: Db, access: OrganizerAccess, form: FormValues) -> Response:
     refill_if_refused(request, form, "manage/new_phase.html", access=access)
     phase = editing.create_phase(db, access, parse_form(NewPhase, form))
-    return redirect(f"{phase.url}/versions")
+    return redirect(f"{phase.url}/setup")
 
 
 @router.get(f"{PHASE}/settings")
@@ -107,6 +107,8 @@ def version_page(
     request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int
 ) -> Response:
     version = versions.find_version(phase, number)
+    if version.status == "waiting" and version.source_key:
+        return redirect(f"{phase.url}/setup")
     return render(
         request,
         "manage/version.html",

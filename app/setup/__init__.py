@@ -1,0 +1,1 @@
+"""From an archive of masks to a phase's first version."""
