@@ -33,11 +33,12 @@ from tests.server.site import Site, masks, write_folder
 MAX_BYTES, MAX_SECONDS = 10**6, 0.1
 FEW_CASES, FEW_TEAMS, FEW_LABELS = 12, 30, 3
 OWN_ATTEMPTS = 20
+NO_PAGES = ("/api/v1", "/healthz", "/readyz", "/metrics", "/sign-in/oidc")
 # The report is a page too, although it is saved and not opened.
 PAGES = [
     path
     for method, path in ALLOWED
-    if method == "GET" and (not path.startswith("/api/v1") or path.endswith("/report"))
+    if method == "GET" and (not path.startswith(NO_PAGES) or path.endswith("/report"))
 ]
 QUERIES = {
     "leaderboard": ["", "sort=dice/organ_2&per_page=1000"],
@@ -156,7 +157,8 @@ def rows(site, readers, phases, only, unmeasured):
             address = f"{path}?{query}".rstrip("?")
             if only not in address:
                 continue
-            name = address.replace("/challenges/{slug}", "…").replace("…/phases/{phase}", "…")
+            name = address.replace("/challenges/{slug}", "CHALLENGE")
+            name = name.replace("CHALLENGE/phases/{phase}", "PHASE")
             name = f"`{name.removeprefix('/api/v1').partition('={')[0]}`"
             found = [measure(site, readers, p, address.format(**own)) for p, own in phases.items()]
             if any(each is None for each in found):
@@ -180,6 +182,7 @@ def main():
         with migrated_session() as db:
             site, unmeasured = Site(create_app(), db, Path(folder)), []
             readers, phases = seed(site, options)
+            gc.freeze()  # as the server does
             sizes = f"{options.teams:,} teams × {options.labels} labels / {options.cases:,} cases"
             header = [sizes, "kB", "ms, first after a change", "ms, again", "1 MB, 100 ms"]
             print_table(header, rows(site, readers, phases, options.only, unmeasured))

@@ -203,7 +203,10 @@ def stored_results(board: Board, *columns: Any) -> Select[*tuple[Any, ...]]:
 
 
 def _shown(entry: Entry, results: dict[str, Any], version: Version, feedback: Feedback) -> Row:
-    row = Row(**vars(entry) | feedback.round(results) | {"summary": None})
+    row = Row(**vars(entry) | results | {"summary": None})
+    row.score = feedback.round(row.score)
+    if row.score_ci:
+        row.score_ci = feedback.round(row.score_ci[0]), feedback.round(row.score_ci[1])
     if entry.stored:
         row.summary = shown_summary(entry.stored, version, feedback)
     return row

@@ -40,6 +40,7 @@ def drawn_findings(db: Session, board: Board, columns: Collection[str]) -> Findi
     narrowed = {
         "analysis": analysis
         | {
+            "ranking": analysis["ranking"][: DRAWN_ENTRIES + 1],  # one more shows that it goes on
             "pairs": [
                 pair
                 for pair in analysis["pairs"]

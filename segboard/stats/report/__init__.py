@@ -20,6 +20,8 @@ from segboard.stats.rows import Layout, Row
 
 # Beyond this many numbers, the tables by region list only the leading entries.
 MAX_CELLS = 6000
+# Entries after these are listed with only their rank and score.
+FULL_ROWS = 200
 
 
 def render_report(
@@ -40,7 +42,8 @@ def render_report(
     return template.render(
         title=title,
         layout=layout,
-        rows=rows,
+        rows=rows[:FULL_ROWS],
+        other_rows=rows[FULL_ROWS:],
         columns=layout.columns if fits else {name: [at] for name, at in ranked[:PRINTED_COLUMNS]},
         blocks=[] if fits else list(_blocks(layout)),
         listed=scored[: max(DRAWN_ENTRIES, MAX_CELLS // max(layout.width, 1))],
