@@ -145,6 +145,7 @@ TABLE = {
         PUT,DELETE API CHALLENGE /organizers/{name}
         GET API CHALLENGE /audit
         GET API CHALLENGE /export
+        GET API CHALLENGE /site.zip
         GET,PUT API CHALLENGE /retention
         POST API CHALLENGE /phases
         GET,POST API CHALLENGE /invitations
