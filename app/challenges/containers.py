@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from app.challenges.models import Phase
-from app.core.errors import Invalid, NotFound
+from app.core.errors import Conflict, Invalid
 from app.core.fields import InputModel, Line, Text
 from segboard.containers.interface import (
     Interface,
@@ -51,7 +51,8 @@ class ContainerSettings(InputModel):
         try:
             own = read_interface(given["interface"].strip()).limits.model_dump()
         except Refused as refusal:
-            raise ValueError(" ".join(problem.message for problem in refusal.problems)) from None
+            reasons = " ".join(problem.message for problem in refusal.problems)
+            raise ValueError(f"The interface cannot be used. {reasons}") from None
         limits = given.get("limits", {})
         filled = own | limits if isinstance(limits, dict) else limits
         return {"tryout_cases": []} | given | {"limits": filled}
@@ -59,7 +60,7 @@ class ContainerSettings(InputModel):
 
 def container_settings(phase: Phase) -> ContainerSettings:
     if phase.containers is None:
-        raise NotFound("This phase takes predictions, and no containers.", "no_containers")
+        raise Conflict("This phase takes predictions, and no containers.", "no_containers")
     return ContainerSettings.model_validate(phase.containers)
 
 

@@ -8,6 +8,7 @@ from sqlalchemy.orm import Session, undefer
 
 from app.containers.models import ContainerEntry, ContainerRun
 from app.containers.queueing import place_in_queue
+from app.core.database import session
 from app.jobs.models import live_processes
 from app.submissions.container_entries import run_again_as
 from app.submissions.models import Submission
@@ -71,10 +72,17 @@ def container_view(db: Session, access: Access, submission: Submission) -> Conta
     )
 
 
-def logs_of(db: Session, access: Access, submission: Submission) -> Iterator[bytes]:
-    runs = _visible_runs(access, submission).options(undefer(ContainerRun.log))
-    for run in db.scalars(runs.execution_options(yield_per=100)):
-        if run.cases:
+def logs_of(access: Access, submission: Submission) -> Iterator[bytes]:
+    """A few at a time, so that neither memory nor a connection is held for long."""
+    runs = _visible_runs(access, submission).options(undefer(ContainerRun.log)).limit(100)
+    last = 0
+    while True:
+        with session() as db:
+            some = db.scalars(runs.where(ContainerRun.id > last)).all()
+        if not some:
+            return
+        last = some[-1].id
+        for run in (run for run in some if run.cases):
             yield f"==> {listing(run.cases, 3)} <==\n{run.log}\n".encode()
 
 

@@ -11,6 +11,7 @@ from app.challenges.models import Part, Phase
 from app.core.errors import NotFound
 from app.core.paging import Page, PageRequest, paginate
 from app.submissions.case_values import count_undefined, read_arrays, values_of
+from app.submissions.container_views import ContainerView, container_view, run_progress
 from app.submissions.feedback import Feedback, feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import Progress, progress_of
@@ -59,6 +60,7 @@ class SubmissionView(SubmissionRow):
     answers: dict[str, str]
     has_paper: bool
     progress: Progress | None
+    container: ContainerView | None
     problems: list[Problem]
     notes: list[str]
     hints: list[str]
@@ -113,11 +115,24 @@ def _cases(db: Session, access: Access, score: Score, only: str) -> dict[str, An
     return {"cases": cases, "undefined": undefined}
 
 
+def _status(access: Access, submission: Submission) -> Status:
+    if submission.status == "queued" and (entry := submission.container) and entry.started_at:
+        return "scoring" if entry.ended_at else "running"
+    is_waited_for = access.is_organizer and submission.score and submission.score.is_unfinished
+    return "scoring" if is_waited_for else submission.status
+
+
+def _progress(db: Session, access: Access, submission: Submission) -> Progress | None:
+    if (entry := submission.container) and entry.ended_at is None:
+        return run_progress(db, access, entry)
+    score = submission.score
+    return progress_of(db, score.id) if score and _status(access, submission) in PENDING else None
+
+
 def row_of(access: Access, submission: Submission) -> SubmissionRow:
     score = submission.score
-    is_waited_for = access.is_organizer and score and score.is_unfinished
     computed: dict[str, Any] = {
-        "status": "scoring" if is_waited_for else submission.status,
+        "status": _status(access, submission),
         "team": submission.team.name if submission.team else None,
         "version": score.version.number if score else None,
         "kind": score.kind if score else None,
@@ -139,7 +154,8 @@ def view_of(
         description=submission.description,
         answers=submission.answers,
         has_paper=submission.paper_key is not None,
-        progress=progress_of(db, score.id) if score and row.status in PENDING else None,
+        progress=_progress(db, access, submission),
+        container=container_view(db, access, submission),
         problems=score.problems if score else [],
         notes=score.notes if score else [],
         hints=score.hints if score and access.is_organizer else [],

@@ -62,12 +62,17 @@ class Interface(BaseModel):
     def socket(self, modality: str) -> str:
         return self.sockets.get(modality) or re.sub(r"[^a-z0-9]+", "-", modality.lower())
 
-    def scan_path(self, case: str, index: int, modality: str, original: str) -> str:
-        """Within the input folder. `index` counts the case's modalities from 0."""
+    def scan_path(
+        self, case: str, index: int, modality: str, original: str, unique: str = ""
+    ) -> str:
+        """Within the input folder. `index` counts the case's modalities from 0.
+
+        `unique` stands for the uuid, which is otherwise a new one.
+        """
         if self.scan_name is None:
             return original
         return self.scan_name.format(
-            id=case, index=f"{index:04}", socket=self.socket(modality), uuid=uuid.uuid4()
+            id=case, index=f"{index:04}", socket=self.socket(modality), uuid=unique or uuid.uuid4()
         )
 
 

@@ -36,13 +36,13 @@ def stopped_clock(monkeypatch):
     monkeypatch.setattr("app.core.orm.datetime", Stopped)
 
 
-def everything_shown(world, roles):
+def everything_shown(world, roles, entries=(1, 4, 5)):
     """Each answer to a GET. Ids and times are the same on both servers, so every byte must be."""
     shown = {}
     for method, path in ALLOWED:
         variants = [{}, *(query for word in VARIANTS if word in path for query in VARIANTS[word])]
-        entries = (1, 4, 5) if "{submission_id}" in path else (1,)
-        for role, query, entry in itertools.product(roles, variants, entries):
+        numbers = entries if "{submission_id}" in path else (1,)
+        for role, query, entry in itertools.product(roles, variants, numbers):
             if method == "GET":
                 answer = world.call(role, method, path, query, submission_id=entry)
                 answer.headers.pop("x-request-id", None)

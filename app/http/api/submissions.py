@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 from pydantic import Field
 
-from app.core.errors import NotFound
+from app.core.errors import Forbidden, NotFound
 from app.core.fields import Line
 from app.core.paging import Page, page_of
 from app.core.storage import storage
@@ -169,9 +169,13 @@ def get_paper(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -
 
 @router.get(f"{SUBMISSION}/archive", response_class=Response)
 def get_archive(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -> Response:
-    """The archive as it was uploaded."""
+    """The archive as it was uploaded or, for organizers only, a container's predictions."""
+    if submission.container and not access.is_organizer:
+        raise Forbidden("A container's predictions could show the hidden scans.", "hidden")
     if submission.archive_key is None:
         raise NotFound("This archive is no longer kept.")
     entries.audit_submission(db, access, submission, "archive_fetched")
     chunks = storage().chunks(submission.archive_key)
+    if submission.container:
+        return attachment(chunks, f"submission-{submission.id}.zip", "application/zip")
     return attachment(chunks, submission.file_name, size=submission.size)

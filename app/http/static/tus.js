@@ -50,7 +50,7 @@ export async function fingerprintOf(file, signal) {
   if (!fingerprints.has(file)) {
     const hashes = Int32Array.of(1, 2);
     for (let offset = 0; offset < file.size; offset += PART_BYTES) {
-      signal.throwIfAborted();
+      signal?.throwIfAborted();
       const bytes = new Uint8Array(await file.slice(offset, offset + PART_BYTES).arrayBuffer());
       const words = new Int32Array(Math.ceil(bytes.length / 4));
       new Uint8Array(words.buffer).set(bytes);
@@ -72,14 +72,15 @@ function mix(hashes, words) {
   hashes.set([first, second]);
 }
 
-// Resolves to the submission's id. Choosing the same file again, even later, resumes its upload.
-export async function upload(url, file, details, { paperSize, signal, onProgress, onWait }) {
+// Resolves to the submission's id or, for an organizer's `purpose`, to the upload's.
+// Choosing the same file again, even later, resumes its upload.
+export async function upload(url, file, details, { purpose = "submission", paperSize = 0, signal, onProgress, onWait }) {
   const tus = (method, address, headers, options) =>
     request(method, address, { headers: { "Tus-Resumable": "1.0.0", ...headers }, signal, ...options });
   const fingerprint = await fingerprintOf(file, signal);
   const creation = {
     "Upload-Length": file.size,
-    "Upload-Metadata": `filename ${base64(file.name)},fingerprint ${base64(fingerprint)},paper_size ${btoa(paperSize)}`,
+    "Upload-Metadata": `filename ${base64(file.name)},fingerprint ${base64(fingerprint)},paper_size ${btoa(paperSize)},purpose ${btoa(purpose)}`,
     "Content-Type": "application/json",
   };
   let location;
@@ -87,8 +88,7 @@ export async function upload(url, file, details, { paperSize, signal, onProgress
     try {
       location ??= (await tus("POST", url, creation, { body: JSON.stringify(details) })).getResponseHeader("Location");
       let answer = await tus("HEAD", location);
-      while (!answer.getResponseHeader("Submission-Id")) {
-        const offset = Number(answer.getResponseHeader("Upload-Offset"));
+      for (let offset; (offset = Number(answer.getResponseHeader("Upload-Offset"))) < file.size; ) {
         const headers = { "Upload-Offset": offset, "Content-Type": "application/offset+octet-stream" };
         onProgress(offset);
         answer = await tus("PATCH", location, headers, {
@@ -97,7 +97,7 @@ export async function upload(url, file, details, { paperSize, signal, onProgress
         });
         failures = 0;
       }
-      return answer.getResponseHeader("Submission-Id");
+      return answer.getResponseHeader("Submission-Id") ?? location.split("/").pop();
     } catch (error) {
       if (!WORTH_RETRYING.has(error.status) && error.problems?.[0].code !== "wrong_offset") throw error;
       // A file that was changed or moved looks like a broken connection, but reading it tells.

@@ -1,4 +1,22 @@
 // Sends a form that has a file in the background, so that a refusal loses nothing that was entered.
+// The file of an input with `data-resumable` goes first, by tus, and the form only names its upload.
+async function fieldsOf(form, progress) {
+  const fields = new FormData(form);
+  const input = form.querySelector("[data-resumable]");
+  const [file] = input?.files ?? [];
+  if (!file) return fields;
+  const { upload } = await import("./tus.js");
+  const [phase] = new URL(form.action).pathname.match(/^\/challenges\/[^/]+\/phases\/[^/]+/);
+  const id = await upload(`/api/v1${phase}/uploads`, file, {}, {
+    purpose: input.dataset.resumable,
+    onProgress: (value) => Object.assign(progress, { max: file.size, value }),
+    onWait: () => progress.removeAttribute("value"),
+  });
+  fields.delete(input.name);
+  fields.set("upload", id);
+  return fields;
+}
+
 document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!form.matches("[data-upload]")) return;
@@ -8,12 +26,11 @@ document.addEventListener("submit", (event) => {
   request.open("POST", form.action);
   request.responseType = "document";
   request.upload.onprogress = ({ loaded, total }) => Object.assign(progress, { max: total, value: loaded });
-  request.onloadend = () => {
-    if (request.status === 200) return location.assign(request.responseURL);
+  const showRefusal = (message = "The upload was cut off. Check the connection and try again.") => {
     const lost = Object.assign(document.createElement("p"), {
       className: "notice error",
       role: "alert",
-      textContent: "The upload was cut off. Check the connection and try again.",
+      textContent: message,
     });
     problems.replaceChildren(request.response?.querySelector("[role=alert]") ?? lost);
     // The page that came back has no form, so it could not know the labels.
@@ -24,7 +41,11 @@ document.addEventListener("submit", (event) => {
     progress.hidden = true;
     button.disabled = false;
   };
-  request.send(new FormData(form));
+  request.onloadend = () => (request.status === 200 ? location.assign(request.responseURL) : showRefusal());
+  fieldsOf(form, progress).then(
+    (fields) => request.send(fields),
+    (error) => showRefusal(error.problems?.[0].message),
+  );
   problems.replaceChildren();
   progress.hidden = false;
   button.disabled = true;
