@@ -6,6 +6,7 @@ import app.containers.models
 import app.core.storage.models
 import app.jobs.models
 import app.leaderboards.models
+import app.messages.models
 import app.setup.models
 import app.submissions.models
 import app.teams.models

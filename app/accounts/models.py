@@ -25,6 +25,8 @@ class User(Base):
     oidc_subject: Mapped[str | None] = mapped_column(unique=True)
     may_create_challenges: Mapped[bool] = mapped_column(default=False)
     is_operator: Mapped[bool] = mapped_column(default=False)
+    # What the user wants no mail about.
+    muted_topics: Mapped[list[str]] = mapped_column(default=list, server_default="[]")
     created_at: Mapped[datetime] = mapped_column(default=now)
     deleted_at: Mapped[datetime | None]
 

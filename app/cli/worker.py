@@ -17,6 +17,7 @@ def worker(check: bool, queues: str) -> None:
     """Score submissions and do the server's other background work."""
     from app.core.database import migrate, session
     from app.core.logs import configure_logs
+    from app.core.mail import mail_settings
     from app.jobs.embedded import running_worker
     from app.jobs.models import QUEUES, live_workers
     from app.jobs.settings import job_settings
@@ -35,6 +36,7 @@ def worker(check: bool, queues: str) -> None:
         raise click.BadParameter(message, param_hint="--queues")
     if job_settings().container_engine is None and names == {"containers"}:
         raise click.UsageError("Set SEGBOARD_CONTAINER_ENGINE to the socket of Docker or Podman.")
+    mail_settings()
     migrate()
     require_own_storage()
     configure_logs()

@@ -19,11 +19,12 @@ MAX_UPLOADS_IN_FLIGHT = 20
 # Or the server would keep the connection for as long as the rest of the body trickles in.
 HANG_UP = {"Connection": "close"}
 
+FRAMEABLE_POLICY = (
+    "default-src 'self'; img-src 'self' data: blob:; object-src 'none'; base-uri 'none'; "
+    "form-action 'self'"
+)
 SECURITY_HEADERS = {
-    "Content-Security-Policy": (
-        "default-src 'self'; img-src 'self' data: blob:; object-src 'none'; base-uri 'none'; "
-        "form-action 'self'; frame-ancestors 'none'"
-    ),
+    "Content-Security-Policy": f"{FRAMEABLE_POLICY}; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     # Most answers depend on who asks, so no shared cache may keep one.

@@ -15,6 +15,7 @@ from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.feedback import feedback_for
 from app.submissions.hidden_outputs import fixed_problem
 from app.submissions.models import PENDING, Score, Status, Submission
+from app.submissions.notifications import notify_of_result
 from app.submissions.queueing import cancel_score, discard_partial_results
 from app.submissions.rescoring import switch_if_rescored
 from app.submissions.standings import update_standings
@@ -100,7 +101,9 @@ def _record(db: Session, score: Score, status: Status, problems: Iterable[Proble
     score.problems = [asdict(problem) for problem in problems]
     score.finished_at = None if status in PENDING else now()
     if version.status == "live":
+        before = submission.status
         submission.take_status(status)
+        notify_of_result(db, score, before)
         if status == "rejected" and not submission.uses_quota:
             _reject_in_next_version(db, score)
             trim_rejected_archives(db, submission)

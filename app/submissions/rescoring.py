@@ -11,6 +11,7 @@ from app.challenges.versions import audit_private_cases, versions_in
 from app.core.errors import Conflict
 from app.core.orm import now
 from app.submissions.models import PENDING, Score, Submission
+from app.submissions.notifications import notify_of_correction, notify_of_result
 from app.submissions.queueing import enqueue_rescoring
 from app.submissions.standings import update_standings
 
@@ -53,17 +54,21 @@ def switch_to(db: Session, version: Version) -> None:
     db.flush()
     version.status, version.live_at = "live", now()
     changed = (
-        select(Submission, Score.status)
+        select(Submission, Score)
         .join(Submission.scores)
         .where(Score.version_id == version.id, Score.status != Submission.status)
         .where(Submission.uses_quota | (Submission.status == "failed"))
     )
-    for submission, status in db.execute(changed).all():
-        submission.take_status(status)
+    for submission, score in db.execute(changed.execution_options(populate_existing=True)).all():
+        before = submission.status
+        submission.take_status(score.status)
+        notify_of_result(db, score, before)
     update_standings(db, version.phase)
     db.expire(version.phase, ["version"])
     details = {"phase": version.phase.slug, "version": version.number}
     audit.record(db, version.phase.challenge, None, "version.live", **details)
+    if replaced:
+        notify_of_correction(db, version)
 
 
 def score_counts(db: Session, version: Version) -> Counter[str]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from sqlalchemy import Select, and_, or_, select
+from sqlalchemy import ColumnElement, Select, select
 from sqlalchemy.orm import Session
 
 from app.accounts.models import User
@@ -11,7 +11,7 @@ from app.accounts.tokens import create_token
 from app.challenges.access import Actor
 from app.challenges.models import Challenge, Organizer
 from app.core.errors import Forbidden, NotFound
-from app.teams.models import Invitation, Membership, Team
+from app.teams.models import Invitation, Membership, Team, TeamStatus
 from app.teams.registration import is_invited, team_of
 
 
@@ -55,23 +55,32 @@ def access_to(db: Session, challenge: Challenge, user: User | None) -> Access:
     return Access(challenge, user, is_organizer, is_invited=invited)
 
 
+def visible_challenges(user: User | None) -> Select[Challenge]:
+    """Those of which `Access.may_see` holds."""
+    return select(Challenge).where(_is_visible(user))
+
+
 def listed_challenges(user: User | None) -> Select[Challenge]:
     """The challenges whose front page the user may open, newest first."""
-    published, listed = ~Challenge.is_draft, and_(~Challenge.is_draft, ~Challenge.members_only)
+    listed = _is_visible(user)
     if user is not None:
-        organized = select(Organizer.challenge_id).where(Organizer.user_id == user.id)
         invited = select(Invitation.challenge_id).where(Invitation.is_for(user))
-        joined = (
-            select(Membership.challenge_id)
-            .join(Team, Team.id == Membership.team_id)
-            .where(Membership.user_id == user.id, Team.status != "declined")
-        )
-        listed = or_(
-            listed,
-            Challenge.id.in_(organized),
-            and_(published, or_(Challenge.id.in_(joined), Challenge.id.in_(invited))),
-        )
+        is_awaited = Challenge.id.in_(invited) | _has_team(user, "pending")
+        listed |= ~Challenge.is_draft & is_awaited
     return select(Challenge).where(listed).order_by(Challenge.id.desc())
+
+
+def _is_visible(user: User | None) -> ColumnElement[bool]:
+    if user is None:
+        return ~Challenge.is_draft & ~Challenge.members_only
+    organized = select(Organizer.challenge_id).where(Organizer.user_id == user.id)
+    is_admitted = ~Challenge.members_only | _has_team(user, "approved")
+    return Challenge.id.in_(organized) | (~Challenge.is_draft & is_admitted)
+
+
+def _has_team(user: User, status: TeamStatus) -> ColumnElement[bool]:
+    joined = select(Membership.challenge_id).join(Team)
+    return Challenge.id.in_(joined.where(Membership.user_id == user.id, Team.status == status))
 
 
 def issue_token(db: Session, user: User, name: str, challenge_slug: str | None = None) -> str:

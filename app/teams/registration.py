@@ -123,14 +123,14 @@ def register(db: Session, user: User, challenge: Challenge, given: Registration)
 
 def check_may_enter(db: Session, user: User, challenge: Challenge, accepts_terms: bool) -> None:
     if user.must_verify_email:
-        raise _verify_first()
+        raise verify_first()
     if team := team_of(db, user, challenge.id):
         raise Conflict(f"You are already in the team {team.name}.", code="already_in_team")
     if challenge.terms and not accepts_terms:
         raise Invalid("Accept the challenge's terms to take part.", code="terms_not_accepted")
 
 
-def _verify_first() -> Forbidden:
+def verify_first() -> Forbidden:
     return Forbidden(
         "Verify your email address first: open the link that was sent to you, "
         f"or ask for another at {settings().public_url}/account",
@@ -152,7 +152,7 @@ def obstacle_to_submitting(db: Session, user: User, challenge: Challenge) -> For
         if user.deleted_at:  # While an upload was on its way.
             return Forbidden("This account was deleted.", code="account_deleted")
         if user.must_verify_email:
-            return _verify_first()
+            return verify_first()
         is_open = challenge.registration == "open" and not challenge.terms
         if not is_open or _is_former_entrant(db, user, challenge.id):
             return Forbidden(f"Register first, at {page}", code="not_registered")

@@ -9,6 +9,7 @@ from app.challenges.audit import record
 from app.challenges.models import AuditEvent, Challenge, Organizer
 from app.core.errors import Conflict
 from app.core.orm import now
+from app.messages.models import Question
 from app.teams.members import rename_team
 from app.teams.models import FormerEntrant, Invitation, Membership, Team, is_named_after
 from app.teams.registration import free_name, identity_hashes
@@ -33,7 +34,7 @@ def delete_account(db: Session, user: User, password: str) -> None:
         record(db, team.challenge, user, "team.left", team=team.name, account_deleted=True)
         drop_member(db, membership)
     db.execute(delete(Invitation).where(Invitation.is_for(user)))
-    for table in (ApiToken, BrowserSession, OneTimeLink, Organizer):
+    for table in (ApiToken, BrowserSession, OneTimeLink, Organizer, Question):
         db.execute(delete(table).filter_by(user_id=user.id))
     _erase_from_audit_log(db, user, anonymous)
     user.name = anonymous

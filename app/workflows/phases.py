@@ -11,6 +11,7 @@ from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.orm import now
 from app.submissions.models import Submission
+from app.submissions.notifications import notify_of_reveal
 from app.submissions.queueing import is_being_scored
 from app.submissions.standings import DECIDING_SETTINGS, update_standings
 
@@ -53,3 +54,4 @@ def reveal(db: Session, access: Actor, phase: Phase) -> None:
         phase.revealed_at = now()
         update_standings(db, phase)
         access.record(db, "phase.revealed", phase=phase.slug)
+        notify_of_reveal(db, phase)

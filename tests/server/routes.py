@@ -40,6 +40,10 @@ TABLE = {
         GET CHALLENGE
         GET CHALLENGE /pages/{name}
         GET CHALLENGE /overall
+        GET CHALLENGE /announcements
+        GET CHALLENGE /questions
+        GET API CHALLENGE /announcements
+        GET API CHALLENGE /questions
         GET API CHALLENGE
         GET API CHALLENGE /pages
         GET API CHALLENGE /pages/{name}
@@ -47,6 +51,7 @@ TABLE = {
         GET API CHALLENGE /overall
         GET PHASE
         GET PHASE /leaderboard
+        GET PHASE /leaderboard/embed
         GET PHASE /analysis
         GET PHASE /analysis/head-to-head
         GET API PHASE
@@ -74,6 +79,10 @@ TABLE = {
         POST API /account/delete
         GET,POST API /account/tokens
         GET API /account/invitations
+        POST /account/mail
+        GET,PATCH API /account/mail
+        POST CHALLENGE /questions
+        POST API CHALLENGE /questions
         GET,POST CHALLENGE /team
         POST API CHALLENGE /team
         GET PHASE /submit
@@ -90,6 +99,10 @@ TABLE = {
         POST /account/tokens/{token_id}/revoke
         DELETE API /account/tokens/{token_id}
         HEAD,PATCH,DELETE API PHASE /uploads/{upload_id}
+    """,
+    OWNER | ORGANIZER: """
+        POST CHALLENGE /questions/{question_id}/delete
+        DELETE API CHALLENGE /questions/{question_id}
     """,
     TEAM: """
         POST PHASE /submit
@@ -132,6 +145,13 @@ TABLE = {
         GET,POST CHALLENGE /manage/results
         GET,POST CHALLENGE /manage/new-phase
         GET CHALLENGE /audit
+        POST CHALLENGE /announcements
+        GET,POST CHALLENGE /announcements/{announcement_id}
+        POST CHALLENGE /announcements/{announcement_id}/delete
+        GET,POST CHALLENGE /questions/{question_id}/answer
+        POST API CHALLENGE /announcements
+        PUT,DELETE API CHALLENGE /announcements/{announcement_id}
+        PUT API CHALLENGE /questions/{question_id}/answer
         GET CHALLENGE /teams
         POST CHALLENGE /invitations
         POST CHALLENGE /teams/{team_id}/status

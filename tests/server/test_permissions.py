@@ -68,6 +68,7 @@ def test_a_hidden_challenge_answers_as_one_that_does_not_exist(site, hidden, str
 def test_an_organizer_cannot_reach_another_challenges_rows_through_their_own(site):
     world = World(site)
     foreign = ("{team_id}", "{invitation_id}", "{download_id}", "{upload_id}")
+    foreign += ("{announcement_id}", "{question_id}")
     for method, path in OF_A_CHALLENGE:
         if any(name in path for name in foreign):
             answer = world.call("other_organizer", method, path, slug="elsewhere")

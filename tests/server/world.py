@@ -54,6 +54,8 @@ class World:
         organizer.api.post(f"{url}/scans", files=scan)
         site.work()
         participant.api.post("/challenges/hearts/team/invitations", json={"user": "invitee"})
+        organizer.api.post("/challenges/hearts/announcements", json={"title": "Welcome"})
+        participant.api.post("/challenges/hearts/questions", json={"text": "Which data?"})
         upload = participant.api.post(f"{url}/uploads", headers=TUS | {"Upload-Length": "9"})
         token = select(ApiToken.id).filter_by(user_id=participant.user.id)
         self.names = {
@@ -64,6 +66,8 @@ class World:
             "figure": "progress",
             "number": 1,
             "job_id": 1,
+            "announcement_id": 1,
+            "question_id": 1,
             "user_id": self.people["teammate"].user.id,
             "token_id": site.db.scalar(token),
             "upload_id": upload.headers["Location"].rpartition("/")[2],

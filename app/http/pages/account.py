@@ -13,9 +13,10 @@ from app.challenges.models import Challenge
 from app.core.orm import Id
 from app.http.callers import Caller
 from app.http.cookies import sign_browser_in, sign_browser_out
-from app.http.forms import FormValues, refill_if_refused
+from app.http.forms import FormValues, edits, parse_form, refill_if_refused
 from app.http.responses import redirect, render
 from app.http.routing import Db, Router
+from app.messages.notifications import MailTopics, choose_topics, topics_of
 from app.teams.access import issue_token, listed_challenges
 from app.teams.invitations import received_by
 from app.teams.members import teams_of
@@ -33,6 +34,7 @@ def _context(db: Session, user: User) -> dict[str, Any]:
         ).all(),
         "teams": db.scalars(teams_of(user)).all(),
         "invitations": db.scalars(received_by(user)).all(),
+        "topics": topics_of(user).model_dump(),
         "challenges": db.scalars(listed_challenges(user)).all(),
     }
 
@@ -69,6 +71,12 @@ def set_email(request: Request, db: Db, user: Caller, form: FormValues) -> Respo
     refill_if_refused(request, form, PAGE, lambda: _context(db, user))
     change_email(db, user, form.get("email", ""), form.get("password", ""))
     return redirect("/account")
+
+
+@router.post("/account/mail")
+def set_mail_topics(user: Caller, form: FormValues) -> Response:
+    choose_topics(user, parse_form(MailTopics, edits(form, topics_of(user).model_dump())))
+    return redirect("/account?done=mail")
 
 
 @router.post("/account/delete")

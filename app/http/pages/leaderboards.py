@@ -8,7 +8,7 @@ from app.challenges.models import Part
 from app.core.templates import environment
 from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.boards import ChosenBoard, Link, entry_url, figure_links
-from app.http.responses import render
+from app.http.responses import render, site_address
 from app.http.routing import Db, Router
 from app.leaderboards.board import board_for
 from app.leaderboards.listing import Listing, listed_rows
@@ -58,6 +58,7 @@ def leaderboard_page(
         access=access,
         phase=phase,
         board_html=Markup(html),
+        site=site_address(request),
     )
 
 

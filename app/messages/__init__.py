@@ -1,0 +1,1 @@
+"""What organizers and participants tell each other: announcements, questions and mail."""
