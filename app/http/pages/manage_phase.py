@@ -7,11 +7,12 @@ from fastapi import Request, Response
 from app.challenges import downloads, editing, versions
 from app.challenges.schemas import NewPhase, PhaseSettings
 from app.core.orm import Id
+from app.core.paging import page_of
 from app.http.access import OrganizerAccess, VisiblePhase
 from app.http.forms import FormValues, edits, form_values, parse_form, refill_if_refused
 from app.http.receiving import receive_download, receive_version, scoring_values
 from app.http.responses import redirect, render
-from app.http.routing import Db, Router
+from app.http.routing import Db, Paging, Router
 from app.submissions.rescoring import entries_held_back, score_counts
 from app.workflows import corrections, deletion, phases
 from segboard.protocols import load_protocol, preset_names
@@ -104,7 +105,12 @@ async def create_version(
 
 @router.get(f"{PHASE}/versions/{{number}}")
 def version_page(
-    request: Request, db: Db, access: OrganizerAccess, phase: VisiblePhase, number: int
+    request: Request,
+    db: Db,
+    access: OrganizerAccess,
+    phase: VisiblePhase,
+    number: int,
+    paging: Paging,
 ) -> Response:
     version = versions.find_version(phase, number)
     if version.status == "waiting" and version.source_key:
@@ -116,6 +122,7 @@ def version_page(
         phase=phase,
         version=version,
         counts=score_counts(db, version),
+        cases=page_of(list(version.grids), paging),
         held_back=entries_held_back(db, version),
     )
 
