@@ -33,7 +33,7 @@ MAX_CASES = 200
 IN_SETS = (
     "`.nii`",
     "`.nrrd`, compressed",
-    "`.mhd` with `.zraw`",
+    "`.mha`, compressed",
     "`.seg.nrrd`, three layers",
     "`.mgz`",
     "`.tif`, a stack",
