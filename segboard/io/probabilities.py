@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from segboard.io import probability_kernels
 from segboard.io.channels import Channels, regions_advice
@@ -40,7 +41,7 @@ def read_probabilities(
     def winners() -> Iterator[NDArray[np.uint16]]:
         for channel, start, stored in channel_chunks(volume, placement):
             with np.errstate(all="ignore"):
-                values = in_range(np.ascontiguousarray(volume.scaled(stored), precision))
+                values = in_range(as_floats(volume.scaled(stored), precision))
             block = (
                 queue.get()
                 if channel
@@ -64,6 +65,21 @@ def read_probabilities(
         mask = Runs.from_chunks(placement.shape, stored.dtype, chunks, _classes(channels).take)
     totals.check(protocol, queue.rounding)
     return mask, sums.T[1:-1], voxels
+
+
+def as_floats(values: NDArray[Any], precision: DTypeLike) -> NDArray[Any]:
+    if values.dtype != np.float16:
+        return np.ascontiguousarray(values, precision)
+    # numpy converts each half with branches, which costs half as much as inflating it.
+    bits, floats = np.ascontiguousarray(values).view(np.uint16), np.empty(len(values), np.float32)
+    bits.flags.writeable = False  # one compiled form serves files and arrays
+    probability_kernels.look_up(_every_half(), bits, floats)
+    return floats
+
+
+@cache
+def _every_half() -> NDArray[np.float32]:
+    return np.arange(2**16, dtype=np.uint16).view(np.float16).astype(np.float32)
 
 
 def _add_channel(block: Block, values: NDArray[Any], channel: int, channels: Channels) -> int:

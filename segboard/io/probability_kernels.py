@@ -11,6 +11,12 @@ from segboard.masks.run_kernels import Classes, Starts
 
 
 @kernel
+def look_up(table: NDArray[Any], indices: NDArray[np.uint16], values: NDArray[Any]) -> None:
+    for index in range(len(indices)):
+        values[index] = table[indices[index]]
+
+
+@kernel
 def keep_best(values: NDArray[Any], its_class: int, best: NDArray[Any], winners: Classes) -> None:
     """One step of an argmax over channels, in which the lowest class wins a tie."""
     candidate = np.uint16(its_class)

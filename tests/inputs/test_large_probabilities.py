@@ -62,3 +62,10 @@ def test_one_voxel_with_a_wrong_sum_is_still_refused(pack, factor):
     pack()
     with pytest.raises(segboard.Refused, match=f"{factor}"):
         segboard.score_arrays(np.zeros(SHAPE), given, "iac-brats")
+
+
+@pytest.mark.parametrize("order", "<>")
+def test_every_half_float_is_widened_as_numpy_does(order):
+    halves = np.random.default_rng(0).permutation(2**16).astype("u2").view("f2")
+    found = probabilities.as_floats(halves.astype(f"{order}f2").repeat(2)[::2], np.float32)
+    np.testing.assert_array_equal(found, halves.astype(np.float32))
