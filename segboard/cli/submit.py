@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import math
 import sys
+from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -131,6 +132,9 @@ def submit(
             if wait:
                 with progress_bar("Scoring") as advance:
                     submission = phase.wait(submission["id"], timeout, advance)
+            if submission["summary"] and not as_json:
+                with suppress(Refused, ConnectionError):  # the scores matter more than headings
+                    protocol = protocol or phase.manifest().protocol
     except (ConnectionError, TimeoutError) as error:
         click.echo(f"No verdict: {error}", err=True)
         if as_json:
@@ -139,11 +143,11 @@ def submit(
     if as_json:
         print_json(submission)
     else:
-        _print(submission)
+        _print(submission, protocol)
     sys.exit(_exit_code(submission, floors))
 
 
-def _print(submission: dict[str, Any]) -> None:
+def _print(submission: dict[str, Any], protocol: Protocol | None) -> None:
     from segboard.io.names import printable
 
     status = submission["status"]
@@ -156,7 +160,8 @@ def _print(submission: dict[str, Any]) -> None:
         cost = ", at no cost to your quota" if is_free else ""
         click.echo(f"{status.capitalize()}{cost}:\n{problems}", err=True)
     elif submission["summary"]:
-        print_summary(submission["summary"])
+        headings = {name: protocol.heading(name) for name in protocol.metrics} if protocol else {}
+        print_summary(submission["summary"], headings)
     elif status == "scored":
         click.echo("Scored. This phase does not show scores yet.")
     print_notes(submission["notes"])

@@ -24,6 +24,8 @@ from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol
 from segboard.protocols.default import DEFAULT
 
+OTHER_NUMBERS = "if the predictions number their labels otherwise, say how with --label-map"
+
 Opener = Callable[[], AbstractContextManager[Volume]]
 
 
@@ -136,14 +138,15 @@ class Decoder:
         if self.protocol.labels_from == "reference":
             table[:] = 0
             others = [value for value in values.present_classes if value not in classes]
-            is_binary = {*classes, *others} == {0, 1, 255} and not any(
-                map(classes.get, values.present_classes)
-            )
-            if self.protocol.name == DEFAULT and is_binary and len(others) == 1:
+            # Pictures mark a binary mask with 1 or with 255, and the two sides need not agree.
+            is_binary = len(classes) == 2 and {*classes, *others} == {0, 1, 255}
+            is_only = not any(map(classes.get, values.present_classes))
+            if self.protocol.name == DEFAULT and is_binary and is_only:
                 table[others] = 1
                 notes.append(f"{others[0]} was taken as foreground")
             elif others:
                 notes.append(f"in no reference, and taken as background: label {listing(others)}")
+                notes += [OTHER_NUMBERS] * (self.protocol.name == DEFAULT)
         known = {value: its_class for value, its_class in classes.items() if value <= MAX_VALUE}
         table[list(known)] = list(known.values())
         return values.relabelled(table), notes

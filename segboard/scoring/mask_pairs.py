@@ -28,6 +28,7 @@ from segboard.scoring.evaluate import value_of
 
 SIDES = "reference", "prediction"
 FOREGROUND = np.array([[False, True]])
+MAX_COPIED_VOXELS = 2**17
 BYTE = np.dtype(np.uint8)
 SEVERAL = "For several labels, use segboard.score_arrays, and for a batch, segboard.Accumulator."
 
@@ -144,7 +145,7 @@ def _region(counts: Overlap, sizes: list[float], reference: Array, prediction: A
 
 
 def _runs(mask: Array) -> Runs:
-    """Read where it lies. Only the box around the foreground is then put into Fortran order."""
-    if mask.flags.f_contiguous:
+    """A large one is read where it lies, and only its foreground is put into Fortran order."""
+    if mask.flags.f_contiguous or mask.size <= MAX_COPIED_VOXELS:
         return Runs.from_array(mask)
     return Runs.from_array(mask.T).turned(REVERSED_AXES)
