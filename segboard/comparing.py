@@ -14,6 +14,7 @@ from segboard.io.archives.contents import Source
 from segboard.io.tables import read_table
 from segboard.problems import Refused
 from segboard.protocols import Protocol, ProtocolSource, load_protocol
+from segboard.protocols.model import Crop
 from segboard.scoring.parallel import Progress
 from segboard.scoring.results import Result
 from segboard.stats.comparison import Compared, compare_files
@@ -22,6 +23,10 @@ from segboard.stats.gaps import Missing
 from segboard.stats.score_tables import Entry, ranked_by
 
 NO_RULES = {"name", "title", "source", "ranking", "clinical"}  # for measuring a case
+FROM_TABLES = (
+    "Tables, which do not record how they were scored. The rules below hold only if that was by "
+    "this protocol, and with this crop."
+)
 
 
 def compare(
@@ -30,6 +35,7 @@ def compare(
     *,
     reference: Source | None = None,
     metric: str | None = None,
+    crop: Crop = None,
     missing: Missing = "refuse",
     case_table: str | Path | None = None,
     progress: Progress | None = None,
@@ -43,6 +49,7 @@ def compare(
     Entries are ranked as `protocol` says, or else by the mean of `metric`. Without either, results
     are ranked by their own protocol, and tables by their first metric. `missing` says what a case
     gets that an entry lacks, and `case_table` is a file of the cases' patients and subgroups.
+    `crop` replaces the protocol's window: masks are scored in it, and the report states it.
 
     >>> results = {name: segboard.score("references", name) for name in ("predictions", "better")}
     >>> [(row.rank, row.team, round(row.score, 2)) for row in segboard.compare(results).rows]
@@ -51,12 +58,13 @@ def compare(
     if metric and protocol is not None:
         raise Refused.because("bad_option", "Give --metric or --protocol, not both.")
     entries = _named(tables_or_results)
-    chosen = None if protocol is None else load_protocol(protocol)
+    chosen = None if protocol is None else load_protocol(protocol).adjusted(crop)
     if folders := {name: entry for name, entry in entries.items() if _holds_masks(entry)}:
         entries |= _scored(
             folders,
             reference,
             chosen,
+            crop=crop,
             metrics=[metric] if metric else [],
             missing=missing,
             progress=progress,
@@ -69,6 +77,13 @@ def compare(
     compared = compare_files(
         tables, chosen, missing, Path(case_table) if case_table else None, metric
     )
+    if chosen and results:
+        # The report must say how they were measured, whichever protocol ranks them.
+        measured = next(iter(results.values())).protocol
+        described = measured.model_copy(update={"ranking": chosen.ranking})
+        compared = replace(compared, layout=replace(compared.layout, protocol=described))
+    elif chosen:
+        compared = replace(compared, facts=compared.facts | {"Source": FROM_TABLES})
     notes = (f"{name}: {note}" for name in folders for note in _remarks(results[name]))
     return replace(compared, scoring_notes=list(notes))
 

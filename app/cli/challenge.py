@@ -13,7 +13,7 @@ from segboard.cli.options import (
     protocol_option,
     reference_pattern_option,
 )
-from segboard.cli.output import write_file
+from segboard.cli.output import write_files
 from segboard.cli.progress import progress_bar
 from segboard.problems import Refused
 
@@ -194,12 +194,8 @@ def save_site(slug: str, folder: Path) -> None:
 
     with _database() as db:
         files = site_files(create_app(), db, command_line_access(db, slug).challenge)
-    try:
-        folder.mkdir(parents=True)
-    except OSError as error:
-        raise Refused.unwritable(folder, error) from None
-    for name, content in files:
-        write_file(folder / name, content)
+    # Pages of an earlier save may show what has been hidden since.
+    write_files(folder, files, exist_ok=False)
     click.echo(f"Open {folder / 'index.html'}")
 
 

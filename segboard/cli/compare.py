@@ -3,8 +3,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from segboard.cli.options import EXISTING_FILE, NEW_FILE, ending_in, report_option
-from segboard.cli.output import json_option, print_json, write_file
+from segboard.cli.options import EXISTING_FILE, NEW_FILE, crop_option, ending_in, report_option
+from segboard.cli.output import json_option, print_json, write_file, write_files
 from segboard.cli.progress import progress_bar
 from segboard.cli.tables import number, print_notes, print_table
 
@@ -24,6 +24,7 @@ MAX_REGION_COLUMNS = 4  # more of them stand in rows, if the entries are fewer
 @click.option("--reference", type=EXISTING, help="The masks to score predictions against.")
 @click.option("--protocol", metavar="NAME|FILE", help="Score and rank as this protocol does.")
 @click.option("--metric", metavar="NAME", help="Without a protocol, rank by this metric.")
+@crop_option
 @click.option(
     "--missing",
     type=click.Choice(["refuse", "skip", "worst"]),
@@ -40,11 +41,18 @@ MAX_REGION_COLUMNS = 4  # more of them stand in rows, if the entries are fewer
     metavar="FILE.tex",
     help="Write the regions' means and p-values as tables for a paper.",
 )
+@click.option(
+    "--figures",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Write each chart as an SVG file.",
+)
 @json_option
 def compare(
     entries: tuple[Path, ...],
     report: Path | None,
     latex: Path | None,
+    figures: Path | None,
     as_json: bool,
     **options: Any,
 ) -> None:
@@ -63,6 +71,8 @@ def compare(
         write_file(report, compared.report())
     if latex:
         write_file(latex, compared.to_latex().encode())
+    if figures:
+        write_files(figures, compared.figures().items())
     if as_json:
         print_json(compared.to_dict())
         return

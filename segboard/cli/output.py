@@ -1,6 +1,7 @@
 """What every command puts out the same way: JSON, files and refusals."""
 
 import json
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
@@ -39,3 +40,12 @@ def write_file(path: Path, content: bytes) -> None:
         path.write_bytes(content)
     except OSError as error:
         raise Refused.unwritable(path, error) from None
+
+
+def write_files(folder: Path, files: Iterable[tuple[str, bytes]], exist_ok: bool = True) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=exist_ok)
+    except OSError as error:
+        raise Refused.unwritable(folder, error) from None
+    for name, content in files:
+        write_file(folder / name, content)

@@ -82,11 +82,20 @@ class Compared:
         """Return tables, figures and methods as one HTML file."""
         from segboard.stats.report import render_report  # the templates take long to import
 
-        labels = {row.team: row.team for row in self.rows}
         title = "Comparison of segmentation results"
         return render_report(
-            title, self.layout, self.rows, self.findings, labels, self.facts, self.notes
+            title, self.layout, self.rows, self.findings, self._labels, self.facts, self.notes
         )
+
+    def figures(self) -> dict[str, bytes]:
+        """Return each chart as an SVG file that stands alone, by file name."""
+        from segboard.stats.report.figures import figure_files
+
+        return figure_files(self.layout, self.findings, self._labels)
+
+    @property
+    def _labels(self) -> dict[str, str]:
+        return {row.team: row.team for row in self.rows}
 
 
 def compare_files(
@@ -169,6 +178,7 @@ def _layout(comparison: Comparison) -> Layout:
         titles={name: about.heading},
         decimals=DECIMALS,
         lower_is_better=[name] if rules.signs[name] < 0 else [],
+        definitions={name: about.definition} if about.definition else {},
     )
 
 

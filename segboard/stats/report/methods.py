@@ -49,6 +49,7 @@ def _scoring(layout: Layout) -> Iterator[str]:
         regions = layout.regions[layout.rules.first_metric]
         if len(regions) > 1:
             yield f"The regions are {in_words(regions)}."
+        yield from (f"{layout.titles[m]}: {text}" for m, text in layout.definitions.items())
         yield layout.scheme_sentence
         yield "Tied entries share the best rank, and undefined values are left out of means."
         return
