@@ -18,7 +18,7 @@ from segboard.io.matching import Matcher
 from segboard.io.names import stem
 
 CACHE = Path(
-    os.environ.get("SEGBOARD_BENCHMARK_CACHE", tempfile.gettempdir()), "segboard-benchmarks"
+    os.environ.get("SEGBOARD_BENCHMARK_CACHE", tempfile.gettempdir()), "segboard-benchmark-sets"
 )
 SIDES = ("reference", "predictions")
 
@@ -28,23 +28,17 @@ Change = Callable[[nib.Nifti1Image], nib.Nifti1Image]
 
 class Source(NamedTuple):
     reference: str
-    predictions: tuple[str, ...]
+    predictions: str
     dice_protocol: str  # to be used without its crop
     surface_protocol: str
     usual_size: int
 
 
 SOURCES = {
-    "KiTS": Source("kits/reference", ("kits/kits19",), "iac-kits", "kits23", 98),
-    "BraTS": Source(
-        "brats/reference",
-        tuple(f"brats/{entry}" for entry in ("hnfnetv1", "isen", "sanet0", "scan", "yixinmpl")),
-        "iac-brats",
-        "brats2020",
-        250,
-    ),
-    "AMOS": Source("amos/reference", ("amos/warped",), "iac-amos", "amos22", 72),
-    "ACDC": Source("cardiac/reference", ("cardiac/labels",), "iac-acdc", "acdc", 60),
+    "KiTS": Source("kits/reference", "kits/kits19", "iac-kits", "kits23", 98),
+    "BraTS": Source("brats2018/reference", "brats2018/model", "iac-brats", "brats2020", 250),
+    "AMOS": Source("amos/reference", "amos/warped", "iac-amos", "amos22", 72),
+    "ACDC": Source("cardiac/reference", "cardiac/labels", "iac-acdc", "acdc", 60),
 }
 
 
@@ -53,17 +47,22 @@ def data() -> Path:
 
 
 def real_pairs(name: str) -> list[Pair]:
-    """Each (reference, prediction) of a source, as the files are."""
+    """Each (reference, prediction) of a source, in its protocols' labels."""
     source = SOURCES[name]
     files = sorted(map(str, (data() / source.reference).rglob("*.nii.gz")))
     masks = [file for file in files if has_mask_ending(file, mask_ending())] or files
     references = {case: Path(file) for file, case in mask_ids(masks).items()}
     matcher = Matcher(references)
-    return [
-        (references[matcher.case_of(path.name) or ""], path)
-        for folder in source.predictions
-        for path in sorted((data() / folder).glob("*.nii.gz"))
-    ]
+    folder = data() / source.predictions
+    if name == "BraTS":
+        folder = remade("BraTS-model-in-1-2-4", folder, _with_4_for_3)
+    paths = sorted(folder.glob("*.nii.gz"))
+    return [(references[matcher.case_of(path.name) or ""], path) for path in paths]
+
+
+def _with_4_for_3(path: Path, image: nib.Nifti1Image) -> None:
+    labels = np.array([0, 1, 2, 4], np.uint8)[voxels(image)]
+    nib.Nifti1Image(labels, None, image.header).to_filename(f"{path}.nii.gz")
 
 
 def built(name: str, build: Callable[[Path], object]) -> Path:
@@ -96,8 +95,7 @@ def moved_set(name: str, pairs: Callable[[], list[Pair]], count: int, *, quick: 
         sources = pairs()
         for first, pair in enumerate(sources):
             numbers = range(first, count, len(sources))
-            # BraTS's pairs share their references, so each needs a move of its own.
-            steps = numbers if name.startswith("BraTS") else range(len(numbers))
+            steps = range(len(numbers))
             for side, path in zip(SIDES, pair, strict=True):
                 (folder / side).mkdir(exist_ok=True)
                 for number, content in zip(numbers, _moved(path, steps, quick), strict=True):
@@ -186,6 +184,6 @@ def brats_softmax() -> Pair:
         logits = 8 * ndimage.gaussian_filter(one_hot, (1, 1, 1, 0))
         logits += np.random.default_rng(0).normal(0, 0.5, logits.shape)
         softmax = np.exp(logits) / np.exp(logits).sum(axis=-1, keepdims=True)
-        nib.Nifti1Image(softmax, image.affine).to_filename(folder / "Brain_001.nii.gz")
+        nib.Nifti1Image(softmax, image.affine).to_filename(folder / "softmax.nii.gz")
 
-    return reference, built("softmax", build) / "Brain_001.nii.gz"
+    return reference, built("softmax", build) / "softmax.nii.gz"
