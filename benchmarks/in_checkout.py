@@ -15,7 +15,9 @@ HERE = Path(__file__).parent.parent
 
 
 def program(checkout: Path, name: str) -> Path:
-    return Path(sys.executable).with_name(name) if checkout == HERE else checkout / ".venv/bin" / name
+    return (
+        Path(sys.executable).with_name(name) if checkout == HERE else checkout / ".venv/bin" / name
+    )
 
 
 def measure(checkout: Path, what: str, jobs: list[tuple[Path, Path, str]]) -> list[float]:

@@ -33,7 +33,7 @@ from segboard.scoring.manifest import Manifest
 from segboard.scoring.results import CaseScore
 from worker.archives import Archive, lacks_disk_space, opened_archive
 from worker.cpu_budget import start_step
-from worker.decoded_masks import keep_masks, pack, unpack, with_kept_masks
+from worker.decoded_masks import are_held, hold, keep_masks, pack, release, with_kept_masks
 from worker.references import references
 
 SLICE_SECONDS = 1.0
@@ -103,14 +103,18 @@ def score_submission(
         raise LookupError(problems)  # the server lacks a metric, which is no fault of the upload
     if stage == "check":
         cases = list(manifest.grids)
-        done, masks = _check_slice(score, manifest, cases[start:stop])
+        done = _check_slice(score, manifest, cases[start:stop])
     else:
         cases = version.cases(stage)
-        done, masks = _score_slice(db, score, manifest, cases[start:stop]), {}
+        done = _score_slice(db, score, manifest, cases[start:stop])
     start_step(score_submission.seconds)
+    masks = {}
+    if stage == "check" and (done.problems or done.count < len(cases)):
+        released = release(score, done.cases)
+        masks = {} if done.problems else {case: pack(one) for case, one in released.items()}
 
     _locked(db, score_id)
-    if masks and not done.problems:
+    if masks:
         keep_masks(db, score_id, masks)
     end = start + done.count
     of_score = Batch.score_id == score_id
@@ -127,11 +131,7 @@ def score_submission(
     _end_stage(db, score, stage, [slices[place] for place in sorted(slices)], priority)
 
 
-def _check_slice(
-    score: Score, manifest: Manifest, cases: Sequence[str]
-) -> tuple[Slice, dict[str, bytes]]:
-    """Also the decoded masks that are worth keeping."""
-    masks: dict[str, bytes] = {}
+def _check_slice(score: Score, manifest: Manifest, cases: Sequence[str]) -> Slice:
     try:
         with opened_archive(score, manifest) as archive:
             given, started = archive.predictions, time.monotonic()
@@ -141,28 +141,28 @@ def _check_slice(
                 try:
                     decoded = check_case(given, case) if case in given.files else None
                     done.cases[case] = unscored_case(decoded)
-                    if decoded and (data := pack(decoded)):
-                        masks[case] = data
+                    if decoded:
+                        hold(score, case, decoded)
                 except Refused as refusal:
                     done.problems += refusal.problems
                 done.count += 1
                 if _is_time_up(started, archive):
                     break
             done.is_slow_to_open = archive.opening_seconds > SLICE_SECONDS
-            is_needed_to_score = not done.problems and len(masks) < done.count
+            is_needed_to_score = not done.problems and not are_held(score, done.cases)
             archive.is_paused = done.count < len(cases) or is_needed_to_score
     except Refused as refusal:
         done = Slice(len(cases), problems=refusal.problems)
     if lacks_disk_space(done.problems):
         raise Refused(done.problems)
-    return done, masks
+    return done
 
 
 def _score_slice(db: Session, score: Score, manifest: Manifest, cases: Sequence[str]) -> Slice:
     """The upload has passed its check, so a refusal here is the server's failure."""
     done, archive, started = Slice(), None, time.monotonic()
     with ExitStack() as stack:
-        for case, kept in with_kept_masks(db, score.id, cases):
+        for case, kept in with_kept_masks(db, score, cases):
             if not kept and not archive:
                 archive = stack.enter_context(opened_archive(score, manifest))
                 if problems := archive.predictions.problems:
@@ -171,7 +171,7 @@ def _score_slice(db: Session, score: Score, manifest: Manifest, cases: Sequence[
             start_step(job_settings().case_seconds, case)
             reference = references().get(score.version.reference_key(case))
             if kept:
-                done.cases[case] = score_case(manifest.protocol, reference, unpack(kept))
+                done.cases[case] = score_case(manifest.protocol, reference, kept)
             elif archive:
                 done.cases[case] = archive.predictions.score(reference)
             done.count += 1

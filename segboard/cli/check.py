@@ -6,6 +6,7 @@ import click
 from segboard.cli.options import declaration_options, jobs_option
 from segboard.cli.output import json_option, print_json
 from segboard.cli.progress import progress_bar
+from segboard.cli.start_up import load_engine
 from segboard.cli.tables import print_notes, print_table
 
 
@@ -33,6 +34,7 @@ def check(
 
     A closed challenge needs an API token, in SEGBOARD_TOKEN.
     """
+    load_engine()
     from segboard.declarations import Declarations
     from segboard.scoring import checking
     from segboard.scoring.manifest import load_manifest

@@ -10,6 +10,7 @@ import click
 from segboard.cli.options import jobs_option
 from segboard.cli.output import json_option, print_json
 from segboard.cli.progress import progress_bar
+from segboard.cli.start_up import load_engine
 from segboard.cli.tables import print_notes, print_table
 from segboard.problems import Refused
 
@@ -36,6 +37,7 @@ def inspect(as_json: bool, **options: Any) -> None:
     """
     import segboard
 
+    load_engine()
     with progress_bar("Reading") as progress:
         found = segboard.inspect(progress=progress, **options)
     if as_json:

@@ -77,7 +77,7 @@ jobs_option = click.option(
     "--jobs",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Cases at a time.  [default: by their size]",
+    help="Cases at a time.  [default: up to one for each core]",
 )
 
 

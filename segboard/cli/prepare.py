@@ -11,6 +11,7 @@ from segboard.cli.options import (
     reference_pattern_option,
 )
 from segboard.cli.progress import progress_bar
+from segboard.cli.start_up import load_engine
 
 
 @click.command()
@@ -29,6 +30,7 @@ def prepare(**options: Any) -> None:
     """
     import segboard
 
+    load_engine()
     with progress_bar("Preparing") as progress:
         written = segboard.prepare(progress=progress, **options)
     click.echo(f"Wrote {len(written)} case{'s' * (len(written) != 1)} to {options['output']}")

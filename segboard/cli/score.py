@@ -15,6 +15,7 @@ from segboard.cli.options import (
 )
 from segboard.cli.output import json_option, print_json, write_file
 from segboard.cli.progress import progress_bar
+from segboard.cli.start_up import load_engine
 from segboard.cli.tables import number, print_notes, print_summary, print_table
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def score(as_json: bool, csv_file: Path | None, **options: Any) -> None:
     """
     import segboard
 
+    load_engine()
     with progress_bar("Scoring") as progress:
         result = segboard.score(progress=progress, **options)
     if csv_file:

@@ -36,7 +36,13 @@ NO_GEOMETRY = "the file has no geometry, so its voxels were taken in the referen
 
 
 def is_usable(affine: NDArray[np.float64]) -> bool:
-    return bool(np.abs(affine).max() < 1e9 and abs(np.linalg.det(affine[:3, :3])) > 1e-18)
+    rows = affine.tolist()
+    if not all(abs(value) < 1e9 for row in rows for value in row):
+        return False
+    (a, b, c, _), (d, e, f, _), (g, h, i, _) = rows[:3]
+    # Where the diagonal outweighs the rest, as in most scans, the determinant is far from 0.
+    margin = min(abs(a) - abs(b) - abs(c), abs(e) - abs(d) - abs(f), abs(i) - abs(g) - abs(h))
+    return bool(margin > 1e-3 or abs(np.linalg.det(affine[:3, :3])) > 1e-18)
 
 
 def is_bare(affine: NDArray[np.float64] | None) -> bool:

@@ -142,8 +142,9 @@ def _by_rules(files: Sequence[str], protocol: Protocol, values_in: ValuesIn) -> 
     ended = [file for file in files if has_mask_ending(file, ending)]
     masks = ended or _without_scans(files, values_in)
     layout = _with_structures(masks, protocol, values_in, ending, len(masks) < len(files))
-    matcher = Matcher(case for case, _ in layout.placed.values())
-    for file in sorted(set(files) - set(masks)):
+    others = sorted(set(files) - set(masks))
+    matcher = Matcher(case for case, _ in layout.placed.values() if others)
+    for file in others:
         if matcher.case_of(file, by_number=False) is not None:
             continue
         if ended and values_in(file) is not None:

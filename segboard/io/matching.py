@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from segboard.io import names
 
@@ -47,6 +48,7 @@ def folded(text: str) -> str:
     return composed(text).lower()
 
 
+@lru_cache(maxsize=64)  # several rules in a row ask about one name
 def words(text: str) -> Words:
     return tuple(filter(None, SEPARATORS.split(folded(text))))
 
@@ -62,7 +64,9 @@ def path_parts(file: str) -> list[str]:
 
 def is_named_after(file: str, case: str) -> bool:
     """Whether the file or a folder has the id itself, so that no rule had to be stretched."""
-    own = {words(part) for part in path_parts(file)} | {_core(names.stem(file))}
+    if (stem := names.stem(file)) == case:
+        return True
+    own = {words(part) for part in path_parts(file)} | {_core(stem)}
     return words(case) in own
 
 
@@ -102,6 +106,8 @@ class Matcher:
     def case_of(self, file: str, *, by_number: bool = True) -> str | None:
         """Without `by_number`, only a path that spells out the id will do."""
         stem, *folders = reversed(path_parts(file))
+        if case := self._exact.get(folded(stem)):  # the first rule, without preparing the others
+            return None if case in self._left_out else case
         folder, path = names.folder(file), "/".join(path_parts(file))
         rules = (self._same_id, self._contained_id, self._heart_phase)
         tries: list[tuple[Rule, str]] = [(rule, text) for rule in rules for text in (stem, folder)]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from segboard.io.formats import BY_ENDING, DATA_ENDINGS, Format
 
@@ -28,6 +29,7 @@ def is_data(name: str) -> bool:
     return name.lower().endswith(DATA_ENDINGS)
 
 
+@lru_cache(maxsize=64)
 def format_of(name: str) -> Format | None:
     found = VOLUME.search(name)
     return BY_ENDING.get(found[0].lower()) if found else None
@@ -38,12 +40,14 @@ def is_compressed(name: str) -> bool:
     return name.lower().endswith(".gz") or bool(row and row.is_compressed)
 
 
+@lru_cache(maxsize=64)
 def suffix(name: str) -> str:
     """A volume's ending, in lower case and without `.gz`."""
     found = VOLUME.search(name)
     return found[0].lower().removesuffix(".gz") if found else ""
 
 
+@lru_cache(maxsize=64)
 def stem(name: str) -> str:
     return VOLUME.sub("", name.rpartition("/")[2])
 

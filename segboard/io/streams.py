@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import os
 import tarfile
 import threading
 import zipfile
@@ -49,7 +50,13 @@ def attributed_to(file: str) -> Iterator[None]:
 
 
 def read_exactly(stream: Stream, size: int) -> bytes:
-    data = stream.read(size)
+    if size >= PIECE_BYTES and isinstance(stream, gzip.GzipFile):
+        # `read` would inflate the end of each chunk by itself, into a buffer: a tenth slower.
+        data = stream.read1(size)
+        while len(data) < size and (more := stream.read1(size - len(data))):
+            data += more
+    else:
+        data = stream.read(size)
     if len(data) < size:
         raise EOFError("it ends before the data that its header promises")
     return data
@@ -95,16 +102,22 @@ def inflate(packed: Stream, packed_bytes: int, window_bits: int) -> Iterator[byt
 
 
 class SharedFile:
-    """A seekable file whose sections several threads can read at once."""
+    """A seekable file whose sections several threads can read at once.
+
+    So can forked processes, if it is a file on disk: they share its position, which is not used.
+    """
 
     def __init__(self, file: Stream) -> None:
         self.file = file
         self.size = file.seek(0, io.SEEK_END)
         self._lock = threading.Lock()
+        self._is_on_disk = isinstance(getattr(file, "raw", None), io.FileIO)
 
     def read_at(self, offset: int, size: int) -> bytes:
         if not 0 <= offset <= self.size:
             raise EOFError("its index points outside the file")
+        if self._is_on_disk and hasattr(os, "pread"):
+            return os.pread(self.file.fileno(), size, offset)
         with self._lock:
             self.file.seek(offset)
             return self.file.read(size)

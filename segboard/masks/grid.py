@@ -60,13 +60,16 @@ class Orientation(NamedTuple):
     flips: tuple[bool, bool, bool] = (False, False, False)
 
     def shape(self, shape: Shape) -> Shape:
-        return triple(shape[axis] for axis in self.axes)
+        i, j, k = self.axes
+        return shape[i], shape[j], shape[k]
 
     def view(self, array: NDArray[Any]) -> NDArray[Any]:
         steps = tuple(slice(None, None, -1 if flip else 1) for flip in self.flips)
         return array.transpose(self.axes)[steps]
 
     def box(self, box: Box, within: Shape) -> Box:
+        if self == SAME_ORIENTATION:
+            return box
         corner = triple(
             within[axis] - box.corner[axis] - box.shape[axis] if flip else box.corner[axis]
             for axis, flip in zip(*self, strict=True)
@@ -78,6 +81,8 @@ class Orientation(NamedTuple):
         return Orientation(later.shape(self.axes), triple(flips))
 
     def inverse(self) -> "Orientation":
+        if self == SAME_ORIENTATION:
+            return self
         axes = triple(self.axes.index(axis) for axis in range(3))
         return Orientation(axes, triple(self.flips[axis] for axis in axes))
 
@@ -101,7 +106,8 @@ class Grid:
 
     @classmethod
     def of(cls, shape: Shape, affine: NDArray[np.float64], spacing: Spacing) -> Self:
-        return cls(shape, triple(map(tuple, affine[:3].tolist())), spacing)
+        x, y, z = map(tuple, affine.tolist()[:3])
+        return cls(shape, (x, y, z), spacing)
 
     @property
     def matrix(self) -> NDArray[np.float64]:
@@ -110,7 +116,8 @@ class Grid:
     @property
     def steps(self) -> Spacing:
         """The voxel size by the affine, which a header's own may contradict."""
-        return triple(math.hypot(*(row[axis] for row in self.affine)) for axis in range(3))
+        i, j, k, _ = map(math.hypot, *self.affine)
+        return i, j, k
 
     @property
     def one_frame(self) -> "Grid":

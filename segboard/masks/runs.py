@@ -77,7 +77,7 @@ class Runs:
         count = position = 0
 
         def classify_batch() -> None:
-            inside = int(np.searchsorted(starts[:count], np.int32(size)))
+            inside = starts[:count].searchsorted(np.int32(size))
             batch_starts = starts[:inside].copy()
             classes = classify(values[:inside].astype(f"=u{width}").view(dtype))
             kept = run_kernels.tidy(batch_starts, classes, size)

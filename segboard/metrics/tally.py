@@ -45,9 +45,15 @@ class Tally:
     def overlaps(self, members: NDArray[np.bool_]) -> list[Overlap]:
         """For each row of `members`, (regions, classes), the counts of that region."""
         weights = members.astype(np.float64)  # exact for counts, and far faster than integers
-        hard_rows, soft_rows = weights @ self.hard, weights @ self.soft
-        tp, in_reference = (hard_rows * weights).sum(axis=1), hard_rows.sum(axis=1)
-        fp = weights @ self.hard.sum(axis=0) - tp
-        counts = np.array([tp, fp, in_reference - tp, self.hard.sum() - in_reference - fp], int)
-        soft = (soft_rows * weights).sum(axis=1), weights @ self.soft.sum(axis=0)
-        return list(map(Overlap, *counts.tolist(), soft[0].tolist(), soft[1].tolist()))
+        hard = self.hard.astype(np.float64)
+        rows, columns = weights @ hard, hard.sum(axis=0)
+        both, predicted = np.vecdot(rows, weights).tolist(), (weights @ columns).tolist()
+        soft = both, predicted
+        if self.soft.tobytes() != hard.tobytes():
+            soft_overlaps = (weights @ self.soft * weights).sum(axis=1)
+            soft = soft_overlaps.tolist(), (weights @ self.soft.sum(axis=0)).tolist()
+        total, marked = sum(columns.tolist()), rows.sum(axis=1).tolist()
+        return [
+            Overlap(int(tp), int(p - tp), int(y - tp), int(total - y - p + tp), *soft_sums)
+            for tp, p, y, *soft_sums in zip(both, predicted, marked, *soft, strict=True)
+        ]

@@ -12,7 +12,7 @@ from segboard.io.names import listing
 from segboard.masks.runs import Runs
 from segboard.problems import Refused
 from segboard.scoring.manifest import Kind, Manifest
-from segboard.scoring.parallel import Progress, for_each_case
+from segboard.scoring.parallel import Forking, Progress, for_each_case
 from segboard.scoring.predictions import Predictions
 from segboard.scoring.results import MISSING_NOTE, CaseScore, merge_notes
 
@@ -40,7 +40,7 @@ def check(
 ) -> Verdict:
     """Read every prediction as the server would. Raises `Refused` with the server's problems."""
     class_names = manifest.protocol.class_names
-    case_notes = {}
+    case_notes: dict[str, list[str]] = {}
     with Predictions(source, manifest, declarations) as given:
 
         def check_one(case: str) -> CheckedCase:
@@ -51,7 +51,8 @@ def check(
             return CheckedCase(given.files[case][0].name, decoded.kind, found)
 
         present = [case for case in given.cases if case in given.files]
-        cases, problems = for_each_case(check_one, present, jobs or given.useful_threads, progress)
+        threads, forking = jobs or given.useful_threads, Forking.of(jobs, [source], [case_notes])
+        cases, problems = for_each_case(check_one, present, threads, progress, forking)
     if problems := [*given.problems, *problems]:
         raise Refused(problems)
     notes = [*given.notes, *merge_notes(case_notes)]

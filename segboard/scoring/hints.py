@@ -16,8 +16,16 @@ MAX_RUNS_RATIO = 20  # a prediction so much more ragged than the reference is no
 
 
 def hints_for(protocol: Protocol, case: Case) -> list[str]:
+    if _is_plainly_right(case.hard):
+        return []
     swaps = [] if protocol.is_binary else _swaps(protocol, case.hard)
     return [*swaps, *_flip(protocol, case)]
+
+
+def _is_plainly_right(hard: NDArray[np.int64]) -> bool:
+    """Whether each class, and so the foreground, has a Dice that no swap or flip could explain."""
+    agreed, sizes = hard.diagonal().tolist(), (hard.sum(axis=0) + hard.sum(axis=1)).tolist()
+    return all(2 * both >= GOOD * size for both, size in zip(agreed, sizes, strict=True))
 
 
 def _swaps(protocol: Protocol, hard: NDArray[np.int64]) -> list[str]:

@@ -17,7 +17,7 @@ from segboard.protocols.model import Crop
 from segboard.scoring.case_scoring import empty_measures
 from segboard.scoring.label_names import with_names
 from segboard.scoring.manifest import Manifest
-from segboard.scoring.parallel import Progress, for_each_case
+from segboard.scoring.parallel import Forking, Progress, for_each_case
 from segboard.scoring.predictions import Predictions
 from segboard.scoring.reference_set import ReferenceSet
 from segboard.scoring.results import CaseScore, Result, summarize, summary_of
@@ -51,7 +51,7 @@ def score(
     `missing` says what a case without a prediction gets. `label_map` takes the predictions' labels
     to the protocol's, `channels` names their channels and `layout` their axes. `pattern` and
     `reference_pattern` say which files are meant. `report` is an HTML file to write, with
-    distributions and pictures of the worst cases. `jobs` is the number of threads, and `progress`
+    distributions and pictures of the worst cases. `jobs` is how many cases at once, and `progress`
     is called with the number of cases that are done and their total.
 
     >>> result = segboard.score("references", "predictions")
@@ -60,7 +60,7 @@ def score(
     """
     chosen = protocol_or_default(protocol, crop, metrics).with_masks(reference_pattern)
     declarations = Declarations.parse(label_map, channels, layout, pattern)
-    baselines: list[Measures] = []
+    baselines: dict[str, Measures] = {}
     with ReferenceSet(reference, chosen, case_ids(cases)) as references:
         grids, problems = for_each_case(references.grid, references.files, 1)
         if problems:
@@ -88,15 +88,16 @@ def score(
                 with _attributed_to_reference():
                     truth = references.read(case)
                 if any(spec.function == "accuracy" for spec in chosen.metrics.values()):
-                    baselines.append(empty_measures(chosen, truth))
+                    baselines[case] = empty_measures(chosen, truth)
                 return given.score(truth)
 
-            scores, problems = for_each_case(score_one, given.cases, threads, progress)
+            forking = Forking.of(jobs, [reference, predictions], [baselines, *references.records])
+            scores, problems = for_each_case(score_one, given.cases, threads, progress, forking)
             crop_problems = references.crop_problems if crop is None else []
             if problems := [*problems, *crop_problems]:
                 raise Refused(problems)
             result = summarize(chosen, scores, [*notes, *references.notes, *given.notes])
-            result = replace(result, empty_baseline=summary_of(chosen, baselines))
+            result = replace(result, empty_baseline=summary_of(chosen, [*baselines.values()]))
             if report:
                 from segboard.scoring.report import write_report  # templates are slow to import
 

@@ -58,6 +58,7 @@ class ReferenceSet(ExitStack):
         self.protocol, self._limits, self._max_bytes = protocol, limits, budget.member
         self._notes: dict[str, list[str]] = {}
         self._foreground: dict[str, tuple[int, int]] = {}
+        self.records = self._notes, self._foreground  # all that `read` changes, by case
         self._kept: dict[str, Mask] = {}
         with ExitStack() as cleanup:
             self.contents = open_contents(

@@ -1,7 +1,9 @@
 """List the files of a folder, an archive or a single volume. Nothing is extracted by its name."""
 
+import io
 import lzma
 import os
+import stat
 from collections import defaultdict
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
@@ -113,17 +115,18 @@ def _decompressed(shared: SharedFile, head: bytes) -> Stream:
     return inflated(whole, shared.size)
 
 
-def _open_file(path: Path) -> Stream:
+def _open_file(path: str | Path) -> Stream:
     try:
-        return path.open("rb")
+        return open(path, "rb", buffering=io.DEFAULT_BUFFER_SIZE)  # noqa: PTH123
     except (FileNotFoundError, NotADirectoryError, PermissionError) as error:
         raise Refused.because("unreadable", f"cannot be opened: {error.strerror}.") from None
 
 
-def _file_member(path: Path, name: str) -> Member:
-    if not path.is_file():
-        return unreadable(name, "unreadable", "is a broken link, or not an ordinary file.")
-    return Member(name, path.stat().st_size, partial(_open_file, path))
+def _file_member(path: str | Path, name: str) -> Member:
+    with suppress(OSError):
+        if stat.S_ISREG((status := os.stat(path)).st_mode):  # noqa: PTH116
+            return Member(name, status.st_size, partial(_open_file, path))
+    return unreadable(name, "unreadable", "is a broken link, or not an ordinary file.")
 
 
 def _folder_members(root: Path, limits: Limits, follow_links: bool) -> list[Member]:
@@ -133,10 +136,10 @@ def _folder_members(root: Path, limits: Limits, follow_links: bool) -> list[Memb
         seen += len(subfolders) + len(files)
         if seen > limits.archive_members:
             raise too_many_members(limits)
-        prefix = Path(folder).relative_to(root)
-        for file in files:
-            path, name = Path(folder, file), names.printable((prefix / file).as_posix())
-            is_link = not follow_links and path.is_symlink()
+        prefix = "".join(f"{part}/" for part in Path(folder).relative_to(root).parts)
+        for file in files:  # as text, since a `Path` for each would slow a set of small cases
+            path, name = f"{folder}{os.sep}{file}", names.printable(prefix + file)
+            is_link = not follow_links and os.path.islink(path)  # noqa: PTH114
             members.append(link(name) if is_link else _file_member(path, name))
     return members
 

@@ -27,6 +27,7 @@ HEADERS: dict[bytes, type[Nifti1Header]] = {
     for order in ("little", "big")
 }
 UNITS = {1: "m", 3: "um"}  # any other code is taken as mm
+USUAL_BITS = {2: 8, 4: 16, 8: 32, 16: 32, 64: 64, 512: 16}  # by the code of the type
 
 _REPAIRS = logging.Logger("nibabel's routine repairs of a header", logging.CRITICAL + 1)
 
@@ -84,7 +85,8 @@ def parse_header(block: bytes, *, is_pair: bool) -> Header:
     if is_pair and header["magic"] not in (kind.pair_magic, kind.single_magic):
         # Analyze 7.5 is the same pair of files, with no orientation.
         header["magic"], header["sform_code"], header["qform_code"] = kind.pair_magic, 0, 0
-    header.check_fix(logger=_REPAIRS, error_level=logging.ERROR)
+    if not _is_regular(header):
+        header.check_fix(logger=_REPAIRS, error_level=logging.ERROR)
     slope, intercept = header.get_slope_inter()
     scaling = (slope, intercept) if slope is not None and (slope, intercept) != (1, 0) else None
     unit_name = UNITS.get(int(header["xyzt_units"]) & 7, "mm")
@@ -105,6 +107,20 @@ def parse_header(block: bytes, *, is_pair: bool) -> Header:
         scaling,
         qform,
         tuple(notes),
+    )
+
+
+def _is_regular(header: Nifti1Header) -> bool:
+    """Whether nibabel's checks, which are half the cost of parsing, would find nothing."""
+    qfac, *spacing = header["pixdim"][:4].tolist()
+    return (
+        header["magic"].item() == b"n+1"
+        and header["vox_offset"].item() == header.single_vox_offset == 352
+        and USUAL_BITS.get(header["datatype"].item()) == header["bitpix"].item()
+        and abs(qfac) == 1
+        and all(mm > 0 for mm in spacing)
+        and 0 <= header["qform_code"].item() <= 4
+        and 0 <= header["sform_code"].item() <= 4
     )
 
 
