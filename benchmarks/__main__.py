@@ -1,33 +1,54 @@
-"""Run benchmarks, and write their tables into the performance page.
+"""Run one benchmark, and write its tables into the pages that show them.
 
-python -m benchmarks [NAME...]
+python -m benchmarks NAME [ITS OPTIONS]
 """
 
+import datetime
 import re
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
-PAGE = Path(__file__).parent.parent / "docs" / "performance.md"
-SECTION = re.compile(r"<!-- benchmarks\.(\w+) -->\n.*?<!-- end -->", re.DOTALL)
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", ROOT / "docs" / "performance.md", ROOT / "benchmarks" / "README.md"]
+# A benchmark with tables in several places prints each place's mark before them.
+MARK = re.compile(r"<!-- benchmarks\.([\w.]+) -->\n")
+SECTION = re.compile(f"{MARK.pattern}.*?<!-- end -->", re.DOTALL)
 
 
-def write_section(name: str, tables: str) -> None:
+def write_section(name: str, tables: str, stamp: str) -> None:
     def filled(section: re.Match[str]) -> str:
-        new = f"<!-- benchmarks.{name} -->\n\n{tables.strip()}\n\n<!-- end -->"
+        new = f"<!-- benchmarks.{name} -->\n\n{tables.strip()}\n\n{stamp}\n\n<!-- end -->"
         return new if section[1] == name else section[0]
 
-    PAGE.write_text(SECTION.sub(filled, PAGE.read_text(encoding="utf-8")), encoding="utf-8")
+    for page in PAGES:
+        page.write_text(SECTION.sub(filled, page.read_text(encoding="utf-8")), encoding="utf-8")
 
 
 def main() -> None:
-    known = SECTION.findall(PAGE.read_text(encoding="utf-8"))
-    if unknown := set(sys.argv[1:]) - set(known):
-        sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(known)}.")
-    for name in sys.argv[1:] or known:
-        print(f"Running {name}", file=sys.stderr)
-        command = [sys.executable, "-m", f"benchmarks.{name}"]
-        write_section(name, subprocess.check_output(command, text=True))
+    marks = (mark for page in PAGES for mark in MARK.findall(page.read_text(encoding="utf-8")))
+    known = sorted({mark.partition(".")[0] for mark in marks})
+    name, *options = sys.argv[1:] or [""]
+    if name not in known:
+        sys.exit(f"{__doc__}\nChoose from {', '.join(known)}.")
+    commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True)
+    stamp = f"Measured on {datetime.datetime.now(datetime.UTC).date()}, at commit {commit.strip()}."
+
+    sections: dict[str, str] = defaultdict(str)
+    command, section = [sys.executable, "-m", f"benchmarks.{name}", *options], name
+    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as benchmark:
+        for line in benchmark.stdout:
+            print(line, end="", flush=True)
+            if mark := MARK.fullmatch(line):
+                section = mark[1]
+            else:
+                sections[section] += line
+    if benchmark.returncode:
+        sections.pop(section, None)  # it may be half a table, but those before it are whole
+    for section, tables in sections.items():
+        write_section(section, tables, stamp)
+    sys.exit(benchmark.returncode)
 
 
 if __name__ == "__main__":

@@ -1,44 +1,32 @@
-"""Memory at ten times the cases, and the gain from two cores: python -m benchmarks.growth"""
+"""The scoring process's memory at ten times the cases: python -m benchmarks.growth [SET...]"""
 
+import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 from benchmarks.datasets import SOURCES, tenfold, three_sizes
-from benchmarks.harness import (
-    SEGBOARD,
-    megabytes,
-    peak_megabytes,
-    print_table,
-    run,
-    seconds_of,
-    times,
-)
+from benchmarks.harness import megabytes, print_table
 from benchmarks.interfaces import load_references
 from benchmarks.servers import upload_to_leaderboard, zip_of
 from tests.processes import Installation
 
 
 def growth_row(name: str) -> list[str]:
-    protocol, in_command, in_server = SOURCES[name].surface_protocol, [], []
+    protocol, peaks = SOURCES[name].surface_protocol, []
     _, *sizes = three_sizes(*tenfold(name)).values()
     with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
         server = site.serve()
         for reference, predictions in sizes:
-            command = SEGBOARD, "score", reference, predictions, "--protocol", protocol
-            in_command.append(peak_megabytes(*command, "--jobs=1"))
             slug, _ = load_references(site, reference, protocol)
             upload_to_leaderboard(site, slug, zip_of(predictions))
             (scoring,) = server.job_processes()
-            in_server.append(megabytes(scoring.pid, "VmHWM"))
-    one, two = (seconds_of(partial(run, *command, *jobs)) for jobs in (["--jobs=1"], []))
-    peaks = ("{:.0f} → {:.0f}".format(*peak) for peak in (in_command, in_server))
-    return [f"{name} {SOURCES[name].usual_size}, `{protocol}`", *peaks, times(one / two)]
+            peaks.append(f"{megabytes(scoring.pid, 'VmHWM'):.0f}")
+    return [f"{name} {SOURCES[name].usual_size}, `{protocol}`", *peaks]
 
 
 def main() -> None:
-    header = ["peak MB, usual → ten times", "command", "server's scoring process"]
-    print_table([*header, "command's gain from a second core"], map(growth_row, SOURCES))
+    header = ["peak MB of the scoring process", "usual set", "ten times that"]
+    print_table(header, map(growth_row, sys.argv[1:] or SOURCES))
 
 
 if __name__ == "__main__":

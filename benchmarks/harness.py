@@ -10,8 +10,8 @@ from functools import partial
 from pathlib import Path
 from types import ModuleType
 
-from isal import isal_zlib
-from zlib_ng import zlib_ng
+from isal import igzip
+from zlib_ng import gzip_ng
 
 THREAD_SETTINGS = (
     "ITK_GLOBAL_DEFAULT_NUMBER_OF_THREADS",
@@ -48,16 +48,15 @@ def side_by_side(
 
 def inflating_seconds(paths: Iterable[Path], rounds: int = 3) -> float:
     """The limit for any tool: each file by the faster inflater, in cache, keeping nothing."""
-    chunk = bytearray(512 * 1024)
 
     def inflate(library: ModuleType, path: Path) -> None:
         with path.open("rb") as file:
-            reader = library._GzipReader(file, 256 * 1024)
-            while reader.readinto(chunk):
+            reader = library.open(file)
+            while reader.read1(512 * 1024):
                 pass
 
     def best(path: Path) -> float:
-        both = {each.__name__: partial(inflate, each, path) for each in (isal_zlib, zlib_ng)}
+        both = {each.__name__: partial(inflate, each, path) for each in (igzip, gzip_ng)}
         return min(side_by_side(both, rounds).values())
 
     return sum(map(best, paths))
@@ -73,14 +72,20 @@ def run(*command: object) -> str:
     ).stdout
 
 
-def peak_megabytes(*command: object) -> float:
-    """The largest resident size of a command's process."""
+def seconds_and_megabytes(*command: object) -> tuple[float, float]:
+    """The time of a command, and the largest resident size of its process."""
     # Through a small parent: a child's peak starts from that of the process that forked it.
     measure = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=-3);"
-        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        "import resource, subprocess, sys, time; start = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
     )
-    return int(run(sys.executable, "-c", measure, *command)) * 1024 / 1e6
+    seconds, kibibytes = map(float, run(sys.executable, "-c", measure, *command).split())
+    return seconds, kibibytes * 1024 / 1e6
+
+
+def peak_megabytes(*command: object) -> float:
+    return seconds_and_megabytes(*command)[1]
 
 
 def megabytes(pid: int, field: str) -> float:
@@ -90,7 +95,7 @@ def megabytes(pid: int, field: str) -> float:
 
 
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]]) -> None:
-    """In Markdown, for the performance page, and row by row as they are measured."""
+    """In Markdown, and row by row as they are measured."""
     print(f"| {' | '.join(map(str, header))} |\n|---{'|--:' * (len(header) - 1)}|")
     for row in rows:
         print(f"| {' | '.join(map(str, row))} |", flush=True)

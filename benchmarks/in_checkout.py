@@ -13,6 +13,8 @@ from pathlib import Path
 
 HERE = Path(__file__).parent.parent
 
+Job = tuple[Path, Path, str]  # a reference, its predictions and a protocol
+
 
 def program(checkout: Path, name: str) -> Path:
     return (
@@ -20,8 +22,14 @@ def program(checkout: Path, name: str) -> Path:
     )
 
 
-def measure(checkout: Path, what: str, jobs: list[tuple[Path, Path, str]]) -> list[float]:
-    """The seconds of each job, which is a reference, its predictions and a protocol."""
+def score_command(checkout: Path, job: Job) -> list[object]:
+    """On whole volumes, as the peers score them."""
+    *folders, protocol = job
+    return [program(checkout, "segboard"), "score", *folders, "--protocol", protocol, "--crop=none"]
+
+
+def measure(checkout: Path, what: str, jobs: list[Job]) -> list[float]:
+    """The seconds of each job, by `uploads` or `calls`."""
     command = [program(checkout, "python"), "-P", __file__, what, json.dumps(jobs, default=str)]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     return json.loads(subprocess.check_output(command, cwd=checkout, env=environment))
@@ -34,20 +42,17 @@ def uploads(jobs: list[list[str]]) -> list[float]:
 
     with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
         server = site.serve()
-        for number, (reference, _, protocol) in enumerate(jobs):
-            create_challenge(site, f"job-{number}", Path(reference), protocol)
-        archives = [zip_of(Path(predictions)) for _, predictions, _ in jobs]
-        rounds = []
-        for _ in range(3):
-            rounds.append([])
-            for number, archive in enumerate(archives):
-                wait_until_idle(server)
-                rounds[-1].append(upload_to_leaderboard(site, f"job-{number}", archive))
-    return list(map(min, *rounds))
+        seconds = []
+        for number, (reference, predictions, protocol) in enumerate(jobs):
+            slug, archive = f"job-{number}", zip_of(Path(predictions))
+            create_challenge(site, slug, Path(reference), protocol)
+            wait_until_idle(server)
+            seconds.append(min(upload_to_leaderboard(site, slug, archive) for _ in range(3)))
+    return seconds
 
 
 def calls(jobs: list[list[str]]) -> list[float]:
-    """Of `segboard.score`, once its kernels are loaded. No file is scored twice."""
+    """Of `segboard.score`, in one process. The first also loads the kernels."""
     import segboard
 
     seconds = []

@@ -1,103 +1,98 @@
-"""Usual test sets against a peer's script, on one core: python -m benchmarks.whole_sets"""
+"""Usual test sets, by the command, by the server and by the fastest peer's script."""
 
-import argparse
 import sys
-import tempfile
-from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import segboard
 from benchmarks import dice_peers, surface_peers
-from benchmarks.datasets import SOURCES, large_set
-from benchmarks.harness import (
-    SEGBOARD,
-    inflating_seconds,
-    print_table,
-    run,
-    seconds_of,
-    side_by_side,
-    times,
-    use_one_core,
-)
-from benchmarks.servers import create_challenge, upload_to_leaderboard, wait_until_idle, zip_of
-from tests.processes import Installation, Program
+from benchmarks.datasets import SOURCES, Pair, first_cases, real_pairs
+from benchmarks.harness import inflating_seconds, run, seconds_of, side_by_side
+from benchmarks.in_checkout import Job, measure, score_command
 
-# The speed-ups aimed at, for the command and for the server.
-TARGETS = {
-    ("AMOS", "Dice"): (10, 20),
-    ("BraTS", "Dice"): (4, 10),
-    ("KiTS", "Dice"): (12, 20),
-    ("AMOS", "surfaces"): (20, 30),
-    ("BraTS", "surfaces"): (15, 25),
-    ("KiTS", "surfaces"): (30, 40),
-}
+# With surfaces, the peers take minutes on these sets. They get so many cases, among which is each
+# of the real pairs, and their time after starting is scaled up.
+PEER_CASES = {"amos22": 4, "kits23": 24}
 
 
-def peer_scripts(name: str, metrics: str, folders: tuple[Path, Path]) -> dict[str, list[object]]:
-    """Every Dice peer; of the surface peers, the one that is fastest on a small case, warm."""
-    python = [sys.executable, "-m"]
-    if metrics == "Dice":
-        labels = segboard.load_protocol(SOURCES[name].dice_protocol).labels.values()
-        return {p: [*python, dice_peers.__name__, p, *folders, *labels] for p in dice_peers.PEERS}
-    protocol = segboard.load_protocol(SOURCES[name].surface_protocol)
-    case = min(folders[0].iterdir(), key=lambda path: path.stat().st_size).name
-    pair = [folder / case for folder in folders]
-    peers = [peer for peer in surface_peers.PEERS if peer != "MedPy"]
-    trial = side_by_side(
-        {p: partial(surface_peers.score_with, p, *pair, protocol) for p in peers}, 2
-    )
-    peer = min(trial, key=trial.__getitem__)
-    return {peer: [*python, surface_peers.__name__, peer, *folders, protocol.name]}
+class WholeSet(NamedTuple):
+    """Seconds. `command` and `upload` have one figure for each checkout."""
+
+    name: str
+    protocol: str
+    cases: int
+    peer: str
+    peer_seconds: float
+    command: list[float]
+    upload: list[float]
+    inflating: tuple[float, float]  # the references, and the predictions
+
+    @property
+    def is_dice(self) -> bool:
+        return self.protocol == SOURCES[self.name].dice_protocol
+
+    @property
+    def title(self) -> str:
+        return f"{self.name}, {self.cases} cases, `{self.protocol}`"
 
 
-def rows(site: Installation, server: Program, name: str, metrics: str) -> Iterator[list[str]]:
-    source, folders = SOURCES[name], large_set(name)
-    protocol = source.dice_protocol if metrics == "Dice" else source.surface_protocol
-    slug, archive = f"{name}-{metrics}".lower(), zip_of(folders[1])
-    create_challenge(site, slug, folders[0], protocol)
-    uploads = []
-    for _ in range(3):
-        wait_until_idle(server)
-        uploads.append(upload_to_leaderboard(site, slug, archive))
-    wait_until_idle(server)
-    command = [SEGBOARD, "score", *folders, "--protocol", protocol, "--crop", "none"]
-    own = seconds_of(partial(run, *command), 3)
-    references, predictions = (inflating_seconds(folder.iterdir()) for folder in folders)
-    scripts = peer_scripts(name, metrics, folders)
-    peers = side_by_side({peer: partial(run, *script) for peer, script in scripts.items()}, 1)
-    peer = min(peers, key=peers.__getitem__)
-    doors = {"command": (own, references + predictions), "server": (min(uploads), predictions)}
-    for (door, (seconds, limit)), target in zip(doors.items(), TARGETS[name, metrics], strict=True):
-        yield [
-            f"{name} {source.usual_size}, `{protocol}`, {door}",
-            f"{peers[peer]:.1f} ({peer})",
-            f"{seconds:.2f}",
-            times(peers[peer] / seconds),
-            f"{target}×",
-            times(peers[peer] / limit),
-            times(seconds / limit),
-        ]
+def fastest_peer(name: str, preset: str) -> tuple[str, list[object], list[object]]:
+    """By a trial on two real pairs. Also what its script takes before and after the folders."""
+    protocol = segboard.load_protocol(preset)
+    if preset == SOURCES[name].dice_protocol:
+        module, last = dice_peers, list(protocol.labels.values())
+        peers = {peer: partial(score, labels=last) for peer, score in dice_peers.PEERS.items()}
+    else:
+        module, last = surface_peers, [preset]
+        # MedPy would take two distance transforms of the whole volume for each region.
+        names = surface_peers.PEERS.keys() - {"MedPy"}
+        peers = {p: partial(surface_peers.score_with, p, protocol=protocol) for p in names}
+    for score in peers.values():
+        score(*real_pairs("ACDC")[0])  # for its imports
+    pairs = real_pairs(name)[:2]
+    trial = {peer: lambda s=score: [s(*pair) for pair in pairs] for peer, score in peers.items()}
+    seconds = side_by_side(trial, rounds=3 if module is dice_peers else 1)
+    peer = min(seconds, key=seconds.__getitem__)
+    return peer, [sys.executable, "-m", module.__name__, peer], last
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("names", nargs="*", default=["AMOS", "BraTS", "KiTS"])
-    chosen = [key for key in TARGETS if key[0] in parser.parse_args().names]
-    use_one_core()
-    header = [
-        "seconds",
-        "fastest peer",
-        "segboard",
-        "speed-up",
-        "target",
-        "speed-up of inflating alone",
-        "÷ inflating",
+def peer_seconds(name: str, preset: str, folders: Pair) -> tuple[str, float]:
+    peer, script, last = fastest_peer(name, preset)
+    cases = len(list(folders[0].iterdir()))
+
+    def on_first(count: int) -> float:
+        return seconds_of(partial(run, *script, *(first_cases(f, count) for f in folders), *last))
+
+    if (some := PEER_CASES.get(preset, cases)) >= cases:
+        return peer, on_first(cases)
+    one, more = on_first(1), on_first(1 + some)
+    return f"{peer}, scaled up", one + (more - one) * (cases - 1) / some
+
+
+def command_seconds(checkouts: list[Path], job: Job) -> list[float]:
+    commands = {str(each): partial(run, *score_command(each, job)) for each in checkouts}
+    return list(side_by_side(commands).values())
+
+
+def whole_sets(checkouts: list[Path], sets: dict[str, Pair]) -> list[WholeSet]:
+    named = [(name, SOURCES[name].dice_protocol) for name in sets]
+    named += [(name, SOURCES[name].surface_protocol) for name in sets]
+    jobs = [(*sets[name], protocol) for name, protocol in named]
+    limits = {
+        name: tuple(inflating_seconds(side.iterdir(), 2) for side in sides)
+        for name, sides in sets.items()
+    }
+    uploads = zip(*(measure(each, "uploads", jobs) for each in checkouts), strict=True)
+    return [
+        WholeSet(
+            name,
+            protocol,
+            len(list(job[0].iterdir())),
+            *peer_seconds(name, protocol, sets[name]),
+            command_seconds(checkouts, job),
+            list(upload),
+            limits[name],
+        )
+        for (name, protocol), job, upload in zip(named, jobs, uploads, strict=True)
     ]
-    with tempfile.TemporaryDirectory() as folder, Installation(Path(folder)) as site:
-        server = site.serve()
-        print_table(header, (row for key in chosen for row in rows(site, server, *key)))
-
-
-if __name__ == "__main__":
-    main()
