@@ -66,11 +66,13 @@ def test_the_demo_prints_a_way_in_that_works_and_leaves_nothing_behind(
             phase = "/challenges/demo/phases/main"
             entries = api.get(f"{phase}/leaderboard").json()["entries"]
             ranked = [entry["team"] for entry in entries if entry["rank"]]
-            assert (len(ranked), ranked[-3:]) == (5, ["team-c", "team-d", "team-e"])
+            assert (len(ranked), ranked[-2:]) == (6, ["team-d", "team-e"])
             token = api.post("/sign-in", json={"name": "participant", "password": password}).json()
             api.headers["Authorization"] = f"Bearer {token['token']}"
             url = api.post(f"{phase}/submissions", content=archive.read_bytes()).json()["url"]
             wait_until(lambda: api.get(url).json()["status"] == "scored", "the upload's score")
+            assert api.get(f"{url}/standing").json()["change"] > 0
+            assert api.get(f"{url}/viewer/scan.nii.gz?case=patient001_frame01").is_success
             leaderboard = re.search(r"Leaderboard +(\S+)", printed)[1]
             assert "team-a" in api.get(leaderboard).text
             assert api.get(leaderboard.split("/challenges")[0] + "/static/site.css").is_success

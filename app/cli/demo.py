@@ -54,14 +54,16 @@ def _free_port() -> int:
 
 
 def _announce(made: "Demo", port: int) -> None:
-    """Print the way in once the teams are scored, so that the first page seen is a full one."""
-    from sqlalchemy import select
+    """Print the way in once the worker is done, so that the first page seen is a full one."""
+    from sqlalchemy import exists, select
 
     from app.core.database import session
     from app.submissions.models import PENDING, Submission
+    from app.viewer.models import ScanUpload
 
     with session() as db:
-        while db.scalar(select(Submission.id).where(Submission.status.in_(PENDING)).limit(1)):
+        unscored = exists().where(Submission.status.in_(PENDING))
+        while db.scalar(select(unscored | exists().where(ScanUpload.status == "waiting"))):
             db.rollback()
             time.sleep(0.2)
     click.echo(f"\nsegboard is running at http://{HOST}:{port}\n")

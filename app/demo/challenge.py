@@ -12,17 +12,18 @@ from app.challenges.models import Phase
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
 from app.core.files import store_file
 from app.core.orm import now
-from app.demo.hearts import PATIENTS, predicted_masks, reference_masks, write_archive
+from app.demo.hearts import PATIENTS, predicted_masks, reference_masks, scans, write_archive
 from app.leaderboards.case_tables import set_case_table
 from app.submissions.accept import SubmissionDetails, accept_submission
 from app.teams.access import Access, access_to
+from app.viewer.scans import add_scans
 from app.workflows.local_masks import create_from_masks
 from segboard.io.tables import write_csv
 
 CHALLENGE = NewChallenge(
     slug="demo",
     title="Synthetic hearts (demo)",
-    summary="Segment both ventricles and the myocardium. All masks and teams here are synthetic.",
+    summary="Segment both ventricles and the myocardium. All scans and teams here are synthetic.",
     description=f"""\
 ## About this demo
 
@@ -30,6 +31,7 @@ The {PATIENTS} patients are drawn by a program, with two frames each. Each team'
 the reference masks, bent by a different amount, and were scored as any upload is.
 
 - **As the participant**, upload the archive that the command printed, and watch it being scored.
+  Its page shows your rank, your progress from two earlier entries, and your worst cases.
 - **As the organizer**, open any case in the viewer, correct the reference, or close the phase and
   reveal the ranking on the private cases.
 
@@ -42,9 +44,11 @@ ENTRIES = [
     (None, "Atlas", 3.0),
     ("team-c", "2D U-Net", 1.9),
     ("team-a", "3D U-Net", 1.5),
+    ("participant", "First try", 2.1),
     ("team-e", "Level sets", 2.3),
     ("team-d", "Small FCN", 1.6),
     ("team-c", "2D U-Net, augmented", 1.15),
+    ("participant", "Longer training", 1.3),
     ("team-b", "Transformer", 0.85),
     ("team-a", "3D U-Net ensemble", 0.8),
 ]
@@ -58,7 +62,7 @@ class Demo:
 
 
 def create_demo(db: Session, folder: Path) -> Demo:
-    """The submissions are left queued, for the server's worker to score."""
+    """The submissions and scans are left queued, for the server's worker."""
     passwords = {name: secrets.token_hex(8) for name in ("organizer", "participant")}
     organizer = create_user(
         db,
@@ -67,8 +71,8 @@ def create_demo(db: Session, folder: Path) -> Demo:
         may_create_challenges=True,
         is_operator=True,
     )
-    create_user(db, "participant", password=passwords["participant"])
-    teams = {name: create_user(db, name) for name in sorted({team for team, *_ in ENTRIES if team})}
+    names = sorted({team for team, *_ in ENTRIES if team})
+    teams = {name: create_user(db, name, password=passwords.get(name)) for name in names}
 
     reference = reference_masks()
     phase = create_from_masks(
@@ -88,6 +92,8 @@ def create_demo(db: Session, folder: Path) -> Demo:
     sites = [(case, "ABC"[index // 2 % 3]) for index, case in enumerate(reference)]
     managing = access_to(db, phase.challenge, organizer)
     set_case_table(db, managing, phase, write_csv([("case", "site"), *sites]), "cases.csv")
+    images = write_archive(folder / "scans.zip", scans(reference))
+    add_scans(db, managing, phase, store_file("uploads", images))
     for index, (team, method, error) in enumerate(ENTRIES):
         archive = write_archive(folder / "entry.zip", predicted_masks(reference, error, index + 1))
         access = access_to(db, phase.challenge, teams[team] if team else organizer)

@@ -1,4 +1,4 @@
-"""Synthetic hearts: masks of two ventricles and a wall, and predictions of them with errors."""
+"""Synthetic hearts: masks of two ventricles and a wall, their scans, and faulty predictions."""
 
 import gzip
 import zipfile
@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 Mask = NDArray[np.uint8]
 
 SHAPE = (96, 96, 8)
-AFFINE = np.diag([1.5, 1.5, 10.0, 1.0])
+AFFINE = np.diag([-1.5, 1.5, 10.0, 1.0])
 PATIENTS = 20
 RIGHT_VENTRICLE, WALL, LEFT_VENTRICLE = 1, 2, 3
 
@@ -54,6 +54,23 @@ def predicted_masks(reference: dict[str, Mask], error: float, seed: int) -> dict
     random = np.random.default_rng(seed)
     return {
         case: _warp(mask, error * random.lognormal(sigma=0.3), random)
+        for case, mask in reference.items()
+    }
+
+
+def scans(reference: dict[str, Mask]) -> dict[str, NDArray[np.uint8]]:
+    """Like cine MRI: bright blood and a dark wall, between the lungs of a chest."""
+    random = np.random.default_rng(0)
+    x, y, _ = np.indices(SHAPE) - np.reshape(SHAPE, (3, 1, 1, 1)) / 2
+    outwards = np.hypot(x / 47, y / 42)
+    is_lung = np.hypot((np.abs(x) - 27) / 14, (y + 6) / 24) < 1
+    chest = np.select([outwards > 1, outwards > 0.92, is_lung], [0, 150, 15], 90)
+    by_label = np.array([0, 185, 50, 205])
+    return {
+        case: np.hypot(
+            gaussian_filter(np.where(mask, by_label[mask], chest).astype(np.float32), (1, 1, 0)),
+            random.normal(0, 12, SHAPE),
+        ).astype(np.uint8)
         for case, mask in reference.items()
     }
 
