@@ -72,6 +72,8 @@ def _others(
     if access.is_organizer:
         on_board = select(Standing.score_id).filter_by(version_id=score.version_id, is_entry=True)
         is_offered |= Submission.id.in_(select(Score.submission_id).where(Score.id.in_(on_board)))
+    else:
+        is_offered &= ~Submission.container.has()
     found = db.execute(
         select(Submission.id, Team.name, Submission.method)
         .outerjoin(Submission.team)

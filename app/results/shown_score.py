@@ -32,6 +32,8 @@ class ShownScore:
     summary: Values
     ranked_summary: Values
     """With each miss at its worst value, as on the leaderboard."""
+    has_viewer: bool
+    """Whether this reader may open its cases in the viewer, and see pictures of them."""
 
     @property
     def protocol(self) -> Protocol:
@@ -40,12 +42,6 @@ class ShownScore:
     @cached_property
     def cases(self) -> list[str]:
         return self.score.version.cases(self.part)
-
-    @property
-    def has_viewer(self) -> bool:
-        """The viewer needs the archive, and draws the live version's masks."""
-        has_archive = self.score.submission.archive_key is not None
-        return self.feedback.masks and has_archive and self.score.version.status == "live"
 
     def metric(self, asked: str) -> str:
         """The one asked for, or by default the first that is ranked."""
@@ -89,16 +85,19 @@ class ShownScore:
 
 def shown_scores(db: Session, access: Access, submission: Submission) -> dict[Part, ShownScore]:
     """The parts that are scored, and that this reader may see."""
-    score, shown = submission.score, {}
-    for part in score.scored_parts if score else ():
-        assert score
-        feedback = feedback_for(submission.phase, access.is_organizer, part, score.version)
+    score = submission.score
+    if score is None:
+        return {}
+    version, shown = score.version, {}
+    # The viewer draws only the live version's masks.
+    can_draw = version.status == "live" and submission.shows_predictions(access.is_organizer)
+    for part in score.scored_parts:
+        feedback = feedback_for(submission.phase, access.is_organizer, part, version)
         if feedback.summary and (summary := score.summary(part)):
-            plain, ranked = (
-                feedback.values(score.version.protocol, values)
-                for values in (summary, score.summary_with_misses(part) or summary)
-            )
-            shown[part] = ShownScore(db, score, part, feedback, plain, ranked)
+            plain = feedback.values(version.protocol, summary)
+            ranked = feedback.values(version.protocol, score.summary_with_misses(part) or summary)
+            has_viewer = can_draw and feedback.masks
+            shown[part] = ShownScore(db, score, part, feedback, plain, ranked, has_viewer)
     return shown
 
 

@@ -16,7 +16,7 @@ from segboard.stats.scores import Floats, defined
 
 T = TypeVar("T")
 REGIONS_PER_PAGE = 20
-CASES_PER_PAGE = 50
+CASES_PER_PAGE = 25
 WORST_CASES = 6
 NAME = "name"
 """The key of a table's first column. The others have a slash in theirs."""

@@ -43,6 +43,8 @@ def viewed_case(
         raise NotFound("This case has not been scored.")
     if submission.archive_key is None:
         raise NotFound("This submission's archive has been deleted; only its scores are kept.")
+    if not submission.shows_predictions(access.is_organizer):
+        raise Forbidden("Only organizers see what a container predicted.", "hidden")
     if region not in version.protocol.regions:
         region = _worst_region(db, score_id, version, part, case)
     return ViewedCase(version, score_id, part, case, region)

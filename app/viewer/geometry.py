@@ -32,10 +32,10 @@ class Geometry(BaseModel):
     """Voxels are counted in the reference's file."""
 
     affine: Matrix
-    """From those voxels to the viewer's space, in which x, y and z are left, up and the slices."""
+    """From those voxels to the viewer's space, whose x points left and whose y points up."""
     shape: Shape
     axial_axis: int
-    corner: Shape
+    box: Box
     """Of the error map."""
     worst: Shape
     scans: dict[str, Matrix]
@@ -69,7 +69,7 @@ def geometry_of(reference: Reference, box: Box, worst: Shape, scans: Mapping[str
         affine=affine.tolist(),
         shape=grid.shape,
         axial_axis=grid.axial_axis,
-        corner=triple(np.add(reference.window.corner, box.corner)),
+        box=Box(triple(np.add(reference.window.corner, box.corner)), box.shape),
         worst=triple(np.add(reference.window.corner, worst)),
         scans=placed,
     )

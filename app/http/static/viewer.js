@@ -10,6 +10,10 @@ const SWATCHES = ["agreement", "false-positive", "miss"];
 const OUTCOMES = ["background", "agreement", "a false positive", "a miss"];
 const AXES = [0, 1, 2];
 const UINT8 = 2;
+const FLOAT32 = 16;
+// What graphics cards commonly allow along an axis of a volume. Photographs often have more.
+const MAX_LENGTH = 2048;
+const CROSSHAIR_WIDTH = 0.25;
 // The view is radiological: the right of the screen is the low end of x.
 const STEPS = {
   ArrowLeft: [1, 0, 0], ArrowRight: [-1, 0, 0], ArrowDown: [0, -1, 0], ArrowUp: [0, 1, 0],
@@ -37,9 +41,26 @@ const toVoxel = (affine, mm) => AXES.map((axis) => {
 });
 const startingAt = (affine, corner) => affine.map((row, n) => (n < 3 ? row.with(3, toMm(affine, corner)[n]) : row));
 
+// Every so many voxels of an image, along each axis.
+function thinned(image, strides) {
+  const [, width, height] = image.hdr.dims;
+  const shape = AXES.map((axis) => Math.ceil(image.hdr.dims[axis + 1] / strides[axis]));
+  const voxels = new Float32Array(shape[0] * shape[1] * shape[2]).map((_, at) => {
+    const line = Math.floor(at / shape[0]);
+    const [i, j, k] = [at % shape[0], line % shape[1], Math.floor(line / shape[1])];
+    return image.img[i * strides[0] + width * (j * strides[1] + height * k * strides[2])];
+  });
+  return niivue.NVImage.createNiftiArray(shape, undefined, undefined, FLOAT32, new Uint8Array(voxels.buffer)).buffer;
+}
+
 async function volume(bytes, affine) {
   // NiiVue tells gzip by the content, and the format by the name.
   const image = await niivue.NVImage.loadFromUrl({ url: bytes.slice(0), name: "volume.nii" });
+  const strides = AXES.map((axis) => Math.ceil(image.hdr.dims[axis + 1] / MAX_LENGTH));
+  if (strides.some((stride) => stride > 1)) {
+    document.getElementById("viewer-thinned").hidden = false;
+    return volume(thinned(image, strides), affine.map((row) => row.map((mm, axis) => mm * (strides[axis] ?? 1))));
+  }
   AXES.forEach((axis) => {
     image.hdr.pixDims[axis + 1] = Math.hypot(...AXES.map((row) => affine[row][axis]));
   });
@@ -50,19 +71,20 @@ async function volume(bytes, affine) {
 async function fetchErrors(section) {
   const answer = await fetchWhenReady(section.dataset.errors);
   const [geometry, counts] = ["Viewer-Geometry", "Voxel-Counts"].map((name) => JSON.parse(answer.headers.get(name)));
-  const errors = await volume(await answer.arrayBuffer(), startingAt(geometry.affine, geometry.corner));
+  const errors = await volume(await answer.arrayBuffer(), startingAt(geometry.affine, geometry.box[0]));
   errors.setColormapLabel(errorColours());
   return { section, geometry, counts, errors };
 }
 
 // In a scan's place, a black box around all error maps, so that two entries have the same view.
 function blank(panes) {
-  const low = AXES.map((axis) => Math.min(...panes.map((pane) => pane.geometry.corner[axis])));
-  const ends = (axis) => panes.map((pane) => pane.geometry.corner[axis] + pane.errors.hdr.dims[axis + 1]);
+  const boxes = panes.map((pane) => pane.geometry.box);
+  const low = AXES.map((axis) => Math.min(...boxes.map(([corner]) => corner[axis])));
+  const ends = (axis) => boxes.map(([corner, lengths]) => corner[axis] + lengths[axis]);
   const shape = AXES.map((axis) => Math.max(...ends(axis)) - low[axis]);
   const affine = startingAt(panes[0].geometry.affine, low);
   const voxels = new Uint8Array(shape[0] * shape[1] * shape[2]);
-  const file = niivue.NVImage.createNiftiArray(shape, [1, 1, 1], affine.flat(), UINT8, voxels);
+  const file = niivue.NVImage.createNiftiArray(shape, undefined, undefined, UINT8, voxels);
   return { bytes: file.buffer, affine, low, shape };
 }
 
@@ -78,7 +100,7 @@ async function attach(pane, behind, isFlat) {
     isOrientationTextVisible: !isFlat,
     multiplanarShowRender: niivue.SHOW_RENDER.NEVER,
     crosshairColor: [1, 1, 1, 1],
-    crosshairWidth: 0.25,
+    crosshairWidth: CROSSHAIR_WIDTH,
     crosshairWidthUnit: "percent",
     fontColor: [0.8, 0.8, 0.8, 1],
     dragAndDropEnabled: false,
@@ -157,6 +179,7 @@ async function show() {
     // What lies under the crosshair stays in its place.
     zoom: (pane) => {
       const zoom = controls.zoom.valueAsNumber;
+      pane.viewer.opts.crosshairWidth = CROSSHAIR_WIDTH / zoom;
       pane.viewer.setPan2Dxyzmm([...crosshair(pane).map((mm) => mm * (1 - zoom)), zoom]);
     },
   };
