@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Self
+from unicodedata import east_asian_width
 
 import numpy as np
 
@@ -25,9 +26,21 @@ def p_value(p: float, decimals: int = P_DECIMALS) -> str:
     return figure(p, decimals) if round(p, decimals) else f"<{figure(10**-decimals, decimals)}"
 
 
+def text_width(text: str) -> float:
+    """Roughly, in ordinary letters: only the reader's program knows the font."""
+    return sum(
+        1.6 if letter in "MW@%" or east_asian_width(letter) in "WF" else 1 + 0.2 * letter.isupper()
+        for letter in text
+    )
+
+
 def lines(text: str, width: int) -> list[str]:
     """A label in full, since entries often differ only at the end of their names."""
-    return textwrap.wrap(text, width) or [""]
+    for letters in range(width, 1, -1):
+        wrapped = textwrap.wrap(text, letters, break_on_hyphens=False) or [""]
+        if max(map(text_width, wrapped)) <= width:
+            break
+    return wrapped
 
 
 @dataclass(frozen=True)

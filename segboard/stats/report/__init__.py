@@ -69,8 +69,9 @@ def _blocks(layout: Layout) -> Iterator[tuple[str, dict[Column, str]]]:
         for metric, own in layout.columns.items()
         if len(own) == 1
     }
+    width = BLOCK_COLUMNS * 7 // max(7, layout.decimals + 3)  # fewer, if the numbers are long
     for title, headings in tables.items():
-        columns, parts = list(headings), math.ceil(len(headings) / BLOCK_COLUMNS)
+        columns, parts = list(headings), math.ceil(len(headings) / width)
         for part in range(parts):
             some = columns[len(columns) * part // parts : len(columns) * (part + 1) // parts]
             yield title + ", continued" * bool(part), {column: headings[column] for column in some}

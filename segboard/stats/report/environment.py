@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from segboard.metrics.values import Column
 from segboard.stats.case_table import MAX_GROUPS
-from segboard.stats.charts import Axis, dots, figure, lines, p_value
+from segboard.stats.charts import Axis, dots, figure, lines, p_value, text_width
 from segboard.stats.findings import DRAWN_ENTRIES
 from segboard.stats.pairs import TESTS
 from segboard.stats.rows import Row
@@ -53,6 +53,7 @@ def template_environment(*loaders: BaseLoader) -> Environment:
         figure=figure,
         p_value=p_value,
         lines=lines,
+        text_width=text_width,
         attribute_of=attribute_of,
         extract=lambda key, of: of[key],
     )
