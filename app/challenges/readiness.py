@@ -38,7 +38,7 @@ def _phase_gaps(phase: Phase) -> Iterator[Gap]:
     if phase.state == "closed" and not phase.revealed_at:
         yield Gap(f"The deadline of {title} has passed.", "Move it", f"{phase.url}/settings")
     elif base and base.status == "live" and base.private_count and not phase.closes_at:
-        fact = f"{title} has no deadline, after which its private results could be revealed."
+        fact = f"{title} has no deadline, and its private results show only after it closes."
         yield Gap(fact, "Set its dates", f"{phase.url}/settings")
     if not (phase.downloads or phase.containers):
         yield Gap(f"Teams cannot download the scans of {title}.", "Add a file or a link", phase.url)

@@ -29,7 +29,7 @@ SCHEMES: tuple[Scheme, ...] = get_args(Scheme)
 TICKED = "true"
 
 
-class _Options(InputModel):
+class _Tolerance(InputModel):
     tolerance: Annotated[float, Field(ge=0, le=1000)]
 
 
@@ -44,7 +44,7 @@ def offered_metrics() -> dict[str, Metric]:
 
 
 def first_choices(survey: Survey) -> dict[str, str]:
-    ticks = ["metric-dice", "metric-nsd", "metric-hd95", "rank-dice"]
+    ticks = ["metric-dice", "metric-nsd", "metric-hd95", "rank-dice", "skip-empty"]
     ticks += (f"region-{label.value}" for label in survey.labels[:MAX_LABEL_ROWS])
     return dict.fromkeys(ticks, TICKED) | {"tolerance": "1", "scheme": "mean"}
 
@@ -59,13 +59,16 @@ def build_protocol(name: str, survey: Survey, choices: Choices) -> str:
     for label in survey.labels:
         typed = "" if survey.has_names else choices.get(f"name-{label.value}", "").strip()
         labels[_checked(typed or default_name(label), f"name-{label.value}", labels)] = label.value
-    regions, metrics = _regions(labels, choices), _metrics(choices)
+    regions = _regions(labels, choices)
+    metrics = {name: _options(METRICS[name], choices) for name in ticked_metrics(choices)}
     document: dict[str, Any] = {"name": name, **survey.reading_rules, "labels": labels}
     if endings := frame_endings(survey.cases):
         document["frame_endings"] = endings
     if regions != {label: [value] for label, value in labels.items()}:
         document["regions"] = regions
-    return tomli_w.dumps(document | {"metrics": metrics, "ranking": _ranking(metrics, choices)})
+    text = tomli_w.dumps(document | {"metrics": metrics, "ranking": _ranking(metrics, choices)})
+    # tomli-w gives each entry of a list a line, so that few regions would fit on the screen.
+    return text.replace(",\n]", "]").replace(",\n    ", ", ").replace("[\n    ", "[")
 
 
 def _checked(name: str, field: str, taken: Mapping[str, object]) -> str:
@@ -111,14 +114,13 @@ def ticked_metrics(choices: Choices) -> list[str]:
     return [n for n in offered_metrics() if choices.get(f"metric-{n}") or choices.get(f"rank-{n}")]
 
 
-def _metrics(choices: Choices) -> dict[str, dict[str, float]]:
-    tolerance = {"tolerance": choices.get("tolerance", "")}
-    return {
-        name: parse(_Options, tolerance).model_dump()
-        if "tolerance" in METRICS[name].options
-        else {}
-        for name in ticked_metrics(choices)
-    }
+def _options(metric: Metric, choices: Choices) -> dict[str, object]:
+    options: dict[str, object] = {}
+    if "tolerance" in metric.options:
+        options |= parse(_Tolerance, {"tolerance": choices.get("tolerance", "")}).model_dump()
+    if choices.get("skip-empty") and not (metric.of_whole_case or metric.total):
+        options["both_empty"] = "undefined"
+    return options
 
 
 def _ranking(metrics: Mapping[str, object], choices: Choices) -> dict[str, object]:

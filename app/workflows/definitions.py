@@ -31,7 +31,7 @@ def definition_text(challenge: Challenge) -> str:
     phases = []
     for phase in challenge.phases:
         table = _table(NewPhase, phase)
-        if version := base_version(phase):
+        if (version := base_version(phase)) and version.protocol_source:
             table["scoring"] = scoring_of(version).model_dump(exclude_none=True)
         phases.append(table)
     pages = [_table(PageDefinition, page) for page in challenge.pages]

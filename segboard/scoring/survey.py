@@ -83,7 +83,7 @@ def survey(
         own = _without_problems(read, preset) if _has_its_files(preset, found) else None
         if own and _has_labels(preset, own.labels.values()):
             return _summary(own, [preset.name], preset)
-    return _summary(found, [] if found.problems else _by_labels(presets, found))
+    return _summary(found, [] if found.problems else _by_labels(presets, found, name))
 
 
 def _without_problems(
@@ -124,22 +124,26 @@ def _has_labels(preset: Protocol, values: Collection[int]) -> bool:
     return own.issuperset(values) and len(values) >= MIN_SHARE_OF_LABELS * len(own) > 0
 
 
-def _by_labels(presets: list[Protocol], found: Inspection) -> list[str]:
+def _by_labels(presets: list[Protocol], found: Inspection, name: str) -> list[str]:
     case = next(iter(found.cases), "")
-    given = {name for name, value in found.labels.items() if name != str(value)}
+    path = " ".join([name, *(found.cases[case].files.values() if case else ())]).lower()
+    given = {label for label, value in found.labels.items() if label != str(value)}
 
     def fits(preset: Protocol) -> bool:
         if preset.pixels or preset.files.model_fields_set:
             return False
         # Where each structure has a file, names decide, and the values are only a numbering.
-        values = [preset.labels.get(name, 0) for name in given] or found.labels.values()
+        values = [preset.labels.get(label, 0) for label in given] or found.labels.values()
         return _has_labels(preset, values)
 
     def doubt(preset: Protocol) -> tuple[bool, bool, int]:
-        is_named_so = preset.patient_of(case) != case or preset.name[:4] in case.lower()
+        is_named_so = preset.patient_of(case) != case or preset.name[:4] in path
         return not is_named_so, bool(preset.crop), len(preset.labels)
 
-    return [preset.name for preset in sorted(filter(fits, presets), key=doubt)]
+    fitting = sorted(filter(fits, presets), key=doubt)
+    # One of each kind of anatomy comes before the other presets that name the labels alike.
+    firsts = {tuple(preset.labels): preset.name for preset in reversed(fitting)}.values()
+    return sorted((preset.name for preset in fitting), key=lambda each: each not in firsts)
 
 
 def _summary(found: Inspection, presets: list[str], read_as: Protocol | None = None) -> Survey:

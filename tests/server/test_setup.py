@@ -66,6 +66,7 @@ def wizard(site):
 def test_the_defaults_open_a_phase_with_whole_patients_in_private(wizard):
     assert "20 cases of 10 patients, with 3 labels" in wizard.text()
     assert wizard.owner.api.get(f"{PHASE}/survey").json()["presets"][0] == "acdc"
+    assert 'metrics = ["dice"]' in wizard.fields()["protocol"]
     assert wizard.owner.api.get(PHASE).json()["state"] == "upcoming"
     fields, shown = wizard.fields(), wizard.text()
     first, second = (wizard.send({"open": "true"}, fields) for _ in range(2))

@@ -46,7 +46,7 @@ def _context(db: Session, phase: Phase) -> dict[str, Any]:
         "builder": builder,
         "plans": plans,
         "schemes": {
-            scheme: (SCHEMES[scheme], scheme_sentence(scheme, "values", by_region=True))
+            scheme: (SCHEMES[scheme], scheme_sentence(scheme, "Dice and NSD", by_region=True))
             for scheme in builder.SCHEMES
         },
     }
