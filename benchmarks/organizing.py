@@ -18,7 +18,7 @@ from benchmarks.harness import SEGBOARD, by_size, print_table, run, seconds_of, 
 from benchmarks.interfaces import load_references, worst_growth
 from benchmarks.servers import TEAMS, upload_to_leaderboard, wait_until_idle, zip_of
 from segboard.client import Client, fetch_manifest
-from segboard.io.tables import write_csv
+from segboard.io.csv_text import write_csv
 from segboard.scoring.checking import check
 from segboard.stats.analysis import analyse
 from segboard.stats.score_tables import line_up

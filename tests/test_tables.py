@@ -3,7 +3,8 @@ import math
 import pytest
 
 from segboard.io.case_lists import named_cases, read_case_ids
-from segboard.io.tables import read_table, write_csv
+from segboard.io.csv_text import write_csv
+from segboard.io.tables import read_table
 from segboard.problems import Refused
 
 SAVED_FORMS = {
@@ -118,3 +119,8 @@ def test_written_text_is_no_formula_and_reads_back():
     assert data.startswith(b"\xef\xbb\xbfcase,x,y\r\n'=1+1,-0.30000000000000004,\r\n'+a,")
     assert b"a;'=1" in data
     assert read_table(data).numbers() == {name: [-0.1 - 0.2, math.nan] for name in names}
+
+
+def test_an_accent_is_the_same_however_it_is_stored():
+    table = read_table("case,dice\nZu\u0308rich,0.5\n".encode())
+    assert table.numbers() == {"Z\u00fcrich": [0.5]}

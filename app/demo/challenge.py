@@ -18,7 +18,7 @@ from app.submissions.accept import SubmissionDetails, accept_submission
 from app.teams.access import Access, access_to
 from app.viewer.scans import add_scans
 from app.workflows.local_masks import create_from_masks
-from segboard.io.tables import write_csv
+from segboard.io.csv_text import write_csv
 
 CHALLENGE = NewChallenge(
     slug="demo",

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from segboard.io.tables import write_csv
+from segboard.io.csv_text import write_csv
 from segboard.stats.charts import figure
 from segboard.stats.rows import Layout, Row
 

@@ -16,7 +16,7 @@ from app.leaderboards.board import board_for
 from app.submissions.case_values import read_arrays, values_of
 from app.submissions.models import Score, Submission
 from app.teams.access import Access
-from segboard.io.tables import write_csv
+from segboard.io.csv_text import write_csv
 from segboard.metrics.values import jsonable
 from segboard.protocols import Protocol
 from segboard.scoring.clinical import UNITS

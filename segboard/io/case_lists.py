@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from segboard.io import names
+from segboard.io.csv_text import Row, empty_margin, read_rows
 from segboard.io.matching import MASK_WORDS, folded
-from segboard.io.tables import CASE_HEADING, Row, empty_margin, read_rows
+from segboard.io.tables import CASE_HEADING
 from segboard.problems import Refused
 
 Cases = str | os.PathLike[str] | Iterable[str] | None

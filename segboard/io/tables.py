@@ -1,20 +1,24 @@
-"""Tables as spreadsheets save them, and CSV that is safe to open in one."""
+"""Tables as people make them: the header, each row's case, and numbers in any spelling."""
 
-import csv
-import io
 import math
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import NamedTuple, Self
+from typing import Self
 
+from segboard.io.csv_text import (
+    Row,
+    empty_margin,
+    separator_of,
+    split_rows,
+    text_of,
+    unquoted_lines,
+)
 from segboard.io.names import VOLUME
 from segboard.problems import Problem, Refused
 
-# On a draw the earlier one wins: commas are also decimal marks.
-SEPARATORS = "\t;|,"
 LARGEST = 1e100  # sums of larger numbers could overflow
 BLANKS = {"", "-", "–", "—", "na", "n/a", "#n/a", "nan", "null", "none"}
 NUMBER = re.compile(r"([+-]?(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[+-]?\d{1,3})?)\s*(%?)", re.IGNORECASE)
@@ -28,15 +32,6 @@ CASE_COLUMN = re.compile(r"case[ _-]?(id)?", re.IGNORECASE)
 ROW_NUMBERS = re.compile(r"|unnamed: ?0|index|idx|row|x|\.\.\.1|#|n[or]\.?", re.IGNORECASE)
 INFINITE = re.compile(r"[+-]?inf(inity)?", re.IGNORECASE)
 PATIENT_COLUMN = re.compile(r"(patient|subject)[ _.-]?(id|no\.?|number|code)?", re.IGNORECASE)
-# A spreadsheet runs a cell that starts like this; where it splits at semicolons, a cell starts
-# after each of them too. An apostrophe in front makes it text.
-FORMULA = re.compile(r"(?:^|(?<=;))(?='*[ \"]*[=+\-@\t\r\n])")
-DEFUSED = re.compile(r"(?:^|(?<=;))'(?='*[ \"]*[=+\-@\t\r\n])")
-
-
-class Row(NamedTuple):
-    line: int
-    cells: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -130,9 +125,9 @@ class Table:
 
 def read_table(data: bytes, file: str = "") -> Table:
     """Read a table with a header, passing over title rows, empty rows and empty columns."""
-    text = _text_of(data, file)
-    separator = _separator(text, or_spaces=True)
-    rows = _rows(_with_heading_of_row_names(text, separator), separator, file)
+    text = text_of(data, file)
+    separator = separator_of(text, or_spaces=True)
+    rows = split_rows(_with_heading_of_row_names(text, separator), separator, file)
     margin = empty_margin(rows)
     widths = Counter(len(row.cells) for row in rows if len(row.cells) > margin + 1)
     if not widths:
@@ -179,7 +174,7 @@ def read_table(data: bytes, file: str = "") -> Table:
 
 def _with_heading_of_row_names(text: str, separator: str) -> str:
     """R's `write.table` puts a name before each row, and nothing above those in the header."""
-    lines = [line.strip(" ") for line in _unquoted_lines(text) if line.strip()]
+    lines = [line.strip(" ") for line in unquoted_lines(text) if line.strip()]
     split = re.compile(" +" if separator == " " else re.escape(separator)).split
     if len(lines) < 2 or {len(split(line)) - 1 for line in lines[1:]} != {len(split(lines[0]))}:
         return text
@@ -212,80 +207,6 @@ def _with_case_first(table: Table) -> Table:
     others = [at for at, name in enumerate(table.header) if name and at != case]
     others = [at for at in others if at or not is_row_number]
     return table.with_columns([case, *others]) if others else table
-
-
-def write_csv(rows: Iterable[Sequence[object]]) -> bytes:
-    """Numbers keep every digit, None is blank, and text never becomes a formula."""
-    buffer = io.StringIO()
-    csv.writer(buffer).writerows(
-        [FORMULA.sub("'", cell) if isinstance(cell, str) else cell for cell in row] for row in rows
-    )
-    text = buffer.getvalue()
-    # Excel needs the byte-order mark to read accents; plain files go without, for scripts.
-    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
-
-
-def read_rows(data: bytes, file: str) -> tuple[list[Row], str]:
-    """The rows that are not empty, without trailing empty cells, and their separator."""
-    text = _text_of(data, file)
-    separator = _separator(text, or_spaces=False)
-    return _rows(text, separator, file), separator
-
-
-def _text_of(data: bytes, file: str) -> str:
-    fix = 'In a spreadsheet, save it as "CSV UTF-8".'
-    if b"\0" in data:
-        message = f"is not UTF-8 text, but perhaps a workbook or UTF-16. {fix}"
-        raise Refused.because("encoding", message, file)
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Refused.because("encoding", f"line {line} is not UTF-8. {fix}", file) from None
-    return re.sub(r"\Asep=.", "", text).rstrip("\x1a")
-
-
-def _separator(text: str, *, or_spaces: bool) -> str:
-    """The one that splits most lines alike. Spaces come last, as names may hold them."""
-    lines = _unquoted_lines(text)
-    usual = max(SEPARATORS, key=lambda candidate: _lines_split_alike(lines, candidate))
-    is_quoted_by_r = text.startswith('"') and re.fullmatch(r"_( _)+", lines[0])
-    has_only_spaces = not _lines_split_alike(lines, usual) and _lines_split_alike(lines, " ") > 1
-    return " " if or_spaces and (is_quoted_by_r or has_only_spaces) else usual
-
-
-def _rows(text: str, separator: str, file: str) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    rows = []
-    try:
-        for record in reader:
-            cells = [DEFUSED.sub("", cell.strip()) for cell in record]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells:
-                rows.append(Row(reader.line_num, tuple(cells)))
-    except csv.Error as error:
-        message = f"line {reader.line_num}: {error}. Is a quotation mark left open?"
-        raise Refused.because("bad_table", message, file) from None
-    if not rows:
-        raise Refused.because("empty_table", "is empty.", file)
-    return rows
-
-
-def empty_margin(rows: list[Row]) -> int:
-    """How many columns on the left are empty."""
-    return min(next(index for index, cell in enumerate(row.cells) if cell) for row in rows)
-
-
-def _unquoted_lines(text: str) -> list[str]:
-    """The first lines, with an underscore in the place of each quoted text."""
-    lines = re.sub(r'"[^"]*"', "_", text[:100_000]).splitlines()
-    return lines[:-1] or lines if len(text) > 100_000 else lines
-
-
-def _lines_split_alike(lines: list[str], separator: str) -> int:
-    counts = Counter(line.count(separator) for line in lines)
-    return max((alike for count, alike in counts.items() if count), default=0)
 
 
 def _number(cell: str) -> float | None:

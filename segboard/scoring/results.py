@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from segboard.io.csv_text import write_csv
 from segboard.io.names import listing
-from segboard.io.tables import write_csv
 from segboard.metrics.values import (
     MEAN,
     MISS,

@@ -4,7 +4,8 @@ import re
 from collections import defaultdict
 from dataclasses import replace
 
-from segboard.io.tables import CASE_COLUMN, CASE_HEADING, ROW_NUMBERS, Row, Table
+from segboard.io.csv_text import Row
+from segboard.io.tables import CASE_COLUMN, CASE_HEADING, ROW_NUMBERS, Table
 from segboard.problems import Refused
 from segboard.stats.headings import UNNAMED, column_of, metric_named
 
