@@ -57,6 +57,9 @@ TABLE = {
         GET API PHASE
         GET API PHASE /manifest
         GET API PHASE /example
+        GET API PHASE /layout
+        GET API PHASE /interface.toml
+        GET API PHASE /starter
         GET API PHASE /leaderboard
         GET API PHASE /leaderboard.csv
         GET API PHASE /leaderboard.json
@@ -134,6 +137,8 @@ TABLE = {
         POST API ENTRY /withdraw
         GET,PUT API ENTRY /paper
         GET API ENTRY /archive
+        GET API ENTRY /image
+        GET API ENTRY /logs
     """,
     ORGANIZER: """
         GET,POST CHALLENGE /manage
@@ -224,6 +229,11 @@ TABLE = {
         GET API ENTRY /viewer/errors.nii.gz
         GET API ENTRY /viewer/picture.png
         GET API ENTRY /viewer/scan.nii.gz
+        GET,POST PHASE /containers
+        POST PHASE /containers/scans
+        GET,POST API PHASE /hidden-scans
+        POST ENTRY /run-again
+        POST API ENTRY /run-again
         POST ENTRY /disqualify
         POST ENTRY /restore
         POST API ENTRY /disqualify
