@@ -15,12 +15,16 @@ import numpy as np
 from sqlalchemy import insert, select
 
 from app.challenges.access import command_line_access
-from app.challenges.editing import create_phase
-from app.challenges.models import lock_phase
-from app.challenges.schemas import NewPhase, NewVersion
+from app.challenges.editing import create_challenge, create_phase
+from app.challenges.models import Version, lock_phase
+from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
 from app.core.database import migrated_session
+from app.core.orm import now
 from app.http.application import create_app
 from app.leaderboards.analyses import queue_stale_analyses
+from app.messages.announcements import MAX_BODY_LENGTH
+from app.messages.models import Announcement, Question
+from app.messages.questions import MAX_QUESTION_LENGTH
 from app.submissions.models import CaseValues, Score, Submission
 from app.submissions.standings import update_standings
 from app.teams.models import Team
@@ -33,6 +37,7 @@ from tests.server.site import Site, masks, write_folder
 MAX_BYTES, MAX_SECONDS = 10**6, 0.1
 FEW_CASES, FEW_TEAMS, FEW_LABELS = 12, 30, 3
 OWN_ATTEMPTS = 20
+OTHER_CHALLENGES = 300
 NO_PAGES = ("/api/v1", "/healthz", "/readyz", "/metrics", "/sign-in/oidc")
 # The report is a page too, although it is saved and not opened.
 PAGES = [
@@ -100,6 +105,25 @@ def add_scores(db, phase, user, teams):
     return ids
 
 
+def add_challenges(db, model, count):
+    """Each has one open phase, with the masks of `model`."""
+    copied = ("protocol_source", "protocol_json", "scoring_version", "grids", "public_count")
+    scoring = {name: getattr(model.version, name) for name in copied}
+    for number in range(count):
+        access = create_challenge(db, None, NewChallenge(slug=f"other-{number}"))
+        phase = create_phase(db, access, NewPhase(slug="main"))
+        db.add(Version(phase=phase, number=1, status="live", folder=f"other/{number}", **scoring))
+
+
+def add_messages(db, challenge, asker):
+    """Several pages of each, as long as they may be."""
+    text = ("A sentence with **emphasis** and a [link](/).\n\n" * 200)[:MAX_BODY_LENGTH]
+    asked = {"user": asker, "text": text[:MAX_QUESTION_LENGTH], "is_public": True}
+    for _ in range(30):
+        db.add(Announcement(challenge_id=challenge.id, title="News", body=text))
+        db.add(Question(challenge_id=challenge.id, answer=text, answered_at=now(), **asked))
+
+
 def seed(site, options):
     """The readers, and for each phase what the addresses of its pages need."""
     db = site.db
@@ -107,6 +131,8 @@ def seed(site, options):
     participant = site.person("participant")
     challenge = site.phase("test", organizer).challenge
     organizer.api.put("/challenges/test/pages/rules", json={"title": "Rules"})
+    add_challenges(db, challenge.phases[0], OTHER_CHALLENGES)
+    add_messages(db, challenge, participant.user)
     own = create_team(db, challenge, "Our team", [participant.user])
     names = (f"Medical imaging group {number}" for number in range(1, options.teams))
     db.add_all(Team(name=name, challenge_id=challenge.id) for name in names)
@@ -122,6 +148,7 @@ def seed(site, options):
         table = "".join(f"{case},site {at % 4}\n" for at, case in enumerate(phase.version.grids))
         organizer.api.put(f"{phase.url}/case-table", content=f"case,site\n{table}")
         phases[phase] = {"slug": "test", "phase": slug, "name": "rules", "number": 1}
+        phases[phase] |= {"announcement_id": 1, "question_id": 1}
         phases[phase] |= {"submission_id": ids[-1], "earlier": ids[-2], "rival": ids[0]}
     queue_stale_analyses(db)
     site.work()

@@ -25,6 +25,8 @@ PUBLISHED = [
     f"{PHASE}/leaderboard",
     f"{CHALLENGE}/export?format=csv",
     f"{CHALLENGE}/export?format=json",
+    f"{CHALLENGE}/announcements",
+    f"{CHALLENGE}/questions",
     "/api/v1/submissions/1/archive",
 ]
 
@@ -59,6 +61,8 @@ def test_backup_wipe_and_restore_change_nothing(place, tmp_path, source, target)
         site.submit(site.add_user("team-4"), contest.archive(4, label=9))
         run_queued_jobs()
         site.submit(site.add_user("team-5"), contest.archive(5))
+        for kind, message in (("announcements", {"title": "A"}), ("questions", {"text": "Q?"})):
+            web.post(f"{CHALLENGE}/{kind}", json=message, headers=organizer).raise_for_status()
         before = published(site, organizer)
         expected = {entry: contest.offline(contest.archive(entry)) for entry in (1, 2, 3, 5)}
         site.command("backup", backup)

@@ -1,13 +1,14 @@
-"""What needs `segboard serve` as a process: a crash during an upload."""
+"""What needs `segboard serve` as a process: a crash during an upload, and a worker's mail."""
 
 import os
 
 import pytest
 
+from app.core.mail import mail_settings
 from segboard.client import Client
 from tests.processes import Installation
 from tests.server.accounts.helpers import padded_archive
-from tests.server.site import masks, write_folder
+from tests.server.site import archive, masks, write_folder
 
 
 @pytest.fixture
@@ -39,3 +40,15 @@ def test_an_upload_outlives_the_process_that_began_it(installation, tmp_path, mo
         assert phase.wait(submission["id"])["status"] == "scored"
     assert len(servers) == 2
     assert min(reported) > 2 * 10**6
+
+
+def test_a_scoring_process_mails_its_result(mailbox, request):
+    mail = mail_settings().model_dump(
+        include={"smtp_host", "smtp_port", "smtp_security", "mail_from"}
+    )
+    site = request.getfixturevalue("installation")
+    site.serve(public_url=site.url, **mail)
+    number = site.submit(
+        site.add_user("user-b", email="b@example.org"), archive(masks(1)), "hearts"
+    )
+    assert f"{site.url}/submissions/{number}" in mailbox.next_text("b@example.org")
