@@ -1,8 +1,10 @@
 """A submission's regions and cases, sorted and a page at a time."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from functools import cache
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -73,7 +75,7 @@ def sorted_table(
         order.sort(key=lambda row: names[row].casefold(), reverse=is_descending)
     elif sorting.key in columns:
         order = worst_first(columns[sorting.key], -1 if is_descending else 1)
-    page = min(sorting.page, max(1, -(-len(names) // per_page)))
+    page = min(sorting.page, math.ceil(len(names) / per_page) or 1)
     return Table(page_of(order, PageRequest(page, per_page)), sorting)
 
 
@@ -86,20 +88,24 @@ def region_table(
     shown: ShownScore, board: Board, metric: str, values: Mapping[str, Floats], sorting: Sorting
 ) -> Table[Region]:
     """The first row of every page is the mean. `values` are those of `metric`."""
-    names, field = region_names(shown), _field(board, metric)
+    names, own, sign = region_names(shown), shown.ranked_summary[metric], shown.sign(metric)
+    rivals = [row.summary[metric] for row in board.rows if row.summary and not row.unranked]
 
-    def column(row: Mapping[str, Any]) -> Floats:
+    def column(row: Mapping[str, float | None]) -> Floats:
         return np.array([row.get(name) for name in names], np.float64)
 
+    @cache
+    def field(name: str) -> Floats:
+        """Only from the board's rows, so that it tells nothing that the leaderboard does not."""
+        return np.array([row.get(name) for row in rivals], np.float64)
+
     def ahead(name: str) -> int | None:
-        own, sign = shown.ranked_summary[metric].get(name), shown.sign(metric)
-        if own is None or not sign or name not in field:
-            return None
-        return int((sign * field[name] > sign * own).sum())
+        mean = own.get(name)
+        return int((sign * field(name) > sign * mean).sum()) if sign and mean is not None else None
 
     def region(name: str) -> Region:
-        means, spread = field.get(name), None
-        if means is not None and len(finite := means[np.isfinite(means)]):
+        finite, spread = field(name)[np.isfinite(field(name))], None
+        if len(finite):
             low, q1, median, q3, high = np.percentile(finite, [0, 25, 50, 75, 100]).tolist()
             spread = Field(low, q1, median, q3, high, ahead(name))
         return Region(name, box_of(values[name]) if name in values else None, spread)
@@ -111,18 +117,6 @@ def region_table(
     rows = page.map(lambda row: region(names[row]))
     rows.items.insert(0, region(MEAN))
     return Table(rows, sorting)
-
-
-def _field(board: Board, metric: str) -> dict[str, Floats]:
-    """Only from the board's rows, so that it tells nothing that the leaderboard does not."""
-
-    def collect() -> dict[str, Floats]:
-        rows = [row.summary[metric] for row in board.rows if row.summary and not row.unranked]
-        regions = rows[0] if rows else ()
-        return {name: np.array([row[name] for row in rows], np.float64) for name in regions}
-
-    field: dict[str, Floats] = board.view(("field", metric), collect)
-    return field
 
 
 def case_table(
@@ -141,7 +135,7 @@ def case_table(
     page = sorted_table(shown.cases, columns, sorting, CASES_PER_PAGE).page
     cells = np.array([values[region][page.items] for region in regions]).T.tolist()
     rows = [
-        Case(shown.cases[case], [None if value != value else value for value in row])
+        Case(shown.cases[case], [None if math.isnan(value) else value for value in row])
         for case, row in zip(page.items, cells, strict=True)
     ]
     return Table(Page(rows, page.total, page.page, page.per_page), sorting)

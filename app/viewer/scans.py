@@ -1,7 +1,8 @@
 """The images that the viewer shows under the masks. A case may have several, such as T1 and T2."""
 
 import math
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import PurePosixPath
@@ -23,13 +24,18 @@ from app.jobs.tasks import enqueue, task
 from app.teams.access import Access
 from app.viewer.models import Scan, ScanUpload, UploadStatus
 from segboard.io import names
-from segboard.io.archives.contents import VolumeFile, open_contents
+from segboard.io.archives.contents import JPEG, VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
+from segboard.io.formats import photographs
 from segboard.io.formats.readers import open_volume
 from segboard.io.formats.writers import gzipped_nifti
 from segboard.io.layouts import scans_among
+from segboard.io.limits import Limits
 from segboard.io.matching import Matcher
 from segboard.io.scan_placement import place_scan
+from segboard.io.streams import attributed_to
+from segboard.io.volume import Volume
+from segboard.masks.grid import Grid
 from segboard.problems import Problem, Refused
 from segboard.scoring.manifest import Manifest
 
@@ -152,14 +158,17 @@ def _convert_all(
     budget = Budget(max(sizes), MAX_SCANS_PER_CASE * sum(sizes))
     matcher = Matcher(manifest.grids)
     scans: dict[tuple[str, str], str] = {}
-    left_out = []
     with ExitStack() as cleanup:
         source = cleanup.enter_context(storage().open(upload.key))
-        contents = open_contents(source, manifest.limits, budget, cleanup, name=upload.file_name)
+        contents = open_contents(
+            source, manifest.limits, budget, cleanup, name=upload.file_name, takes_jpeg=True
+        )
         problems = list(contents.problems)
+        left_out = [file.name for file in contents.spare]
         wanted = scans_among([file.name for file in contents.volumes], manifest.protocol)
         for file in contents.volumes:
-            case, name = matcher.case_of(file.name), names.stem(file.name)
+            path = JPEG.sub("", file.name)
+            case, name = matcher.case_of(path), names.stem(path)
             if case is None or file.name not in wanted or (case, name) in scans:
                 left_out.append(file.name)
                 continue
@@ -178,8 +187,18 @@ def _convert_all(
     return scans, left_out
 
 
+@contextmanager
+def _open(file: VolumeFile, grid: Grid, limits: Limits, max_bytes: int) -> Iterator[Volume]:
+    if JPEG.search(file.name) or (grid.shape[2] == 1 and photographs.ENDING.search(file.name)):
+        with attributed_to(file.name):
+            yield photographs.read_photograph(file.member, max_bytes)
+    else:
+        with open_volume(file, limits, max_bytes) as volume:
+            yield volume
+
+
 def _convert(file: VolumeFile, key: str, case: str, manifest: Manifest, max_bytes: int) -> None:
-    with open_volume(file, manifest.limits, max_bytes) as volume:
+    with _open(file, manifest.grids[case], manifest.limits, max_bytes) as volume:
         grid = place_scan(volume, manifest.grids[case]).grid
         is_small = volume.is_whole_numbers and np.can_cast(volume.dtype, np.int16)
         chunks = map(volume.scaled, volume.chunks(CHUNK_VOXELS))

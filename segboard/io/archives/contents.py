@@ -3,6 +3,7 @@
 import io
 import lzma
 import os
+import re
 import stat
 from collections import defaultdict
 from contextlib import ExitStack, suppress
@@ -22,6 +23,7 @@ from segboard.io.streams import GZIP_MAGIC, Bzip2Stream, SharedFile, Stream, att
 from segboard.problems import Problem, Refused
 
 Source = str | os.PathLike[str] | Stream
+JPEG = re.compile(r"\.jpe?g$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -42,35 +44,40 @@ def open_contents(
     *,
     name: str = "",
     follow_links: bool = False,
+    takes_jpeg: bool = False,
 ) -> Contents:
-    """The volumes in `source`, which stay readable until `cleanup` closes."""
+    """The volumes in `source`, which stay readable until `cleanup` closes.
+
+    With `takes_jpeg` such files count as volumes, though only `read_photograph` reads them.
+    """
     name, beside = names.printable(name), []
+    sort_out = partial(_sort_out, takes_jpeg=takes_jpeg)
     if isinstance(source, str | os.PathLike):
         path = Path(source)
         name = name or names.printable(path.name)
         with attributed_to(names.printable(str(path))):
             if path.is_dir():
                 members = _folder_members(path, limits, follow_links)
-                return _sort_out(members, name, limits, packed=False)
+                return sort_out(members, name, limits, packed=False)
             source = cleanup.enter_context(_open_file(path))
         beside = dataset_beside(path)
         if is_part_of_a_pair(path):
             members = [*_pair_members(path, follow_links), *beside]
-            return replace(_sort_out(members, name, limits, packed=False), is_one_file=True)
+            return replace(sort_out(members, name, limits, packed=False), is_one_file=True)
     shared = SharedFile(source)
     whole = partial(shared.section, 0, shared.size)
     head = shared.read_at(0, 512)
     with attributed_to(name):
         if is_tar(head):
-            return _sort_out(tar_members(shared, limits), name, limits)
+            return sort_out(tar_members(shared, limits), name, limits)
         if head.startswith(ZIP_MAGIC) and names.suffix(name) != ".npz":
-            return _sort_out(zip_members(shared, limits), name, limits)
+            return sort_out(zip_members(shared, limits), name, limits)
         if is_tar(_decompressed(shared, head).read(512)):
             members = compressed_tar_members(_decompressed(shared, head), limits, budget, cleanup)
-            return _sort_out(members, name, limits)
+            return sort_out(members, name, limits)
         if not names.suffix(name) and head.startswith(GZIP_MAGIC):
             name += ".nii.gz"  # a request's raw body has no name of its own
-        if not names.suffix(name):
+        if not (names.suffix(name) or (takes_jpeg and JPEG.search(name))):
             what = "is not a zip, a tar or a volume" if head else "is empty"
             raise Refused.because("unsupported_format", f"{what}. Pack your volumes as a zip.")
     volume = VolumeFile(Member(name, shared.size, whole))
@@ -170,11 +177,16 @@ def _volume_files(members: list[Member], limits: Limits) -> list[VolumeFile]:
 
 
 def _sort_out(
-    members: list[Member], source_name: str, limits: Limits, *, packed: bool = True
+    members: list[Member],
+    source_name: str,
+    limits: Limits,
+    *,
+    takes_jpeg: bool,
+    packed: bool = True,
 ) -> Contents:
     members = sorted((m for m in members if not names.is_junk(m.name)), key=lambda m: m.name)
     primary: list[VolumeFile] = []
-    secondary: list[VolumeFile] = []
+    secondary = [VolumeFile(m) for m in members if takes_jpeg and JPEG.search(m.name)]
     for volume in _volume_files(members, limits):
         row = names.format_of(volume.name)
         (secondary if row and row.is_secondary else primary).append(volume)
