@@ -7,6 +7,7 @@ from pathlib import Path
 
 from sqlalchemy.orm import Session
 
+from app.accounts.models import User
 from app.accounts.users import create_user
 from app.challenges.models import Phase
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
@@ -14,6 +15,8 @@ from app.core.files import store_file
 from app.core.orm import now
 from app.demo.hearts import PATIENTS, predicted_masks, reference_masks, scans, write_archive
 from app.leaderboards.case_tables import set_case_table
+from app.messages.announcements import AnnouncementContent, announce
+from app.messages.questions import Answer, NewQuestion, answer_question, ask
 from app.submissions.accept import SubmissionDetails, accept_submission
 from app.teams.access import Access, access_to
 from app.viewer.scans import add_scans
@@ -52,6 +55,13 @@ ENTRIES = [
     ("team-b", "Transformer", 0.85),
     ("team-a", "3D U-Net ensemble", 0.8),
 ]
+ANNOUNCEMENT = AnnouncementContent(
+    title="The main phase is open",
+    body=f"The final ranking rests on **{PRIVATE_PATIENTS} private patients**, whose scores stay "
+    "hidden until the phase has closed.",
+)
+QUESTION = NewQuestion(text="Does a rejected upload use up one of our daily submissions?")
+ANSWER = Answer(answer="No. Fix the problems that it lists, and upload again.", is_public=True)
 
 
 @dataclass(frozen=True)
@@ -99,8 +109,15 @@ def create_demo(db: Session, folder: Path) -> Demo:
         access = access_to(db, phase.challenge, teams[team] if team else organizer)
         details = SubmissionDetails(method=method, baseline=team is None)
         _submit(db, access, phase, details, archive, days_ago=len(ENTRIES) - index)
+    _add_messages(db, managing, teams["team-b"])
     own = predicted_masks(reference, error=1.0, seed=len(ENTRIES) + 1)
     return Demo(phase.url, passwords, write_archive(folder / "synthetic-predictions.zip", own))
+
+
+def _add_messages(db: Session, managing: Access, asker: User) -> None:
+    announce(db, managing, ANNOUNCEMENT)
+    question = ask(db, access_to(db, managing.challenge, asker), QUESTION)
+    answer_question(db, managing, question, ANSWER)
 
 
 def _submit(
