@@ -1,8 +1,10 @@
 """The templates of pages and mail, and their filters."""
 
 from datetime import UTC, datetime, timedelta
+from threading import Lock
 
 import nh3
+from cachetools import LRUCache, cached
 from jinja2 import PackageLoader
 from markdown_it import MarkdownIt
 from markupsafe import Markup
@@ -15,6 +17,8 @@ from segboard.wording import in_words
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
+# Each 1,000 characters take over a millisecond. The size is in characters of HTML.
+@cached(LRUCache(2_000_000, getsizeof=lambda html: len(html) + 100), lock=Lock())
 def markdown(text: str) -> Markup:
     return Markup(nh3.clean(_MARKDOWN.render(text)))
 
