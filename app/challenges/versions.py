@@ -185,7 +185,7 @@ def audit_private_cases(db: Session, version: Version, replaced: Version | None)
     )
     maker = Actor(phase.challenge, creation.user if creation else None)
     added, removed = sorted(after - before), sorted(before - after)
-    audit_version(db, maker, version, "private_changed", added=added, removed=removed)
+    audit_version(db, maker, version, "private_cases_changed", added=added, removed=removed)
 
 
 def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Version]:

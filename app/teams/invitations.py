@@ -43,7 +43,7 @@ def invite(db: Session, access: Access, invitee: str, team: Team | None) -> Invi
             return earlier
     invitation.challenge, invitation.team = challenge, team
     db.add(invitation)
-    record(db, challenge, sender, "invitation.sent", to=invitation.invitee, team=team and team.name)
+    _audit(db, access, invitation, "sent")
     db.flush()
     if not challenge.is_draft:
         send_mail(
@@ -126,16 +126,15 @@ def cancel_invitation(db: Session, access: Access, invitation_id: int) -> bool:
     is_own = found in invitations_of(db, user, challenge.id)
     if not (is_own or from_own_team or access.is_organizer):
         raise _no_such_invitation()
-    record(
-        db,
-        challenge,
-        user,
-        "invitation.cancelled",
-        to=found.invitee,
-        team=found.team and found.team.name,
-    )
+    _audit(db, access, found, "cancelled")
     db.delete(found)
     return is_own
+
+
+def _audit(db: Session, access: Access, invitation: Invitation, what: str) -> None:
+    """By name where the user is known: deleting an account erases only a verified address."""
+    to = invitation.user.name if invitation.user else invitation.address
+    access.record(db, f"invitation.{what}", to=to, team=invitation.team and invitation.team.name)
 
 
 def _require_room(challenge: Challenge, team: Team) -> None:

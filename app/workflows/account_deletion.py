@@ -64,8 +64,8 @@ def _erase_from_audit_log(db: Session, user: User, anonymous: str) -> None:
     """
     for detail in USER_DETAILS:
         _replace(db, select(AuditEvent), detail, user.name, anonymous)
-    if address := user.email or user.unverified_email:
-        _replace(db, select(AuditEvent), "to", address, anonymous)
+    if user.email:
+        _replace(db, select(AuditEvent), "to", user.email, anonymous)
     for (challenge_id, name), first_event in _teams_named_after(db, user).items():
         # Before the user, and after them, other teams may have had the name.
         if not db.scalar(select(Team.id).filter_by(challenge_id=challenge_id, name=name)):

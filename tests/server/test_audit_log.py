@@ -33,7 +33,9 @@ def test_changes_to_the_private_list_are_logged(site, organizer):
         parts = {name: (None, text) for name, text in fields.items()}
         assert organizer.api.post(f"{phase.url}/versions", files=parts).status_code == 202
         site.work()
-    logged = [each for each in events(organizer) if each["action"] == "version.private_changed"]
+    logged = [
+        each for each in events(organizer) if each["action"] == "version.private_cases_changed"
+    ]
     assert [(each["details"]["added"], each["details"]["removed"]) for each in logged] == [
         ([CASES[3]], [CASES[5]]),
         (CASES[4:], []),

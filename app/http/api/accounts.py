@@ -38,7 +38,7 @@ class NewAccount(InputModel):
 
 
 class SignIn(InputModel):
-    name: Line = Field(description="The user's name or verified email address.")
+    name: Line = Field(description="The user's name or email address.")
     password: Password
     token_name: Line = "sign-in"
 

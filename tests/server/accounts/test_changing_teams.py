@@ -112,3 +112,12 @@ def test_a_declined_team_loses_its_rank_until_it_is_approved_again(site):
     kept = {"status": "declined", "keep_ranks": True}
     assert organizer.api.put(f"{URL}/teams/{team['id']}/status", json=kept).status_code == 200
     assert ranks() == {"user-a": 1, "user-b": 2}
+
+
+def test_typing_an_address_and_leaving_does_not_rewrite_the_audit_log(site):
+    organizer, person = site.person("organizer"), site.person("user-b")
+    site.phase(owner=organizer)
+    invite(organizer, ADDRESS, "invitations")
+    person.api.put("/account/email", json={"email": ADDRESS})
+    person.api.post("/account/delete", json={})
+    assert ADDRESS in organizer.api.get(f"{URL}/audit").text
