@@ -84,12 +84,15 @@ def compare(
         compared = replace(compared, layout=replace(compared.layout, protocol=described))
     elif chosen:
         compared = replace(compared, facts=compared.facts | {"Source": FROM_TABLES})
-    notes = (f"{name}: {note}" for name in folders for note in _remarks(results[name]))
-    return replace(compared, scoring_notes=list(notes))
+    return replace(compared, scoring_notes=_notes({name: results[name] for name in folders}))
 
 
-def _remarks(result: Result) -> list[str]:
-    return [*result.notes, *result.hints]
+def _notes(results: Mapping[str, Result]) -> list[str]:
+    """Each with its entry's name, unless all entries have it."""
+    own = [(name, note) for name, r in results.items() for note in (*r.notes, *r.hints)]
+    counts = Counter(note for _, note in own)
+    named = (note if counts[note] == len(results) > 1 else f"{name}: {note}" for name, note in own)
+    return list(dict.fromkeys(named))
 
 
 def _named(given: Mapping[str, Any] | Iterable[Any]) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from segboard.cli import main
 from tests import plain
@@ -170,6 +171,26 @@ def test_the_library_page():
     printed = follow("library")
     assert "['brain_1', 'brain_2']" in printed
     assert 0.3 < float(printed.splitlines()[-1]) < 1
+
+
+@pytest.mark.usefixtures("site")
+def test_the_researchers_page():
+    shutil.copytree("references", "baseline")
+    assert re.search(r"^1\W+baseline.*\n2\W+predictions", follow("researchers"), re.MULTILINE)
+    assert "data:image/png" in Path("report.html").read_text(encoding="utf-8")
+    assert "baseline & $" in Path("tables.tex").read_text(encoding="utf-8")
+
+
+def test_the_researchers_page_shows_the_real_output(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for mask in (data / "kits/reference").glob("*/segmentation.nii.gz"):
+        Path("references").mkdir(exist_ok=True)
+        Path(f"references/{mask.parent.name}.nii.gz").symlink_to(mask)
+    labels = {"kidney": 1, "tumor": 2, "cyst": 3}
+    Path("references/dataset.json").write_text(json.dumps({"labels": labels}))
+    printed = CliRunner().invoke(main, ["score", "references", str(data / "kits/kits19")]).stdout
+    shown = re.findall(r"```text\n(.*?)```", TEXTS["researchers"], re.DOTALL)[0]
+    assert printed.startswith(shown)
 
 
 @pytest.mark.usefixtures("site")

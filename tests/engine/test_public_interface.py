@@ -2,8 +2,10 @@
 
 import doctest
 import inspect
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -12,6 +14,7 @@ import segboard
 from segboard.metrics.registry import METRICS
 from tests import plain
 
+PAGE = (Path(__file__).parents[2] / "docs/python.md").read_text(encoding="utf-8")
 DOCUMENTED = [name for name in segboard.__all__ if callable(getattr(segboard, name))]
 
 
@@ -54,3 +57,36 @@ def test_importing_and_asking_for_help_load_nothing_heavy():
         "assert not {'numpy', 'numba', 'pydantic', 'jinja2'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True, capture_output=True)
+
+
+def sections():
+    """Each heading of the reference, with the code in the first column of its table."""
+    parts = re.split(r"^## (.+)$", PAGE, flags=re.MULTILINE)[1:]
+    return {
+        title: re.findall(r"`(.+?)`", "".join(re.findall(r"^\| (`.+?) \|", text, re.MULTILINE)))
+        for title, text in zip(parts[::2], parts[1::2], strict=True)
+    }
+
+
+def as_written(name, function):
+    signature = inspect.signature(function)
+    own = [p.replace(annotation=p.empty) for p in signature.parameters.values() if p.name != "self"]
+    text = str(signature.replace(parameters=own, return_annotation=signature.empty))
+    return name + re.sub(r"Limits\(.*?\)", "...", text).replace("'", '"')
+
+
+def test_the_reference_lists_the_public_names_with_their_signatures():
+    listed = set()
+    for title, entries in sections().items():
+        owner = getattr(segboard, title) if title in segboard.__all__ else segboard
+        names = {entry.partition("(")[0]: entry for entry in entries}
+        for name, entry in names.items():
+            assert entry in (name, "(" in entry and as_written(name, getattr(owner, name)))
+        if owner is segboard:
+            listed |= names.keys()
+        else:
+            listed.add(title)
+            members = {name for name in vars(owner) if not name.startswith("_")}
+            assert members <= names.keys() <= members | getattr(owner, "__annotations__", {}).keys()
+    assert listed == set(segboard.__all__)
+    assert as_written("Accumulator", segboard.Accumulator) in PAGE
