@@ -1,4 +1,7 @@
-FROM python:3.13-slim AS build
+# Any Debian-like image with Python 3.11 or newer and pip will do.
+ARG BASE=python:3.13-slim
+
+FROM $BASE AS build
 RUN pip install --no-cache-dir uv
 WORKDIR /source
 COPY . .
@@ -10,7 +13,7 @@ RUN uv venv /opt/segboard \
 RUN cd /opt/segboard/lib/*/site-packages \
     && find nibabel numba scipy -type d -name tests -prune -exec rm -r {} +
 
-FROM python:3.13-slim
+FROM $BASE
 COPY --from=build /opt/segboard /opt/segboard
 RUN useradd --system --uid 10001 --home-dir /data segboard \
     && install --directory --owner segboard --mode 700 /data /var/cache/segboard

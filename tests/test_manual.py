@@ -28,7 +28,7 @@ TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
 
 # A line of each example that no test runs: they install the project, need Docker or take an hour.
 NOT_RUN = ["make demo", "docker compose up", "python -m benchmarks"]
-NOT_PROGRAMS = {"csv", "json", "mermaid", "nginx", "text"}
+NOT_PROGRAMS = {"csv", "json", "mermaid", "nginx", "sql", "text"}
 
 # A server goes to the background, on loopback, and the example goes on once it is ready. A package
 # is installed into the test's folder.
@@ -161,6 +161,12 @@ def test_the_organizers_page(site):
     assert definition["phases"][0]["scoring"]["private_cases"] == CASES[:1]
 
 
+def test_the_containers_page(site):
+    assert "version 2 is live, with 2 public cases under timed" in follow("containers")
+    [(modalities,)] = site.query("SELECT CAST(modalities AS text) FROM hidden_scans")
+    assert json.loads(modalities) == ["flair", "t1", "t1ce", "t2"]
+
+
 def test_the_accounts_page(site):
     assert follow("accounts").count("/reset-password?code=") == 2
     assert site.query("SELECT name, is_operator FROM users") == [("organizer-a", True)]
@@ -251,7 +257,7 @@ def test_the_manual_names_every_command_and_option_and_no_others():
     manual = "".join(text for page, text in TEXTS.items() if page != "performance")
     spans = re.findall(r"```.*?```|`.*?`", manual, re.DOTALL)
     lines = [line for span in spans for line in span.replace("\\\n", "").splitlines()]
-    ours = "\n".join(line for line in lines if not line.startswith(("curl", "docker")))
+    ours = "\n".join(line for line in lines if not line.startswith(("curl", "docker", "podman")))
     named = set(re.findall(r"--\w[\w-]*", ours))
     every = list(commands(main))
     spellings = [
