@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -57,6 +57,8 @@ def compare(
     """
     if metric and protocol is not None:
         raise Refused.because("bad_option", "Give --metric or --protocol, not both.")
+    if missing not in get_args(Missing):
+        raise Refused.because("bad_option", 'missing must be "refuse", "skip" or "worst".')
     entries = _named(tables_or_results)
     chosen = None if protocol is None else load_protocol(protocol).adjusted(crop)
     if folders := {name: entry for name, entry in entries.items() if _holds_masks(entry)}:

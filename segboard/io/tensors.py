@@ -11,6 +11,7 @@ from segboard.problems import Refused
 Array = NDArray[Any]
 VoxelSize = float | Sequence[float] | Array | None
 
+OF_AN_IMAGE = "GetSpacing", "affine", "spacing"  # in SimpleITK, nibabel, TorchIO and ANTs
 MAX_SPACING = 1e6  # mm
 
 
@@ -21,6 +22,12 @@ def as_array(values: Any) -> Array:
         tensor = tensor.detach().cpu()
         is_narrow = tensor.is_floating_point() and tensor.element_size() < 4
         values = tensor.float() if is_narrow else tensor  # numpy has no bfloat16
+    elif any(hasattr(values, name) for name in OF_AN_IMAGE):
+        message = (
+            f"a {type(values).__name__} is an image, whose geometry would be lost. Pass its voxels "
+            "as an array, with spacing= in the order of that array's axes."
+        )
+        raise Refused.because("unsupported_type", message)
     array = np.asarray(values)
     return array.astype(np.float32) if array.dtype.name == "bfloat16" else array  # as JAX gives it
 

@@ -58,6 +58,9 @@ def score(
     >>> list(result.summary), list(result.cases)
     (['dice', 'hd95', 'nsd'], ['case_1', 'case_2', 'case_3'])
     """
+    if hasattr(reference, "shape") or hasattr(predictions, "shape"):
+        message = "score reads files. For arrays in memory, use segboard.score_arrays."
+        raise Refused.because("unsupported_format", message)
     chosen = protocol_or_default(protocol, crop, metrics).with_masks(reference_pattern)
     declarations = Declarations.parse(label_map, channels, layout, pattern)
     baselines: dict[str, Measures] = {}

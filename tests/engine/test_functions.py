@@ -3,6 +3,7 @@ import math
 
 import numpy as np
 import pytest
+import SimpleITK
 from medpy.metric import binary
 
 import segboard
@@ -90,6 +91,7 @@ def test_255_is_foreground_even_in_a_boolean_array():
         (np.stack([MOVED, MOVED]), "Accumulator"),
         (MOVED.astype(str), "type"),
         ("mask.nii.gz", "shape ()"),
+        (SimpleITK.GetImageFromArray(MOVED.astype(np.uint8)), "is an image"),
     ],
 )
 def test_what_is_no_binary_mask_is_refused(prediction, words):
