@@ -55,7 +55,7 @@ def default_name(label: FoundLabel) -> str:
 
 def build_protocol(name: str, survey: Survey, choices: Choices) -> str:
     """Refuses, by the form's own fields, what the TOML could not show or would word less well."""
-    labels = {}
+    labels: dict[str, int] = {}
     for label in survey.labels:
         typed = "" if survey.has_names else choices.get(f"name-{label.value}", "").strip()
         labels[_checked(typed or default_name(label), f"name-{label.value}", labels)] = label.value

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 from segboard.containers.limits import RunLimits
 from segboard.problems import Problem, Refused
 from segboard.protocols import parse_toml
+from segboard.protocols.mistakes import toml_reason
 
 BUILT_IN = Path(__file__).parent / "interfaces"
 _PART = r"[\w-][\w.-]*"
@@ -85,7 +86,7 @@ def parse_interface(source: bytes | str, file: str = "") -> Interface:
         return Interface.model_validate(parse_toml(source, file))
     except ValidationError as error:
         raise Refused(
-            Problem(file, "bad_interface", ": ".join([*map(str, fault["loc"]), fault["msg"]]))
+            Problem(file, "bad_interface", ": ".join([*map(str, fault["loc"]), toml_reason(fault)]))
             for fault in error.errors()
         ) from None
 

@@ -214,7 +214,7 @@ def empty_value(spec: MetricSpec, situation: Situation) -> EmptyRule:
         return rule
     if spec.metric.of is not Overlap or spec.plugin or _differs_by_region(spec):
         return BY_FORMULA.get((spec.function, situation), rule)
-    values = set()
+    values: set[EmptyRule] = set()
     for size in (1000, 3000):
         fp, fn = size * (situation == "reference_empty"), size * (situation == "prediction_empty")
         counts = Overlap(0, fp, fn, 9000 - fp - fn, soft_overlap=0, soft_total=fp)
@@ -279,7 +279,8 @@ def _ranking(protocol: Protocol) -> Iterator[str]:
     for name in ranking.metric_names:
         if protocol.about[name].sums:
             yield f"{protocol.about[name].title} is computed from sums over all cases."
-    if has_regions and any(not protocol.about[name].sums for name in ranking.metric_names):
+    ranked = (protocol.about[name] for name in ranking.metric_names)
+    if has_regions and any(not (about.sums or about.of_whole_case) for about in ranked):
         first = "a case’s regions, and then over the cases"
         if protocol.mean_of == "regions":
             first = "the cases, and then over the regions"

@@ -106,11 +106,7 @@ def _clause(spec: MetricSpec, option: str, options: Mapping[str, Any]) -> str:
             said = {True: "false lesions count", False: "false lesions are left out of the mean"}
             return _each(value, said.__getitem__) if is_mean and value is not True else ""
         case "penalty", _:
-            said = {
-                None: "the volume’s diagonal in mm",
-                "voxel_diagonal": "the volume’s diagonal in voxels",
-            }
-            return f"the penalty is {_each(value, lambda one: said.get(one) or _value(one, ' mm'))}"
+            return f"the penalty is {_each(value, _penalty)}"
         case "precision_over", _:
             counted = {"reference": "found lesions", "prediction": "predicted components"}
             return f"precision counts {_each(value, counted.__getitem__)}"
@@ -122,6 +118,12 @@ def _clause(spec: MetricSpec, option: str, options: Mapping[str, Any]) -> str:
         case _ if option in CLAUSES:
             return CLAUSES[option].format(_value(value)) if value else ""
     return f"{option} is {_value(value)}"
+
+
+def _penalty(value: float | str | None) -> str:
+    if isinstance(value, int | float):
+        return _value(value, " mm")
+    return f"the volume’s diagonal in {'voxels' if value else 'mm'}"
 
 
 def _value(value: Any, unit: str = "") -> str:

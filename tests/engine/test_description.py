@@ -47,6 +47,17 @@ def test_what_sets_a_preset_apart_is_said(name, said):
     assert said in text_of(load_protocol(name))
 
 
+def test_every_built_in_option_has_its_sentence():
+    plain = {
+        n: m
+        for n, m in METRICS.items()
+        if not (m.files or m.version or m.naming_options & {"inner"})
+    }
+    metrics = {name: {} for name in plain}
+    text = text_of(Protocol.checked({"name": "all", "labels": {"a": 1}, "metrics": metrics}))
+    assert not re.search(r"[a-z]_[a-z]|None|True", text)
+
+
 def test_options_by_region_are_told():
     protocol = parse_protocol("""
         name = "mine"
