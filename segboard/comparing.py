@@ -12,7 +12,7 @@ import numpy as np
 from segboard.io import names
 from segboard.io.archives.contents import Source
 from segboard.io.tables import read_table
-from segboard.problems import Refused
+from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol, ProtocolSource, load_protocol
 from segboard.protocols.model import Crop
 from segboard.scoring.parallel import Progress
@@ -144,7 +144,8 @@ def _scored(
     masks = reference
 
     def each(chosen: Iterable[str], rules: Protocol | None) -> dict[str, Result]:
-        results, problems = {}, []
+        results = {}
+        problems: list[Problem] = []
         for name in chosen:
             try:
                 results[name] = score(masks, folders[name], rules, **options)

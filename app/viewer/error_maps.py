@@ -22,9 +22,9 @@ from segboard.declarations import Declarations
 from segboard.io.formats.writers import gzipped_nifti
 from segboard.masks.grid import Box, triple
 from segboard.masks.runs import Runs
+from segboard.scoring.pictures import MISS, case_picture, error_mask, worst_voxel
 from segboard.scoring.predictions import Predictions
 from segboard.scoring.prepared_references import load_reference
-from segboard.stats.report.pictures import MISS, case_picture, error_mask, worst_voxel
 
 MARGIN = 8
 MAX_KEPT = 500

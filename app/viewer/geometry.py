@@ -22,8 +22,8 @@ from segboard.io.scan_placement import place_scan
 from segboard.io.volume import Volume
 from segboard.masks.grid import Box, Shape, triple
 from segboard.problems import Refused
+from segboard.scoring.pictures import screen_orientation
 from segboard.scoring.reference import Reference
-from segboard.stats.report.pictures import screen_orientation
 
 Matrix = list[list[float]]
 

@@ -89,7 +89,7 @@ def with_mean(row: Mapping[str, float | None]) -> dict[str, float | None]:
     return {**row, MEAN: mean(value for region, value in row.items() if region != MEAN)}
 
 
-def shown_regions(values: Values) -> list[str]:
+def shown_regions(values: Mapping[str, Mapping[str, object]]) -> list[str]:
     """A table's rows. A value of the whole case stands among the means, and one region has none."""
     named = (name for row in values.values() for name in row if name not in (MEAN, WHOLE_CASE))
     regions = list(dict.fromkeys(named))

@@ -10,13 +10,13 @@ import segboard
 from segboard.metrics.values import MEAN, shown_regions
 from segboard.problems import Refused
 from segboard.protocols.description import rules_in_words
+from segboard.scoring.pictures import CasePicture, case_picture
 from segboard.scoring.predictions import Predictions
 from segboard.scoring.reference_set import ReferenceSet
 from segboard.scoring.results import Result
 from segboard.stats.breakdown import Box, box_of
 from segboard.stats.one_entry import scores_of
 from segboard.stats.report.environment import STYLESHEETS, stylesheet, template_environment
-from segboard.stats.report.pictures import CasePicture, case_picture
 
 PICTURED_CASES = 6
 

@@ -9,7 +9,7 @@ from segboard.metrics.values import MEAN, WHOLE_CASE, Number
 from segboard.stats.analysis import Analysis
 from segboard.stats.pairs import compare_on
 from segboard.stats.rules import Rules
-from segboard.stats.scores import Scores, defined
+from segboard.stats.scores import Floats, Scores, defined
 from segboard.stats.significance import holm
 from segboard.stats.summaries import summary
 
@@ -51,7 +51,7 @@ def region_table(
         for region, row in zip(regions, _corrected(metric, regions, scores, rules), strict=True):
             for entry, name in enumerate(others, start=1):
                 if not np.isnan(means[region][[0, entry]]).any():
-                    p_holm[name][region] = row[entry - 1]  # the leader's pairs come first
+                    p_holm[name][region] = float(row[entry - 1])  # the leader's pairs come first
     for pair in analysis.pairs:
         if (pair.a, pair.metric) == (leader, metric):
             p_holm[pair.b][pair.region if len(regions) > 1 else regions[0]] = pair.p_holm
@@ -66,10 +66,7 @@ def region_table(
     )
 
 
-def _corrected(
-    metric: str, regions: Sequence[str], scores: Scores, rules: Rules
-) -> list[list[float]]:
+def _corrected(metric: str, regions: Sequence[str], scores: Scores, rules: Rules) -> Floats:
     """(regions, pairs). The leader was chosen by these data, so all pairs count as tests."""
     p = np.concatenate([compare_on(scores, rules, (metric, region))[0] for region in regions])
-    corrected: list[list[float]] = holm(p.reshape(1, -1)).reshape(p.shape).tolist()
-    return corrected
+    return holm(p.reshape(1, -1)).reshape(p.shape)

@@ -11,8 +11,8 @@ from segboard.io.volume import Volume
 from segboard.masks.runs import Runs
 from segboard.problems import Refused
 from segboard.protocols import load_protocol
+from segboard.scoring.pictures import COLOURS, FALSE_POSITIVE, MISS, case_picture
 from segboard.scoring.reference import Reference, read_mask
-from segboard.stats.report.pictures import COLOURS, FALSE_POSITIVE, MISS, case_picture
 
 PROTOCOL = load_protocol("acdc")
 SHAPE, AFFINE = (40, 20, 9), np.diag([1.0, 2.0, 5.0, 1.0])
