@@ -4,6 +4,7 @@ import math
 import numpy as np
 import pytest
 import SimpleITK
+import surface_distance
 from medpy.metric import binary
 
 import segboard
@@ -49,7 +50,7 @@ def test_a_function_gives_a_protocols_number_in_any_memory_order(name):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_against_medpy(seed):
+def test_against_medpy_and_surface_distance(seed):
     shape = tuple(np.random.default_rng(seed).integers(9, 40, 3))
     first, second = pair(seed, shape)
     first[4, 4, 4] = second[3, 3, 4] = True
@@ -61,6 +62,12 @@ def test_against_medpy(seed):
     for name in ("hd", "hd95", "assd"):
         expected = getattr(binary, name)(second, first, spacing)
         assert getattr(segboard, name)(first, second, spacing) == pytest.approx(expected)
+    found = surface_distance.compute_surface_distances(first, second, spacing)
+    nsd = surface_distance.compute_surface_dice_at_tolerance(found, 1)
+    assert segboard.nsd(first, second, spacing) == pytest.approx(nsd)
+    assert segboard.score_arrays(first, second, spacing=spacing)["nsd"]["1"] == pytest.approx(nsd)
+    hd95 = surface_distance.compute_robust_hausdorff(found, 95)
+    assert segboard.hd95(first, second, spacing, surface="surfel") == pytest.approx(hd95)
 
 
 @pytest.mark.parametrize("size", [1, 7, 8, 1791, 1792, 1793, 70_001])
