@@ -47,6 +47,7 @@ PAGES = [
 ]
 QUERIES = {
     "leaderboard": ["", "sort=dice/organ_2&per_page=1000"],
+    "embed": ["per_page=1000"],
     "head-to-head": ["a={submission_id}&b={rival}"],
     "compare": ["other={earlier}"],
     "viewer": ["case=case_00001"],

@@ -7,9 +7,13 @@ from app.challenges.models import Part
 from app.core.errors import InvalidField
 from app.core.paging import Page, PageRequest, page_of
 from app.leaderboards.board import AnalysisState, Board, Record
-from segboard.stats.rows import SORT_FIELDS, Order, Row, sort_rows
+from segboard.metrics.values import MEAN
+from segboard.stats.rows import SORT_FIELDS, Layout, Order, Row, sort_rows
 
 MAX_PER_PAGE = 1000
+MAX_TABLE_ROWS = 200
+# A wider table shows its means, and one region at a time.
+MAX_TABLE_COLUMNS = 40
 
 
 class Listing(BaseModel, frozen=True):
@@ -18,6 +22,24 @@ class Listing(BaseModel, frozen=True):
     q: str = Field("", description="Keep the rows whose team or method contains this.")
     page: int = Field(1, ge=1, le=10**6)
     per_page: int | None = Field(None, ge=1, le=MAX_PER_PAGE)
+
+
+class TableListing(Listing, frozen=True):
+    """For a page's table, which has less room than JSON."""
+
+    region: str = ""
+
+    @property
+    def shown_region(self) -> str:
+        return self.region or self.sort.partition("/")[2] or MEAN
+
+    def rows(self, board: Board, usual: int = 50) -> Page[Row]:
+        count = min(self.per_page or usual, MAX_TABLE_ROWS)
+        return listed_rows(board, self.model_copy(update={"per_page": count}), count)
+
+    def narrowed(self, layout: Layout) -> dict[str, list[str]] | None:
+        """The columns to show, or None if all of them fit."""
+        return layout.columns_with(self.shown_region) if layout.width > MAX_TABLE_COLUMNS else None
 
 
 class Leaderboard(BaseModel):

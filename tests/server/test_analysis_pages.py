@@ -124,7 +124,7 @@ def test_the_export_has_ranks_entries_and_clinical_indices(site):
     frames = [f"patient00{number}_frame0{frame}" for number in (1, 2, 3) for frame in (1, 9)]
     reference, fair = masks(0, frames), masks(1, frames)
     phase = site.phase(owner=organizer, protocol="acdc", reference=reference)
-    enter(site, phase, a=[eroded(4, frames), fair], b=[reference])
+    enter(site, phase, a=[eroded(20, frames), fair], b=[reference])
     expected = {e["submission"]: e for e in board(organizer, phase)["entries"]}
 
     def exported(**query):

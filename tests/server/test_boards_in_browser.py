@@ -1,4 +1,5 @@
 import base64
+from collections import Counter
 from contextlib import contextmanager
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from tests.server.boards import analyse, enter, eroded
+from tests.server.boards import analyse, ask, board, enter, eroded
 from tests.server.site import CASES, archive, masks
 
 # Which of four colours cover at least 0.5% of a screenshot. The crosshair is a lighter grey.
@@ -84,7 +85,7 @@ def test_from_the_leaderboard_to_a_pair_head_to_head(site, live, open_page, cont
         page.get_by_role("link", name=tab).click()
         page.wait_for_load_state()
         assert_accessible(page)
-    expect(page.get_by_role("region", name="soft_dice by site")).to_be_visible()
+    expect(page.get_by_role("region", name="Soft Dice by site")).to_be_visible()
 
     page.get_by_title("beta against alpha").get_by_role("link").click()
     expect(page.get_by_role("heading", name="beta against alpha")).to_be_visible()
@@ -117,3 +118,42 @@ def test_the_viewer_draws_errors_over_the_scan(site, live, open_page, contest):
     assert colours() == ["blue", "orange", "yellow", "grey"]
     page.get_by_label("Show over the scan").uncheck()
     assert colours() == ["grey"]
+
+
+# The numbers that lie wholly within the page's width, once for each cell.
+NUMBERS_IN_SIGHT = """() => [...document.querySelectorAll("td")]
+  .filter((cell) => cell.getBoundingClientRect().right <= innerWidth && cell.checkVisibility())
+  .map((cell) => cell.textContent)"""
+A4_TEXT_WIDTH = 703  # 186 mm, in CSS pixels
+
+
+def test_a_wide_ranking_fits_paper_and_a_phone(site, live, open_page):
+    organizer, name = site.person("organizer"), "W" * 50
+    organs = np.arange(16, dtype=np.uint8).repeat(256).reshape(16, 16, 16)
+    phase = site.phase(owner=organizer, protocol="amos22", reference={"one": organs})
+    random = np.random.default_rng(0)
+    sent = enter(site, phase, **{name: [{"one": organs * (random.random(organs.shape) > 0.7)}]})
+    sent |= enter(site, phase, exact=[{"one": organs}])
+    summary = board(organizer, phase)["entries"][1]["summary"]
+    numbers = Counter(f"{value:.4f}" for own in summary.values() for value in own.values())
+    page = open_page(live, organizer)
+
+    def assert_printed():
+        page.emulate_media(media="print")
+        page.set_viewport_size({"width": A4_TEXT_WIDTH, "height": 1000})
+        assert Counter(page.evaluate(NUMBERS_IN_SIGHT)) >= numbers
+        assert page.evaluate("document.documentElement.scrollWidth") <= A4_TEXT_WIDTH
+
+    page.set_content(ask(organizer, phase, "report").text)
+    assert_printed()
+    page.goto(f"{phase.url}/leaderboard")
+    assert_printed()
+
+    page.emulate_media(media="screen")
+    page.set_viewport_size({"width": 360, "height": 1000})
+    page.get_by_role("region", name="Ranking").evaluate("table => table.scrollLeft = 1e4")
+    expect(page.get_by_role("rowheader", name="exact")).to_be_in_viewport(ratio=0.9)
+    [a], [b] = sent.values()
+    for address in ("leaderboard", "analysis", f"analysis/head-to-head?a={a}&b={b}", "submissions"):
+        page.goto(f"{phase.url}/{address}")
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360, address

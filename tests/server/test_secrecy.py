@@ -1,6 +1,8 @@
 """Two servers that differ only in hidden masks must be impossible to tell apart."""
 
+import io
 import itertools
+import zipfile
 from datetime import datetime
 
 import numpy as np
@@ -17,6 +19,7 @@ from tests.server.world import CASES, PRIVATE, World
 VARIANTS = {
     "leaderboard": [{"part": "private"}, {"version": 1}, {"version": 1, "part": "private"}],
     "analysis": [{"part": "private"}, {"version": 1}],
+    "figures": [{"part": "private"}, {"figure": "scores"}, {"figure": "distribution"}],
     "overall": [{"part": "private"}],
     "viewer": [{"case": PRIVATE[0]}, {"beside": 4}, {"beside": 2}],
     "{submission_id}": [
@@ -44,11 +47,21 @@ def everything_shown(world, roles, entries=(1, 4, 5)):
         numbers = entries if "{submission_id}" in path else (1,)
         for role, query, entry in itertools.product(roles, variants, numbers):
             if method == "GET":
-                answer = world.call(role, method, path, query, submission_id=entry)
+                names = {"submission_id": entry, "figure": query.get("figure", "progress")}
+                answer = world.call(role, method, path, query, **names)
                 answer.headers.pop("x-request-id", None)
                 seen = (answer.status_code, dict(answer.headers), answer.content)
                 shown[role, path, str(query), entry] = seen
     return shown
+
+
+def saved_site(organizer):
+    """An organizer asks for it, and then anyone may read it."""
+    answer = organizer.api.get("/challenges/hearts/site.zip").raise_for_status()
+    with zipfile.ZipFile(io.BytesIO(answer.content)) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    assert "main-leaderboard-part-private.html" in files
+    return files | {"the site's files": list(files)}
 
 
 def play(app, folder, reference, **settings):
@@ -72,6 +85,7 @@ def play(app, folder, reference, **settings):
         everything_shown(world, ["organizer"])
         world.site.work()
         shown = everything_shown(world, ["anonymous", "participant"])
+        shown |= saved_site(organizer)
         organizer.api.post(f"{url}/reveal")
         return shown, world.site.api.get(f"{url}/leaderboard?part=private").json()["entries"]
 

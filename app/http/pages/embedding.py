@@ -14,7 +14,7 @@ from app.http.middleware import FRAMEABLE_POLICY
 from app.http.responses import render
 from app.http.routing import Db, Router
 from app.leaderboards.board import board_for
-from app.leaderboards.listing import Listing, listed_rows
+from app.leaderboards.listing import TableListing
 from app.teams.access import Access
 
 router = Router()
@@ -37,7 +37,7 @@ def embedded_leaderboard(
     phase: str,
     db: Db,
     choice: ChosenBoard,
-    listing: Annotated[Listing, Query()],
+    listing: Annotated[TableListing, Query()],
 ) -> Response:
     """It ignores who asks, so that no site can frame what only its visitor may see."""
     challenge = find_challenge(db, slug)
@@ -51,7 +51,7 @@ def embedded_leaderboard(
         phase=shown,
         board=board,
         listing=listing,
-        page=listed_rows(board, listing, ROWS_PER_PAGE),
+        page=listing.rows(board, ROWS_PER_PAGE),
         link=Link(request.url.path, vars(choice) | listing.model_dump(exclude_defaults=True)),
     )
     response.headers["Content-Security-Policy"] = FRAMEABLE_POLICY

@@ -11,18 +11,10 @@ from app.http.boards import ChosenBoard, Link, entry_url, figure_links
 from app.http.responses import render, site_address
 from app.http.routing import Db, Router
 from app.leaderboards.board import board_for
-from app.leaderboards.listing import Listing, listed_rows
+from app.leaderboards.listing import TableListing
 from app.leaderboards.overall import overall_ranking
 
 router = Router(prefix="/challenges/{slug}")
-ROWS_PER_PAGE = 50
-MAX_ROWS_PER_PAGE = 200
-# A wider ranking shows its means and one region at a time.
-MAX_COLUMNS = 40
-
-
-class PageListing(Listing, frozen=True):
-    region: str = ""
 
 
 @router.get("/phases/{phase}/leaderboard")
@@ -32,19 +24,17 @@ def leaderboard_page(
     access: VisibleChallenge,
     phase: VisiblePhase,
     choice: ChosenBoard,
-    listing: Annotated[PageListing, Query()],
+    listing: Annotated[TableListing, Query()],
 ) -> HTMLResponse:
     board = board_for(db, access, phase, choice.part, choice.version)
 
     def draw() -> str:
-        rows = min(listing.per_page or ROWS_PER_PAGE, MAX_ROWS_PER_PAGE)
         here = Link(f"{phase.url}/leaderboard", vars(choice))
         return environment.get_template("leaderboards/board.html").render(
             phase=phase,
             board=board,
             listing=listing,
-            page=listed_rows(board, listing.model_copy(update={"per_page": rows}), rows),
-            is_too_wide=board.layout and board.layout.width > MAX_COLUMNS,
+            page=listing.rows(board),
             entry_url=entry_url if access.is_organizer else None,
             figure_url=figure_links(phase, choice),
             here=here,
