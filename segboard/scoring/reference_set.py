@@ -1,24 +1,20 @@
-"""A set of reference masks: which files they are, and their checks."""
+"""A set of reference masks: each read when it is asked for, with the set's checks."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack
 from functools import partial
 from pathlib import Path
 
 from segboard.io import structures
-from segboard.io.archives.contents import Contents, Source, VolumeFile, open_contents
+from segboard.io.archives.contents import Source, VolumeFile, open_contents
 from segboard.io.archives.tars import Budget
 from segboard.io.boxes import read_box
-from segboard.io.case_lists import named_cases
 from segboard.io.formats.readers import open_volume
 from segboard.io.labels import distinct_values, read_values
-from segboard.io.layouts import MASK, Layout, Role, duplicates, reference_layout, reference_patterns
+from segboard.io.layouts import Role, reference_layout, reference_patterns
 from segboard.io.limits import DEFAULT_LIMITS, Limits
-from segboard.io.matching import folded
 from segboard.io.names import listing
 from segboard.io.placement import place
-from segboard.io.stacks import as_stack
 from segboard.io.volume import Volume
 from segboard.masks.grid import Grid
 from segboard.masks.runs import Runs
@@ -27,13 +23,11 @@ from segboard.protocols import Protocol
 from segboard.protocols.model import MAX_LABELS
 from segboard.scoring.parallel import for_each_case, useful_threads
 from segboard.scoring.reference import Mask, Reference, grid_of, read_classes, read_mask
+from segboard.scoring.reference_cases import PATTERN_OPTION, files_by_case, grid_file, select_cases
 from segboard.scoring.results import merge_notes
 
 MIN_KEPT_SHARE = 0.5
 MAX_KEPT_RUNS = 40_000_000  # 6 bytes each
-PATTERN_OPTION = "--reference-pattern"
-
-FilesByRole = dict[Role, VolumeFile]
 
 
 class ReferenceSet(ExitStack):
@@ -67,8 +61,8 @@ class ReferenceSet(ExitStack):
             self._volumes = {volume.name: volume for volume in self.contents.volumes}
             others = [member.name for member in self.contents.others]
             self.layout = reference_layout(list(self._volumes), others, protocol, self.values_in)
-            self._all, self.faults = _by_case(self.contents, self.layout, protocol)
-            self.files, unknown = _select(self._all, cases)
+            self._all, self.faults = files_by_case(self.contents, self.layout, protocol)
+            self.files, unknown = select_cases(self._all, cases)
             self.problems = [*self._problems(cases), *unknown]
             self.problems += (fault for case in self.files for fault in self.faults[case])
             if self.problems and not is_lenient:
@@ -103,7 +97,7 @@ class ReferenceSet(ExitStack):
             return None
 
     def grid(self, case: str) -> Grid:
-        with self.open(_first(self._all[case])) as volume:
+        with self.open(grid_file(self._all[case])) as volume:
             return grid_of(volume)[0]
 
     @property
@@ -111,7 +105,7 @@ class ReferenceSet(ExitStack):
         """Judged by the first mask. If that cannot be read, reading it will say why."""
         try:
             case = next(case for case in self.files if not self.faults[case])
-            return useful_threads(self.grid(case), _first(self.files[case]).member)
+            return useful_threads(self.grid(case), grid_file(self.files[case]).member)
         except (Refused, StopIteration):
             return 1
 
@@ -171,7 +165,7 @@ class ReferenceSet(ExitStack):
     def mask(self, case: str) -> Mask:
         files = self._all[case]
         named = {role.name: file for role, file in files.items() if role.kind == "structure"}
-        with self.open(_first(files)) as volume:
+        with self.open(grid_file(files)) as volume:
             if not named:
                 return read_mask(volume, self.protocol)
             grid, notes = grid_of(volume)
@@ -231,67 +225,6 @@ class ReferenceSet(ExitStack):
             f"--crop {crop} keeps the window, and --crop none takes whole volumes."
         )
         return [Problem("", "crop_loses_foreground", message)]
-
-
-def _first(files: FilesByRole) -> VolumeFile:
-    """The volume that gives a case its grid."""
-    named = (file for role, file in files.items() if role.kind == "structure")
-    return files.get(MASK) or files.get(Role("rater", "1")) or next(named)
-
-
-def _by_case(
-    contents: Contents, layout: Layout, protocol: Protocol
-) -> tuple[dict[str, FilesByRole], dict[str, list[Problem]]]:
-    """Each case's files, and what is wrong with them, which matters only if it is wanted."""
-    spelling: dict[str, str] = {}
-    found: dict[str, dict[Role, list[VolumeFile]]] = defaultdict(lambda: defaultdict(list))
-    for file in [*contents.volumes, *map(VolumeFile, contents.others)]:
-        if file.name in layout.placed:
-            case, role = layout.placed[file.name]
-            found[spelling.setdefault(folded(case), case)][role].append(file)
-    for roles in found.values():
-        roles |= {role: as_stack(its) for role, its in roles.items()}
-    names = [volume.name for volume in contents.volumes]
-    cases = {
-        case: {role: its[0] for role, its in sorted(found[case].items())}
-        for _, case in sorted(spelling.items())
-    }
-    return cases, {case: list(_faults(case, found[case], names, protocol)) for case in found}
-
-
-def _faults(
-    case: str, files: dict[Role, list[VolumeFile]], names: list[str], protocol: Protocol
-) -> Iterator[Problem]:
-    rivals = {role: [file.name for file in its] for role, its in files.items()}
-    if named := [its[0] for role, its in rivals.items() if role.kind == "structure"]:
-        rivals[MASK] = [*rivals.get(MASK, ()), named[0]]
-    for role, its in rivals.items():
-        if its[1:]:
-            yield duplicates(case, role, its, names, PATTERN_OPTION)
-            break
-    needed = ({} if protocol.files.raters else {MASK: "{id}"}) | reference_patterns(protocol)
-    for role, pattern in needed.items():
-        if role not in rivals:
-            message = f"{case} has no {role}. Add it, named like {pattern.replace('{id}', case)}."
-            yield Problem("", "missing_file", message)
-
-
-def _select(
-    files: dict[str, FilesByRole], cases: Sequence[str] | None
-) -> tuple[dict[str, FilesByRole], list[Problem]]:
-    problems = []
-    listed = files if cases is None else named_cases(cases, files)
-    wanted = {folded(case): case for case in listed}
-    known = set(map(folded, files))
-    if absent := [case for key, case in wanted.items() if key not in known]:
-        message = (
-            f"the list of cases has {listing(absent, 50)}, which the reference lacks: "
-            f"it has {listing(files, 3)}."
-        )
-        problems.append(Problem("", "unknown_case", message))
-    if cases is not None and not wanted:
-        problems.append(Problem("", "unknown_case", "the list of cases is empty."))
-    return {case: its for case, its in files.items() if folded(case) in wanted}, problems
 
 
 def reference_files(folder: Path, protocol: Protocol, cases: Sequence[str] | None) -> list[str]:
