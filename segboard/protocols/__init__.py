@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from segboard.problems import Refused
-from segboard.protocols.metric_spec import suggestion
+from segboard.protocols.mistakes import suggestion
 from segboard.protocols.model import Protocol
 
 __all__ = [

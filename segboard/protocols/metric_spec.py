@@ -1,7 +1,6 @@
 """One `[metrics.NAME]` table of a protocol."""
 
 from collections.abc import Collection, Iterator, Sequence
-from difflib import get_close_matches
 from functools import cache
 from typing import Annotated, Any, Literal, Self
 
@@ -11,7 +10,7 @@ from segboard.metrics.case import NamedRegion
 from segboard.metrics.registry import METRICS, Better, EmptyRule, Metric, find_metric
 from segboard.metrics.values import WHOLE_CASE
 from segboard.problems import Refused
-from segboard.protocols.mistakes import toml_reason
+from segboard.protocols.mistakes import suggestion, toml_reason
 
 RULE_KEYS = ("both_empty", "one_empty", "reference_empty", "prediction_empty", "reference_full")
 
@@ -28,17 +27,6 @@ _Rule = Annotated[
         }
     ),
 ]
-
-
-def suggestion(word: str, choices: Collection[str]) -> str:
-    """The end of a message about a word that is not among the choices."""
-    # "brats" is part of several names that score differently, so no one of them is the guess.
-    close = [name for name in choices if word in name] or get_close_matches(word, choices, n=1)
-    return (
-        f"did you mean {' or '.join(map(repr, close))}?"
-        if close
-        else f"choose from {', '.join(choices)}"
-    )
 
 
 @cache

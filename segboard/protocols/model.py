@@ -21,8 +21,8 @@ from segboard.metrics.registry import Better
 from segboard.metrics.values import MEAN, WHOLE_CASE
 from segboard.problems import Problem, Refused
 from segboard.protocols.files import Files
-from segboard.protocols.metric_spec import About, MetricSpec, suggestion, with_defaults
-from segboard.protocols.mistakes import toml_reason
+from segboard.protocols.metric_spec import About, MetricSpec, with_defaults
+from segboard.protocols.mistakes import MistakesError, mistakes_in, suggestion
 from segboard.protocols.ranking_spec import Ranking
 from segboard.protocols.steps import Step, plan_steps
 
@@ -110,15 +110,7 @@ class Protocol(_Table):
             protocol = cls.model_validate(defaults | document, context=AS_WRITTEN)
             return protocol.with_installed_plugins()
         except ValidationError as error:
-            mistakes = [
-                mistake
-                for detail in _causes(error)
-                if not detail["loc"]
-                or detail["loc"][0] in document
-                or detail["loc"][0] in _REQUIRED
-                for mistake in _explain(detail)
-            ]
-        lines = dict.fromkeys(f"{key}: {why}" for key, why in mistakes)
+            lines = mistakes_in(error, document, _TABLES)
         raise Refused(Problem(file, "bad_protocol", line) for line in lines)
 
     @model_validator(mode="before")
@@ -136,7 +128,7 @@ class Protocol(_Table):
         is_stored = info.context != AS_WRITTEN
         mistakes = [*self._label_mistakes(), *self._metric_mistakes(is_stored)]
         if mistakes := mistakes or list(self._file_mistakes()):
-            raise _MistakesError(mistakes)
+            raise MistakesError(mistakes)
         return self
 
     def _label_mistakes(self) -> Iterator[tuple[str, str]]:
@@ -355,46 +347,10 @@ class Protocol(_Table):
         return f"{entry} ({', '.join(shown)})" if shown else entry
 
 
-_REQUIRED = {
-    "name": 'name = "liver" on the first line',
-    "labels": "[labels] and below it liver = 1",
-    "metrics": "[metrics] and below it dice = {}",
-}
 _TABLES: dict[str, type[BaseModel]] = {
+    "": Protocol,
     "ranking": Ranking,
     "files": Files,
     "clinical": Clinical,
     "prepare": ModelInputs,
 }
-
-
-class _MistakesError(ValueError):
-    """Carries several keys' mistakes through pydantic, which takes one error a validator."""
-
-
-def _causes(error: ValidationError) -> list[Any]:
-    """pydantic also calls a list too short once it has dropped the entries that are wrong."""
-    return [each for each in error.errors() if each["type"] != "too_short" or not each["input"]]
-
-
-def _explain(detail: Any) -> list[tuple[str, str]]:
-    """One of pydantic's errors as keys, each with what is wrong."""
-    cause = detail.get("ctx", {}).get("error")
-    if isinstance(cause, _MistakesError):
-        return list(cause.args[0])
-    kind, location = detail["type"], [part for part in detail["loc"] if part != "[key]"]
-    path = [part for part in location if isinstance(part, str)]
-    why = toml_reason(detail)
-    if kind == "extra_forbidden":
-        why += f"; {suggestion(path[-1], _TABLES.get(path[0], Protocol).model_fields)}"
-    elif path == ["labels"] and kind == "dict_type":
-        why = 'must be a table such as { liver = 1 }, or "reference" or "instances"'
-    elif path[:1] == ["labels"] and kind == "greater_than_equal":
-        why = "labels start at 1; background is always 0, and is not listed"
-    elif path[:1] == ["regions"] and kind in ("tuple_type", "int_type"):
-        why = "must be a list of labels by their numbers, such as [1, 2]"
-    elif location[-1:] != path[-1:]:
-        why = "has too few entries" if kind == "missing" else f"each entry {why}"
-    elif len(path) == 1 and path[0] in _REQUIRED and kind in ("missing", "too_short"):
-        why += f"; write, for example, {_REQUIRED[path[0]]}"
-    return [(".".join(path), why)]

@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat
 
 from segboard.metrics.values import MEAN
-from segboard.protocols.metric_spec import MetricSpec, suggestion
+from segboard.protocols.metric_spec import MetricSpec
+from segboard.protocols.mistakes import suggestion
 
 Scheme = Literal[
     "mean", "mean_then_rank", "mean_then_scale", "rank_then_mean", "significance", "test_then_rank"
