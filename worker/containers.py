@@ -62,10 +62,6 @@ class _EntryEnded(Exception):
     """Another of its runs has failed."""
 
 
-def _start(db: Session, submission_id: int, **_: Any) -> None:
-    queueing.lock_entry(db, submission_id)
-
-
 def _fail(db: Session, reason: str, submission_id: int, **_: Any) -> None:
     if entry := queueing.lock_entry(db, submission_id):
         entry.server_fault = f"{reason} An organizer can run this entry again."
@@ -84,7 +80,7 @@ def _exceed(db: Session, problem: Problem, submission_id: int, **_: Any) -> None
 @task(
     queueing.RUN_CONTAINER,
     queue="containers",
-    on_start=_start,
+    on_start=queueing.mark_started,
     on_failure=_fail,
     on_limit=_exceed,
     on_end=unload_unneeded_image,

@@ -74,12 +74,18 @@ def _enqueue(
     )
 
 
+def mark_started(db: Session, submission_id: int, **_: Any) -> None:
+    """It waits for no lock on an entry that has started, whose holder may be waiting for a job."""
+    waiting = update(ContainerEntry).filter_by(submission_id=submission_id, started_at=None)
+    db.execute(waiting.values(started_at=now()))
+
+
 def lock_entry(db: Session, submission_id: int) -> ContainerEntry | None:
     """Hold an entry until the commit, so that one run is its last. None if it has ended."""
     locking = (
         update(ContainerEntry)
         .filter_by(submission_id=submission_id, ended_at=None)
-        .values(started_at=func.coalesce(ContainerEntry.started_at, now()))
+        .values(turn=ContainerEntry.turn)
         .returning(ContainerEntry)
         .execution_options(populate_existing=True)
     )
@@ -105,7 +111,7 @@ def end_entry(db: Session, entry: ContainerEntry, problems: Iterable[Problem] = 
     doomed = delete(Job).where(*_waiting(entry.submission_id))
     db.execute(doomed, execution_options={"synchronize_session": False})
     calls = [{"submission_id": entry.submission_id}]
-    enqueue_all(db, "scoring", RECORD_RUNS, calls, priority=HIDDEN)
+    enqueue_all(db, "scoring", RECORD_RUNS, calls)
 
 
 def _waiting(submission_id: int) -> tuple[ColumnElement[bool], ...]:

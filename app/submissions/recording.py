@@ -41,8 +41,8 @@ def record_checked(
     score.kind = kind_of(cases.values())
     score.notes = [*notes, *merge_notes({case: one.notes for case, one in cases.items()})]
     if score.submission.saw_hidden_scans:
-        score.hints = [f"Its predictions are {score.kind}.", *score.notes]
-        score.kind, score.notes = None, []
+        unusual = [f"Its predictions are {score.kind}."] if score.kind != "labels" else []
+        score.hints, score.kind, score.notes = [*unusual, *score.notes], None, []
     score.fingerprint = shared_fingerprint(db, score.version, cases)
     _show_if_ready(db, score)
 

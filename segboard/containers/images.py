@@ -37,6 +37,7 @@ MAX_LAYERS = 127  # Docker's own
 MAX_DOCUMENT_BYTES = 4 * 2**20
 LAYER_LIMITS = Limits(archive_members=2_000_000)
 BYTES_PER_FILE = 4096
+WEIGHTS = "model.tar.gz"  # as grand-challenge names it; a team may append it to the saved image
 # Engines unpack these as well (bzip2, xz, zstd), and we could not tell to what size.
 OTHER_COMPRESSION = re.compile(rb"BZh|\xfd7zXZ|\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18")
 
@@ -75,6 +76,7 @@ class SavedImage:
     configuration: _Configuration
     file: SharedFile
     layers: list[tarfile.TarInfo]
+    weights: Stream | None
 
     @property
     def platform(self) -> str:
@@ -178,7 +180,8 @@ def _read_image(file: SharedFile, budget: _Budget) -> SavedImage:
     digests = [_measure_layer(_content(file, layer), layer.size, budget) for layer in layers]
     if digests != configuration.rootfs.diff_ids:
         raise _not_an_image("is damaged: its layers do not have the digests that it lists")
-    return SavedImage(configuration, file, layers)
+    weights = _content(file, find(WEIGHTS)) if WEIGHTS in entries else None
+    return SavedImage(configuration, file, layers, weights)
 
 
 def _measure_layer(packed: Stream, size: int, budget: _Budget) -> str:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from segboard.containers.engine import Engine
-from segboard.containers.images import open_image
+from segboard.containers.images import WEIGHTS, open_image
 from segboard.containers.inputs import lay_out, open_to_all
 from segboard.containers.interface import Interface
 from segboard.containers.limits import Failure, RunFailed
@@ -44,6 +44,8 @@ class Runner:
         """A tar or tar.gz, which every run finds unpacked in the interface's `weights_folder`."""
         if not self.interface.weights_folder:
             raise Refused.because("bad_weights", "has no place in this interface.", name)
+        if self.weights:
+            raise Refused.because("bad_weights", f"is one too many: the image has {WEIGHTS}.", name)
         self.weights = self.workspace / "weights"
         self.weights.mkdir()
         file = SharedFile(tar)
@@ -128,5 +130,7 @@ def load_runner(engine: Engine, saved: Stream, name: str, interface: Interface) 
     with engine.workspace() as workspace:
         engine.require_support(interface.limits)
         with open_image(saved, interface.limits, workspace, name) as image:
-            digest = engine.load(image, workspace)
-        yield Runner(engine, workspace, digest, interface)
+            runner = Runner(engine, workspace, engine.load(image, workspace), interface)
+            if image.weights:
+                runner.add_weights(image.weights, WEIGHTS)
+        yield runner

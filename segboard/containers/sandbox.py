@@ -86,7 +86,8 @@ class Sandbox:
             reader.join(10)
             self.usage.log = self._log.decode(errors="replace").replace("\0", "")
         started, ended = (datetime.fromisoformat(state[key]) for key in ("StartedAt", "FinishedAt"))
-        self.usage.seconds = (ended - started).total_seconds()
+        # Podman notes the start a moment late, by when a very short run has ended.
+        self.usage.seconds = max(0.0, (ended - started).total_seconds())
         self._check_time_and_log()
         self._check_disk()
         if state["ExitCode"] == KILLED or (state["ExitCode"] and state["OOMKilled"]):

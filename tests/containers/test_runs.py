@@ -6,6 +6,7 @@ import json
 import socket
 import subprocess
 import sys
+import tarfile
 
 import nibabel
 import numpy as np
@@ -110,6 +111,12 @@ def test_grand_challenge_gets_its_inputs_file_and_weights(run):
     (given,) = json.loads(listed)
     assert given["socket"] == given["interface"]
     assert (given["socket"]["relative_path"], weights) == ("images/scan", "weights")
+    image, weights = io.BytesIO(saved_image(script)), gzip.compress(tar_of({"a/w": b"appended"}))
+    with tarfile.open(fileobj=image, mode="a") as tar:
+        entry = tarfile.TarInfo("model.tar.gz")
+        entry.size = len(weights)
+        tar.addfile(entry, io.BytesIO(weights))
+    assert run(image.getvalue(), "grand-challenge").usage.log.endswith("appended")
     with pytest.raises(Refused, match="link"):
         run(script, "grand-challenge", weights=tar_of({"w": "/etc"}))
 
