@@ -90,6 +90,11 @@ def test_a_preset_works_on_the_server_as_offline(data, site, tmp_path, preset, r
     for page in ("", "/leaderboard", "/analysis", pair, "/versions/2"):
         assert organizer.browser.get(phase.url + page).status_code == 200, page
 
+    for metric in offline["a"].summary:
+        query = {"metric": metric, "other": sent["b"].split("/")[-1]}
+        for page in (sent["a"], f"{sent['a']}/compare"):
+            assert organizer.browser.get(page, params=query).status_code == 200, metric
+
     case = next(iter(manifest.grids))
     assert organizer.browser.get(f"{sent['a']}/viewer", params={"case": case}).status_code == 200
     errors = partial(organizer.api.get, f"{sent['a']}/viewer/errors.nii.gz", params={"case": case})

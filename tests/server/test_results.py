@@ -57,6 +57,19 @@ def test_the_page_leads_with_the_rank_the_change_and_the_entry_that_counts(conte
     assert "Received Status Dice" in text_of(team.browser.get(f"{phase.url}/submissions"))
 
 
+def test_the_field_is_the_ranked_entries_of_the_leaderboard(contest):
+    organizer, team, phase, (_, good, fair, rivals) = contest()
+
+    def field():
+        """The last two cells of the row: the median, and how many are better."""
+        return re.search(r"Each region .*? MYO \S+ \S+ (\S+) (\d)", text_of(team.browser.get(url)))
+
+    url, means = fair["url"], [entry["summary"]["dice"]["MYO"] for entry in (good, rivals)]
+    assert field().groups() == (f"{np.median(means):.{phase.decimals}f}", "2")
+    organizer.api.post(f"{rivals['url']}/disqualify", json={"reason": "Trained on the test set."})
+    assert field().groups() == (f"{means[0]:.{phase.decimals}f}", "1")
+
+
 @pytest.mark.parametrize("decimals", [1, 4])
 def test_tables_are_paged_and_sorted_by_the_values_as_they_are_shown(
     contest, monkeypatch, decimals

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from app.core.storage import storage
+from app.viewer.models import Scan
 from tests.server.boards import update
 from tests.server.site import AFFINE, CASES, archive, masks
 from worker.leases import JobFailure, claim_next, settle
@@ -119,6 +120,24 @@ def test_scans_are_loaded_whole_or_not_at_all(site):
     assert len(stored()) == 2
     organizer.api.delete(f"{phase.url}/scans")
     assert stored() == []
+
+
+def test_a_scan_that_was_stored_with_its_own_header_is_placed_when_it_is_drawn(site):
+    organizer = site.person("organizer")
+    phase = site.phase(owner=organizer)
+    sent = site.submit(site.person("team-a"), phase)["id"]
+    moved, tilted = AFFINE.copy(), AFFINE.copy()
+    moved[:3, 3], tilted[0, 1] = 50, 0.5
+    for name, affine in (("moved", moved), ("tilted", tilted)):
+        image = nibabel.Nifti1Image(masks()["case_01"], affine)
+        storage().write(f"scans/old/{name}", gzip.compress(image.to_bytes()))
+        site.db.add(Scan(phase_id=phase.id, case_id="case_01", name=name, key=f"scans/old/{name}"))
+    site.db.commit()
+    address = f"/submissions/{sent}/viewer/errors.nii.gz?case=case_01"
+    organizer.api.get(address)
+    site.work()
+    geometry = json.loads(organizer.api.get(address).headers["Viewer-Geometry"])
+    assert geometry["scans"] == {"moved": geometry["affine"]}
 
 
 def test_scans_that_pass_a_limit_or_are_removed_leave_nothing_and_the_next_are_loaded(site):
