@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from sqlalchemy import select
+from sqlalchemy import ColumnElement, select
 from sqlalchemy.orm import Session
 
 from app.results.comparison import other_entry
@@ -68,7 +68,7 @@ def _others(
     """The team's latest entries and, for organizers, those on the leaderboard."""
     score = db.get_one(Score, viewed.score_id)
     ids = [*db.scalars(team_entries(score, Submission.id))][-MAX_HISTORY:]
-    is_offered = Submission.id.in_([*ids, *(entry.id for entry in chosen)])
+    is_offered: ColumnElement[bool] = Submission.id.in_([*ids, *(entry.id for entry in chosen)])
     if access.is_organizer:
         on_board = select(Standing.score_id).filter_by(version_id=score.version_id, is_entry=True)
         is_offered |= Submission.id.in_(select(Score.submission_id).where(Score.id.in_(on_board)))
