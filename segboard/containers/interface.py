@@ -2,9 +2,9 @@
 
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 import tomli_w
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -18,9 +18,17 @@ BUILT_IN = Path(__file__).parent / "interfaces"
 _PART = r"[\w-][\w.-]*"
 _NAME_PART = r"([\w-]|\{(id|index|socket|uuid)\})([\w.-]|\{(id|index|socket|uuid)\})*"
 
-Folder = Annotated[str, Field(pattern=rf"^(/{_PART})+$")]
-ScanName = Annotated[str, Field(pattern=rf"^({_NAME_PART}/)*{_NAME_PART}\.(mha|nii\.gz)$")]
-Socket = Annotated[str, Field(pattern=rf"^{_PART}$")]
+_FOLDER = rf"^(/{_PART})+$"
+_SCAN_NAME = rf"^({_NAME_PART}/)*{_NAME_PART}\.(mha|nii\.gz)$"
+_SOCKET = rf"^{_PART}$"
+_PATTERN_RULES = {
+    _FOLDER: "must be a plain path from the root, such as /input/images",
+    _SCAN_NAME: "must be a plain name that ends in .mha or .nii.gz, such as {id}.nii.gz",
+    _SOCKET: "must be one plain name, such as ct-image",
+}
+Folder = Annotated[str, Field(pattern=_FOLDER)]
+ScanName = Annotated[str, Field(pattern=_SCAN_NAME)]
+Socket = Annotated[str, Field(pattern=_SOCKET)]
 
 
 class Interface(BaseModel):
@@ -81,12 +89,16 @@ def interface_names() -> list[str]:
     return sorted(path.stem for path in BUILT_IN.glob("*.toml"))
 
 
+def _reason(fault: Mapping[str, Any]) -> str:
+    return _PATTERN_RULES.get(fault.get("ctx", {}).get("pattern")) or toml_reason(fault)
+
+
 def parse_interface(source: bytes | str, file: str = "") -> Interface:
     try:
         return Interface.model_validate(parse_toml(source, file))
     except ValidationError as error:
         raise Refused(
-            Problem(file, "bad_interface", ": ".join([*map(str, fault["loc"]), toml_reason(fault)]))
+            Problem(file, "bad_interface", ": ".join([*map(str, fault["loc"]), _reason(fault)]))
             for fault in error.errors()
         ) from None
 
