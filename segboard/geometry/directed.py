@@ -4,6 +4,7 @@ import math
 from bisect import bisect_right
 from collections.abc import Iterator
 from functools import cached_property, lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from segboard.geometry.surface import Frame, Surface, surfel_areas, total_weight
 
 # Distances in mm, and the weight of the points at each.
 Batch = tuple[Floats, Floats]
+NO_POINTS: Batch = np.empty(0), np.empty(0)
 
 # About how many offsets lie within the outer edge of each shell.
 SHELL_SIZES = (7, 27, 100, 400, 2000)
@@ -68,13 +70,20 @@ class Directed:
     def far(self) -> Beyond:
         return self.beyond(self.shell_count)
 
+    @property
+    def far_count(self) -> int:
+        return int(np.bitwise_count(self.far.points).sum()) if self.far.weight else 0
+
     def in_shell(self, shell: int) -> Batch:
+        if self.beyond(shell).weight == 0:
+            return NO_POINTS
         if shell not in self._in_shell:
             points = self.beyond(shell).points ^ self.beyond(shell + 1).points
             own = slice(*self._edges[shell : shell + 2])
             found = np.zeros(own.stop - own.start)
             search_offsets(self.source, self.areas, points, self._grid, self._offsets[own], found)
-            self._in_shell[shell] = self._lengths[own][found > 0], found[found > 0]
+            is_met = found > 0
+            self._in_shell[shell] = self._lengths[own][is_met], found[is_met]
         return self._in_shell[shell]
 
     def weight_beyond(self, limit: float) -> float:
@@ -102,7 +111,10 @@ class Directed:
             return
         i, j, _ = self.source.places[numbers].T
         order = np.lexsort((j, i))
-        for column in np.split(numbers[order], np.flatnonzero(np.diff(i[order])) + 1):
+        numbers, i = numbers[order], i[order]
+        changes = (i[1:] != i[:-1]).nonzero()[0] + 1
+        for first, last in pairwise([0, *changes.tolist(), len(i)]):
+            column = numbers[first:last]
             for start in range(0, len(column), BATCH_WORDS):
                 part = column[start : start + BATCH_WORDS]
                 count = int(np.bitwise_count(chosen[part]).sum())

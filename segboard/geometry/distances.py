@@ -12,6 +12,8 @@ from segboard.geometry.surface import Frame, Surface
 ROUNDING = 1e-9
 # The most surface elements that are sorted to round a percentile as surface-distance does.
 MAX_SORTED = 1 << 22
+# So few far points are measured sooner than they are gathered in blocks.
+MAX_FAR_WITHOUT_BLOCKS = 400
 
 
 class Distances:
@@ -109,6 +111,9 @@ def _reaching(sides: Sequence[Directed], low: float, high: float) -> tuple[float
         if not beyond or total - beyond >= high:
             return _reaching_in(batches, low - nearer_weight, high - nearer_weight)
     low, high = low - nearer_weight, high - nearer_weight
+    if sum(side.far_count for side in sides) <= MAX_FAR_WITHOUT_BLOCKS:
+        batches += (batch for side in sides for batch in side.each_point(side.far.points))
+        return _reaching_in(batches, low, high)
 
     # With each far point moved to its block's centre, the answers are off by at most one radius.
     # So only the points of blocks within two radii of those answers need their own distances.
@@ -125,7 +130,7 @@ def _reaching(sides: Sequence[Directed], low: float, high: float) -> tuple[float
 
 def _reaching_in(batches: list[Batch], low: float, high: float) -> tuple[float, float]:
     distances, weights = map(np.concatenate, zip(*batches, strict=True))
-    order = np.argsort(distances)
-    indices = np.searchsorted(np.cumsum(weights[order]), [low, high])
-    below, above = distances[order.take(indices, mode="clip")]
-    return float(below), float(above)
+    order = distances.argsort()
+    indices = weights[order].cumsum().searchsorted((low, high))
+    below, above = distances[order.take(indices, mode="clip")].tolist()
+    return below, above

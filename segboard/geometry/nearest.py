@@ -24,8 +24,9 @@ Indices = NDArray[np.int64]
 
 # No offset is longer than this many voxels along an axis.
 REACH = 8
-# A plane with no more points than this compares each with every row, which is then cheaper.
-FEW_POINTS = 24
+# A plane with no more points than this compares each with the rows, which is then cheaper.
+FEW_POINTS = 48
+ROWS_PER_STEP = 256
 FAR = 1 << 40
 
 
@@ -271,12 +272,28 @@ def _measure_rows(
 def _nearest_row(
     ys: Floats, zs: Floats, in_row: Floats, y: int, z: int, sy: float, sz: float
 ) -> float:
-    # The bits of positive floats are in the same order, and only a minimum of those is vectorized.
-    least = np.float64(np.inf).view(np.int64)
-    for r in range(len(ys)):
-        square = in_row[r] + ((y - ys[r]) * sy) ** 2 + ((z - zs[r]) * sz) ** 2
-        least = min(least, np.float64(square).view(np.int64))
-    return float(np.int64(least).view(np.float64))
+    """The least squared distance to a row. Rows are ordered by z, and taken outwards from it."""
+    low, high = 0, len(zs)
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if zs[middle] < z else (low, middle)
+    least = np.inf
+    while True:
+        below = ((z - zs[low - 1]) * sz) ** 2 if low else np.inf
+        above = ((z - zs[high]) * sz) ** 2 if high < len(zs) else np.inf
+        if min(below, above) >= least:
+            return least
+        if below < above:
+            start, stop = max(low - ROWS_PER_STEP, 0), low
+        else:
+            start, stop = high, min(high + ROWS_PER_STEP, len(zs))
+        low, high = min(low, start), max(high, stop)
+        # Positive floats' bits are in the same order, and only a minimum of those is vectorized.
+        bits = np.float64(least).view(np.int64)
+        for r in range(np.uint64(start), np.uint64(stop)):
+            square = in_row[r] + ((y - ys[r]) * sy) ** 2 + ((z - zs[r]) * sz) ** 2
+            bits = min(bits, np.float64(square).view(np.int64))
+        least = float(np.int64(bits).view(np.float64))
 
 
 @kernel

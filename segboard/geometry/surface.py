@@ -8,8 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.compiled import inlined, kernel, trailing_zeros
+from segboard.compiled import count_bits, inlined, kernel, trailing_zeros
 from segboard.geometry.bits import (
+    ALL_BITS,
     LOWEST_BIT,
     NO_BITS,
     BitGrid,
@@ -33,6 +34,7 @@ class Frame:
     spacing: Spacing
 
     @classmethod
+    @lru_cache(maxsize=16)  # each metric of each region asks
     def of(cls, shape: tuple[int, ...], spacing: tuple[float, ...]) -> "Frame":
         # Moving an axis of length 1 changes no voxel's Fortran-order index.
         last = max((axis for axis in range(3) if shape[axis] == 1), default=2)
@@ -69,8 +71,8 @@ def find_surface(spans: Spans, frame: Frame, kind: str) -> Surface:
     places, words = np.empty((room, 3), np.int32), np.empty(room, np.uint64)
     count = _find_points(mask, used, frame.shape, NEIGHBOURS[kind], places, words)
     places, words = places[:count].copy(), words[:count].copy()
-    points_before = np.zeros(count + 1, np.int64)
-    np.cumsum(np.bitwise_count(words), dtype=np.int64, out=points_before[1:])
+    points_before = np.empty(count + 1, np.int64)
+    _count_points(words, points_before)
     codes = np.empty(points_before[-1] if surfels else 0, np.uint8)
     if surfels:
         _find_codes(mask, dz, places, words, codes)
@@ -79,12 +81,16 @@ def find_surface(spans: Spans, frame: Frame, kind: str) -> Surface:
 
 def pack(surfaces: list[Surface]) -> Arrays:
     """One or more surfaces in a fixed number of arrays, to be stored."""
-    fields = zip(Surface._fields, zip(*surfaces, strict=True), strict=True)
     lengths = np.array([[len(array) for array in surface] for surface in surfaces])
+    if len(surfaces) == 1:
+        return surfaces[0]._asdict() | {"lengths": lengths}
+    fields = zip(Surface._fields, zip(*surfaces, strict=True), strict=True)
     return {name: np.concatenate(arrays) for name, arrays in fields} | {"lengths": lengths}
 
 
 def unpack(arrays: Arrays) -> list[Surface]:
+    if len(arrays["lengths"]) == 1:
+        return [Surface(*map(arrays.__getitem__, Surface._fields))]
     surfaces, starts = [], [0] * len(Surface._fields)
     for stops in arrays["lengths"].cumsum(axis=0).tolist():
         fields = zip(Surface._fields, starts, stops, strict=True)
@@ -99,12 +105,14 @@ def total_weight(surface: Surface, areas: NDArray[np.float64]) -> float:
     if not len(surface.codes):
         return float(surface.points_before[-1])
     # Counting first keeps the rounding error independent of the surface's size.
-    counts = np.zeros(256, np.int64)
-    for code in surface.codes:
-        counts[code] += 1
+    # Neighbours often have one code, and would wait for each other at a single counter.
+    counts = np.zeros((256, 4), np.int64)
+    for n, code in enumerate(surface.codes):
+        counts[code, n & 3] += 1
     total = 0.0
     for code in range(256):
-        total += counts[code] * areas[code]
+        count = counts[code, 0] + counts[code, 1] + counts[code, 2] + counts[code, 3]
+        total += count * areas[code]
     return total
 
 
@@ -135,6 +143,14 @@ def _find_points(
                 words[count] = word
                 count += word != NO_BITS
     return count
+
+
+@kernel
+def _count_points(words: Words, points_before: NDArray[np.int64]) -> None:
+    points_before[0] = count = 0
+    for n, word in enumerate(words):
+        count += count_bits(word)
+        points_before[n + 1] = count
 
 
 @inlined
@@ -174,17 +190,34 @@ def _find_codes(
     codes: NDArray[np.uint8],
 ) -> None:
     mask, i0, j0, k0 = grid
-    count = 0
+    count, by_bit = np.uint64(0), np.empty(8, np.uint64)
     for n in range(len(words)):
-        voxels = _around_corners(mask, places[n, 2] - k0, places[n, 1] - j0, places[n, 0] - i0, dz)
+        k, j, i = places[n, 2] - k0, places[n, 1] - j0, places[n, 0] - i0
+        a, b, c, d, e, f, g, h = _around_corners(mask, k, j, i, dz)
+        # Transpose each 8×8 square of bits. Byte q of `by_bit[p]` is then the code of bit 8 q + p.
+        a, b, c, d = _swap(a, b, 1) + _swap(c, d, 1)
+        e, f, g, h = _swap(e, f, 1) + _swap(g, h, 1)
+        a, c, b, d = _swap(a, c, 2) + _swap(b, d, 2)
+        e, g, f, h = _swap(e, g, 2) + _swap(f, h, 2)
+        by_bit[0], by_bit[4] = _swap(a, e, 4)
+        by_bit[1], by_bit[5] = _swap(b, f, 4)
+        by_bit[2], by_bit[6] = _swap(c, g, 4)
+        by_bit[3], by_bit[7] = _swap(d, h, 4)
         left = words[n]
         while left:
-            bit, code = np.uint64(trailing_zeros(left)), NO_BITS
-            for place in range(8):
-                code |= (voxels[place] >> bit & LOWEST_BIT) << np.uint64(place)
-            codes[count] = code
-            count += 1
+            bit = trailing_zeros(left)
+            codes[count] = by_bit[np.uint64(bit & 7)] >> np.uint64(bit & 56) & np.uint64(255)
+            count += LOWEST_BIT
             left &= left - LOWEST_BIT
+
+
+@inlined
+def _swap(first: np.uint64, second: np.uint64, width: int) -> tuple[np.uint64, np.uint64]:
+    """Exchange the odd groups of `width` bits of one word with the even groups of another."""
+    shift = np.uint64(width)
+    even = ALL_BITS // ((LOWEST_BIT << shift) + LOWEST_BIT)
+    different = (first >> shift ^ second) & even
+    return first ^ different << shift, second ^ different
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -79,11 +80,19 @@ def distinct_values(volume: Volume, label_count: int) -> set[int]:
     return set(mask.present_classes) - {0}
 
 
+@lru_cache(maxsize=16)
+def _class_table(classes: tuple[tuple[int, int], ...]) -> NDArray[np.uint16]:
+    """By value. Its last entry serves all higher values."""
+    values, own_classes = zip(*classes, strict=True)
+    table = np.full(max(values) + 2, UNKNOWN, np.uint16)
+    table[list(values)] = own_classes
+    return table
+
+
 class _Classifier:
     def __init__(self, volume: Volume, classes: Mapping[int, int], may_be_soft: bool) -> None:
         self._volume, self._may_be_soft = volume, may_be_soft
-        self._table = np.full(max(classes) + 2, UNKNOWN, np.uint16)
-        self._table[list(classes)] = list(classes.values())
+        self._table = _class_table(tuple(classes.items()))
         self.unknown: set[int] = set()
         self.has_known_label = False
         self.rounded = False

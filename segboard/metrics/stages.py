@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from segboard.metrics.case import Region
@@ -13,12 +13,16 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 
-def shapes(region: Region) -> "RegionShapes":
-    from segboard.metrics.region_shapes import (
-        RegionShapes,  # reading a protocol must not load numba
-    )
+@cache
+def _region_shapes() -> "type[RegionShapes]":
+    """Imported late, since reading a protocol must not load numba."""
+    from segboard.metrics.region_shapes import RegionShapes
 
-    return RegionShapes(region)
+    return RegionShapes
+
+
+def shapes(region: Region) -> "RegionShapes":
+    return _region_shapes()(region)
 
 
 def after(stage: Callable[..., Any]) -> Callable[[Callable[..., Result]], Callable[..., Result]]:

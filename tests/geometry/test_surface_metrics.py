@@ -5,7 +5,7 @@ from medpy.metric import binary as medpy
 from numpy import s_
 from scipy import ndimage
 
-from segboard.geometry import directed
+from segboard.geometry import directed, distances
 from segboard.problems import Refused
 from tests.geometry import oracles
 from tests.geometry.scoring import boxes, values
@@ -39,6 +39,7 @@ def tolerances_for(spacing):
 PATHS = {
     "in batches": (directed, "BATCH_WORDS", 37),
     "always sweeping": (directed, "SHELL_SIZES", (1,)),
+    "always in blocks": (distances, "MAX_FAR_WITHOUT_BLOCKS", 0),
     "in one shell": (directed, "SHELL_SIZES", (2000,)),
 }
 
