@@ -8,7 +8,7 @@ from typing import NamedTuple
 import segboard
 from benchmarks import dice_peers, surface_peers
 from benchmarks.datasets import SOURCES, Pair, first_cases, real_pairs
-from benchmarks.harness import inflating_seconds, run, seconds_of, side_by_side
+from benchmarks.harness import inflating_seconds, run, seconds_of, side_by_side, without_warnings
 from benchmarks.in_checkout import Job, measure, score_command
 
 # With surfaces, the peers take minutes on these sets. They get so many cases, among which is each
@@ -48,11 +48,12 @@ def fastest_peer(name: str, preset: str) -> tuple[str, list[object], list[object
         # MedPy would take two distance transforms of the whole volume for each region.
         names = surface_peers.PEERS.keys() - {"MedPy"}
         peers = {p: partial(surface_peers.score_with, p, protocol=protocol) for p in names}
-    for score in peers.values():
-        score(*real_pairs("ACDC")[0])  # for its imports
     pairs = real_pairs(name)[:2]
     trial = {peer: lambda s=score: [s(*pair) for pair in pairs] for peer, score in peers.items()}
-    seconds = side_by_side(trial, rounds=3 if module is dice_peers else 1)
+    with without_warnings():
+        for score in peers.values():
+            score(*real_pairs("ACDC")[0])  # for its imports
+        seconds = side_by_side(trial, rounds=3 if module is dice_peers else 1)
     peer = min(seconds, key=seconds.__getitem__)
     return peer, [sys.executable, "-m", module.__name__, peer], last
 

@@ -80,7 +80,8 @@ def kernel(function: Function, **options: Any) -> Function:
 def inlined(function: Function) -> Function:
     """For a function that only kernels call: it becomes part of each of them.
 
-    It cannot make arrays, and so does not count references to those that it is given.
+    It cannot make arrays, and so does not count references to those that it is given. numba has
+    no public option for that, and counting makes the searches over words three times as slow.
     """
     options: Any = {"forceinline": True, "_nrt": False}
     return cast(Function, numba.njit(**options)(function))

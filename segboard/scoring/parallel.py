@@ -62,18 +62,18 @@ def for_each_case(
 ) -> tuple[dict[str, Outcome], list[Problem]]:
     """The outcomes and problems, in the order of `cases`. `jobs` is the number of threads."""
 
-    def attempt(case: str) -> tuple[list[Outcome], list[Problem]]:
+    def attempt(case: str) -> tuple[dict[str, Outcome], list[Problem]]:
         try:
-            return [work(case)], []
+            return {case: work(case)}, []
         except Refused as refusal:  # not kept, since its traceback holds a volume
-            return [], list(refusal.problems)
+            return {}, list(refusal.problems)
 
     cases = list(cases)
     outcomes: dict[str, Outcome] = {}
     problems: list[Problem] = []
     with closing(_map(attempt, cases, jobs or usable_cores(), forking)) as attempts:
-        for done, (case, (own, own_problems)) in enumerate(zip(cases, attempts, strict=True), 1):
-            outcomes.update((case, outcome) for outcome in own)
+        for done, (own_outcome, own_problems) in enumerate(attempts, start=1):
+            outcomes |= own_outcome
             problems += own_problems
             if progress:
                 progress(done, len(cases))

@@ -6,6 +6,7 @@ from segboard.geometry.skeletons import stack_components
 from segboard.geometry.spans import SpansByClass
 from segboard.geometry.surface import Frame
 from segboard.io.alignment import ALL_ORIENTATIONS
+from segboard.io.formats.png import unfilter
 from segboard.masks.runs import Runs
 from segboard.protocols import Protocol
 from segboard.scoring.arrays import score_arrays
@@ -38,5 +39,6 @@ def warm_up() -> None:
     mask = Runs.from_array(classes)
     for orientation in ALL_ORIENTATIONS:  # numba compiles each memory layout apart
         mask.to_array(orientation)
+    unfilter(np.frombuffer(bytes(2), np.uint8).reshape(1, 2), np.zeros((2, 1), np.uint8))
     # This stops short of thinning, since scikit-image is slow to import and few protocols need it.
     list(stack_components(SpansByClass(mask, 2).of([1]), Frame(mask.shape, (1, 1, 1))))
