@@ -67,6 +67,8 @@ def test_the_demo_prints_a_way_in_that_works_and_leaves_nothing_behind(
             entries = api.get(f"{phase}/leaderboard").json()["entries"]
             ranked = [entry["team"] for entry in entries if entry["rank"]]
             assert (len(ranked), ranked[-2:]) == (6, ["team-d", "team-e"])
+            for kind in ("announcements", "questions"):
+                assert api.get(f"/challenges/demo/{kind}").json()["total"] == 1
             token = api.post("/sign-in", json={"name": "participant", "password": password}).json()
             api.headers["Authorization"] = f"Bearer {token['token']}"
             url = api.post(f"{phase}/submissions", content=archive.read_bytes()).json()["url"]
