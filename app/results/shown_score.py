@@ -62,11 +62,8 @@ class ShownScore:
         arrays = read_arrays(self.db, self.score.id, self.part, metrics=[metric])
         if as_ranked:
             arrays = with_misses_filled(arrays)
-        return {
-            region: self.feedback.round(values)
-            for (_, region), values in arrays.items()
-            if "/" not in region
-        }
+        shown = {region: values for (_, region), values in arrays.items() if "/" not in region}
+        return dict(zip(shown, self.feedback.round(np.array([*shown.values()])), strict=True))
 
     def case(self, name: str) -> Values:
         if not self.feedback.per_case:

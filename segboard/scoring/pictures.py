@@ -125,7 +125,7 @@ def _slice_box(shape: Shape, axis: int, index: int) -> Box:
 def _field_of_view(outcomes: NDArray[Any], row_mm: float, column_mm: float) -> list[float]:
     """Left, top, right and bottom of a square in mm, with enough around the marks to place them."""
     mm = np.array([row_mm, column_mm])
-    whole, marks = outcomes.shape * mm, np.argwhere(outcomes)
+    whole, marks = mm * outcomes.shape, np.argwhere(outcomes)
     low, high = (marks.min(0) * mm, (marks.max(0) + 1) * mm) if len(marks) else (0 * mm, whole)
     side = np.clip(1.6 * (high - low).max(), whole.max() / 3, whole.max())
     inside = np.clip((low + high - side) / 2, 0, np.maximum(whole - side, 0))

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 from scipy.stats import wilcoxon
 
+from app.containers.models import ContainerEntry
 from app.results import tables
 from tests.server.boards import board, eroded
 from tests.server.site import CASES, archive, masks
@@ -163,3 +164,16 @@ def test_pictures_are_of_the_worst_cases_and_only_where_masks_may_be_seen(site, 
     beside = f"{entry['url']}/viewer?case=case_01&beside={rivals['id']}"
     assert [person.browser.get(beside).status_code for person in (team, organizer)] == [404, 200]
     assert "rival" not in team.browser.get(f"{entry['url']}/viewer?case=case_01").text
+
+
+def test_a_team_sees_no_picture_of_what_its_container_predicted(site, contest):
+    organizer, team, phase, (upload, ran, _, _) = contest(reference_public=True)
+    image = {"image_name": "net.tar", "image_size": 1, "interface": {}, "declarations": {}}
+    run = {"allows_missing": False, "owner": "team", "turn": 0, "ended_at": phase.version.live_at}
+    site.db.add(ContainerEntry(submission_id=ran["id"], phase_id=phase.id, **image, **run))
+    site.db.commit()
+    for person, is_shown in ((team, False), (organizer, True)):
+        picture = person.api.get(f"{ran['url']}/viewer/picture.png?case=case_01")
+        beside = person.browser.get(f"{upload['url']}/viewer?case=case_01&beside={ran['id']}")
+        assert (picture.is_success, beside.is_success) == (is_shown, is_shown)
+        assert ("/viewer" in person.browser.get(f"{ran['url']}/compare?other=1").text) == is_shown
