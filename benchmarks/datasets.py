@@ -145,6 +145,8 @@ def remade(name: str, source: Path, write: Callable[[Path, nib.Nifti1Image], obj
 def first_cases(folder: Path, count: int) -> Path:
     files = sorted(folder.iterdir())
     cases = set(sorted({stem(path.name) for path in files})[:count])
+    if all(stem(path.name) in cases for path in files):
+        return folder
 
     def build(part: Path) -> None:
         for path in files:
