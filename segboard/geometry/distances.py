@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from segboard.geometry.directed import Batch, Blocks, Directed
+from segboard.geometry.outlines import Outline, are_short_outlines
 from segboard.geometry.surface import Frame, Surface
 
 # Sums of areas or lengths that are this close, relatively, may differ by rounding alone.
@@ -25,7 +26,8 @@ class Distances:
 
     def __init__(self, reference: Surface, prediction: Surface, frame: Frame) -> None:
         self._surfels = len(reference.codes) > 0
-        self._sides = Directed(reference, prediction, frame), Directed(prediction, reference, frame)
+        side = Outline if are_short_outlines(reference, prediction, frame) else Directed
+        self._sides = side(reference, prediction, frame), side(prediction, reference, frame)
 
     def mean(self, directions: str = "pooled") -> float:
         return self._combined(_mean, directions, max)

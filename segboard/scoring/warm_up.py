@@ -36,6 +36,7 @@ def warm_up() -> None:
     for prediction in (moved, softmax, softmax.astype(np.float32), softmax.astype(np.float16)):
         for crop in (None, 4):
             score_arrays(classes, prediction, protocol, crop=crop)
+    score_arrays(classes[:, :, 2], moved[:, :, 2], protocol)  # outlines have their own kernels
     mask = Runs.from_array(classes)
     for orientation in ALL_ORIENTATIONS:  # numba compiles each memory layout apart
         mask.to_array(orientation)

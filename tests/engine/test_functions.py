@@ -50,6 +50,7 @@ def test_a_function_gives_a_protocols_number_in_any_memory_order(name):
 
 
 @pytest.mark.parametrize("seed", range(12))
+@pytest.mark.filterwarnings("ignore::DeprecationWarning:surface_distance")
 def test_against_medpy_and_surface_distance(seed):
     shape = tuple(np.random.default_rng(seed).integers(9, 40, 3))
     first, second = pair(seed, shape)
