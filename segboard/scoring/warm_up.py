@@ -28,10 +28,10 @@ EVERY_KERNEL = {
 
 def warm_up() -> None:
     """Score a tiny case, as labels and as probabilities of each precision."""
-    classes = np.zeros((6, 6, 24), np.uint8)
+    classes = np.zeros((24, 24, 24), np.uint8)
     classes[1:5, 1:4, 1:4] = 1
     moved = np.roll(classes, 1, axis=0)
-    moved[1:5, 1:4, -1] = 1  # far from the rest, which takes other kernels
+    moved[1:, 1:, -1] = 1  # many points far from the rest, which take other kernels
     protocol, softmax = Protocol.checked(EVERY_KERNEL), np.eye(3)[moved]
     for prediction in (moved, softmax, softmax.astype(np.float32), softmax.astype(np.float16)):
         for crop in (None, 4):
