@@ -14,6 +14,7 @@ from app.leaderboards.entries import (
     inputs_of,
     rank_entries,
 )
+from app.leaderboards.findings import column_names, drawn_part
 from app.leaderboards.models import BoardResult, Computation, result_kind
 from app.submissions.feedback import Feedback, feedback_for
 from segboard.stats.findings import find
@@ -100,7 +101,7 @@ def _result(
     stored = db.get(BoardResult, key)
     if stored and stored.inputs == inputs and (stored.rows or not ranked):
         return stored
-    result = BoardResult(**key, inputs=inputs, rows=None, findings=None)
+    result = BoardResult(**key, inputs=inputs, rows=None, findings=None, drawn=None)
     if ranked and compute and kind == "ranks":
         result.rows = rank_entries(db, version, part, feedback, ranked)
     elif ranked and compute:
@@ -111,4 +112,5 @@ def _result(
         result.rows = {own.name: own.model_dump(mode="json", include=INTERVALS) for own in ranking}
         del ranking[STORED_ENTRIES:]
         result.findings = findings.model_dump(mode="json")
+        result.drawn = drawn_part(result.findings, column_names(version.protocol))
     return result

@@ -199,7 +199,7 @@ def _results(
 def stored_results(board: Board, *columns: Any) -> Select[*tuple[Any, ...]]:
     """Of the worker's results for exactly this board's entries."""
     key = {"version_id": board.version_id, "part": board.part, "inputs": board.inputs}
-    return select(*columns).filter_by(**key)
+    return select(*columns).select_from(BoardResult).filter_by(**key)
 
 
 def _shown(entry: Entry, results: dict[str, Any], version: Version, feedback: Feedback) -> Row:

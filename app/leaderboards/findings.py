@@ -1,6 +1,7 @@
 """A board's stored analysis, as its audience may see it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from sqlalchemy.orm import Session
@@ -9,58 +10,95 @@ from app.core.errors import Conflict
 from app.leaderboards.board import Board, stored_results
 from app.leaderboards.models import BoardResult, result_kind
 from app.submissions.feedback import Feedback
-from segboard.metrics.values import Column
+from segboard.metrics.values import MEAN, Column
+from segboard.protocols import Protocol
 from segboard.stats.analysis import Pair
 from segboard.stats.findings import DRAWN_ENTRIES, Findings
 
 Stored = dict[str, Any]
 # A ranking on each of 100 regions has as many matrices of tests.
 MAX_MATRICES = 4
+# PostgreSQL reads the whole document again for each column that is picked from it.
+MAX_PICKED = 4
+
+
+def column_names(protocol: Protocol) -> list[str]:
+    """Each `metric/region` that an analysis covers, in the order in which they are stored."""
+    metrics = protocol.ranking.metric_names
+    return [f"{name}/{region}" for name in metrics for region in (*protocol.regions_of(name), MEAN)]
+
+
+def drawn_part(findings: Stored, columns: Sequence[str]) -> Stored:
+    """The findings of a large field are megabytes, and a page needs a few percent of them."""
+    analysis, breakdown = findings["analysis"], findings["breakdown"]
+    drawn = {standing["name"] for standing in analysis["ranking"][:DRAWN_ENTRIES]}
+    leaders = {
+        "ranking": analysis["ranking"][: DRAWN_ENTRIES + 1],  # one more shows that it goes on
+        "pairs": [pair for pair in analysis["pairs"] if pair["b"] in drawn],
+        "permutation": [pair for pair in analysis["permutation"] if pair["b"] in drawn],
+    }
+    subgroups = breakdown["subgroups"]
+    return {
+        "analysis": analysis | leaders,
+        "subgroups": {
+            factor: {name: group | {"columns": {}} for name, group in groups.items()}
+            for factor, groups in subgroups.items()
+        },
+        "columns": [
+            {
+                "distributions": breakdown["distributions"].get(column),
+                "hardest": breakdown["hardest"].get(column),
+                "subgroups": {
+                    factor: {name: group["columns"].get(column) for name, group in groups.items()}
+                    for factor, groups in subgroups.items()
+                },
+            }
+            for column in columns
+        ],
+    }
 
 
 def findings_of(db: Session, board: Board) -> Findings | None:
-    stored = _stored(db, board)
-    return board.view("findings", lambda: _shown(stored, board.feedback)) if stored else None
+    def load() -> Findings:
+        [stored] = _read(db, board, BoardResult.findings)
+        return _shown(stored, board.feedback)
+
+    return board.view("findings", load) if board.analysis == "ready" else None
 
 
 def drawn_findings(db: Session, board: Board, columns: Collection[str]) -> Findings | None:
-    """Only what figures and tables show of these `metric/region` columns, which is far less."""
-    stored = _stored(db, board)
-    if not stored:
-        return None
-    analysis, breakdown = stored["analysis"], stored["breakdown"]
-    drawn = {standing["name"] for standing in analysis["ranking"][:DRAWN_ENTRIES]}
-    tested = ["/".join(column) for column in board.require_layout().rules.ranked_columns]
+    """Only what figures and tables show, and only of these `metric/region` columns."""
+    load = partial(_drawn, db, board, columns)
+    return board.view(("drawn", *columns), load) if board.analysis == "ready" else None
+
+
+def _drawn(db: Session, board: Board, columns: Collection[str]) -> Findings:
+    layout, stored = board.require_layout(), BoardResult.drawn
+    assert layout.protocol is not None
+    places = {name: at for at, name in enumerate(column_names(layout.protocol)) if name in columns}
+    if len(places) > MAX_PICKED:
+        analysis, subgroups, every = _read(
+            db, board, stored["analysis"], stored["subgroups"], stored["columns"]
+        )
+        pieces = [every[at] for at in places.values()]
+    else:
+        picked = (stored["columns", at] for at in places.values())
+        analysis, subgroups, *pieces = _read(
+            db, board, stored["analysis"], stored["subgroups"], *picked
+        )
+    by_column = dict(zip(places, pieces, strict=True))
+    for factor, groups in subgroups.items():
+        for name, group in groups.items():
+            group["columns"] = {c: own["subgroups"][factor][name] for c, own in by_column.items()}
+    tested = ["/".join(column) for column in layout.rules.ranked_columns]
     if len(tested) > MAX_MATRICES:
         tested = [column for column in tested if column in columns] or tested[:1]
-
-    def chosen(by_column: Stored) -> Stored:
-        return {column: by_column[column] for column in columns if column in by_column}
-
-    narrowed = {
-        "analysis": analysis
-        | {
-            "ranking": analysis["ranking"][: DRAWN_ENTRIES + 1],  # one more shows that it goes on
-            "pairs": [
-                pair
-                for pair in analysis["pairs"]
-                if pair["b"] in drawn and f"{pair['metric']}/{pair['region']}" in tested
-            ],
-            "permutation": [pair for pair in analysis["permutation"] if pair["b"] in drawn],
-        },
-        "breakdown": {
-            "distributions": chosen(breakdown["distributions"]),
-            "cases": {},
-            "hardest": chosen(breakdown["hardest"]),
-            "subgroups": {
-                factor: {
-                    name: own | {"columns": chosen(own["columns"])} for name, own in of.items()
-                }
-                for factor, of in breakdown["subgroups"].items()
-            },
-        },
+    analysis["pairs"] = [p for p in analysis["pairs"] if f"{p['metric']}/{p['region']}" in tested]
+    breakdown = {"cases": {}, "subgroups": subgroups} | {
+        kind: {column: own[kind] for column, own in by_column.items() if own[kind] is not None}
+        for kind in ("distributions", "hardest")
     }
-    return _shown(narrowed, board.feedback)
+    return _shown({"analysis": analysis, "breakdown": breakdown}, board.feedback)
 
 
 def require_findings(db: Session, board: Board, columns: Collection[str]) -> Findings:
@@ -73,17 +111,27 @@ def require_findings(db: Session, board: Board, columns: Collection[str]) -> Fin
 
 def tested_pair(db: Session, board: Board, names: set[str], column: Column) -> Pair | None:
     """The analysis's own test of two entries, which is corrected for all the others."""
-    stored = _stored(db, board)
-    for pair in stored["analysis"]["pairs"] if stored else ():
-        if {pair["a"], pair["b"]} == names and (pair["metric"], pair["region"]) == column:
-            return Pair.model_validate(_shown_test(pair, board.feedback))
+    if board.analysis != "ready":
+        return None
+    leaders = [str(row.submission) for row in board.rows if not row.unranked]
+    # Ties may stand in another order here than in the analysis, so the first is only a short cut.
+    sources = [BoardResult.drawn] if names <= set(leaders[:DRAWN_ENTRIES]) else []
+    for source in (*sources, BoardResult.findings):
+        load = partial(_read, db, board, source["analysis", "pairs"])
+        [pairs] = board.view(("pairs", source.key), load)
+        for pair in pairs:
+            if {pair["a"], pair["b"]} == names and (pair["metric"], pair["region"]) == column:
+                return Pair.model_validate(_shown_test(pair, board.feedback))
     return None
 
 
-def _stored(db: Session, board: Board) -> Stored | None:
-    kind = result_kind("analysis", board.feedback)
-    query = stored_results(board, BoardResult.findings).filter_by(kind=kind)
-    return board.view("stored", lambda: db.scalar(query)) if board.analysis == "ready" else None
+def _read(db: Session, board: Board, *parts: Any) -> tuple[Any, ...]:
+    query = stored_results(board, *parts).where(
+        BoardResult.kind == result_kind("analysis", board.feedback)
+    )
+    if found := db.execute(query).first():
+        return tuple(found)
+    raise Conflict("The leaderboard has just changed. Try again.", "not_ready")
 
 
 def _shown(stored: Stored, feedback: Feedback) -> Findings:

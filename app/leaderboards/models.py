@@ -32,6 +32,8 @@ class BoardResult(Base):
     # Fields of each entry's row. None where there was nothing to compute, or the worker gave up.
     rows: Mapped[dict[str, Any] | None]
     findings: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
+    # What pages draw of the findings, arranged so that a query can pick one column's.
+    drawn: Mapped[dict[str, Any] | None] = mapped_column(deferred=True)
 
 
 class StoredCaseTable(Base):

@@ -25,6 +25,7 @@ def upgrade() -> None:
         sa.Column("inputs", sa.String(), nullable=False),
         sa.Column("rows", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("findings", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("drawn", sa.JSON(none_as_null=True), nullable=True),
         sa.ForeignKeyConstraint(
             ["version_id"],
             ["versions.id"],
