@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from html import escape
 from html.parser import HTMLParser
-from urllib.parse import parse_qsl, quote, urlencode, urljoin, urlsplit
+from urllib.parse import quote, urlencode, urljoin, urlsplit
 
 Attributes = dict[str, str | None]
 FileOf = Callable[[str], str | None]
@@ -92,8 +92,7 @@ class _Rewriter(HTMLParser):
 
     def _linked(self, tag: str, attributes: Attributes, key: str, link: str) -> str:
         _, _, path, query, fragment = urlsplit(urljoin(self.address, quote(link, "/?#&=+%")))
-        # One address for each page, whatever the order of its query.
-        address = f"{path}?{urlencode(sorted(parse_qsl(query)))}".removesuffix("?")
+        address = f"{path}?{query}"
         kept = {name: value for name, value in attributes.items() if name != key}
         if file := self.file_of(address):
             kept[key] = f"{file}#{fragment}".removesuffix("#")

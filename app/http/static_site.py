@@ -10,9 +10,10 @@ import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import count
 from pathlib import PurePosixPath
-from urllib.parse import parse_qs, unquote
+from urllib.parse import parse_qs, parse_qsl, unquote, urlencode
 
 import httpx2
 from anyio.from_thread import start_blocking_portal
@@ -28,6 +29,10 @@ from app.leaderboards.board import board_for
 from app.teams.access import Access
 
 Fetch = Callable[[str], httpx2.Response]
+Defaults = dict[str, tuple[str, str]]
+"""The version and the part that a phase shows by default, by its address."""
+Saved = dict[str, tuple[str, bytes]]
+"""By address, each file's name and its compressed content, with its links unchanged."""
 
 # How many addresses of each kind are saved. Pairs of entries, times their columns, have no end.
 MAIN, CHOICE, PAIR = range(3)
@@ -38,22 +43,41 @@ NOT_PUBLIC = (303, 307, 401, 403, 404, 405, 409, 422)
 
 def site_files(app: ASGIApp, db: Session, challenge: Challenge) -> Iterator[tuple[str, bytes]]:
     """Each file's name and content. They belong in one folder, and start at `index.html`."""
-    _require_final_boards(db, Access(challenge, None))
+    shortest = partial(_shortest, _default_choices(db, Access(challenge, None)))
     release_connection(db)
     with _stranger(app) as fetch:
-        saved = _crawl(fetch, challenge.url)
+        saved = _crawl(fetch, challenge.url, shortest)
     if not saved:
         raise Conflict("Strangers cannot see this challenge, so it has no public pages to save.")
-    return _files(saved)
+    return _files(saved, shortest)
 
 
-def _require_final_boards(db: Session, stranger: Access) -> None:
-    """A saved page would ask its readers to reload for ever."""
+def _default_choices(db: Session, stranger: Access) -> Defaults:
+    """It refuses while a board is not final: a saved page would ask for a reload for ever."""
+    defaults = {}
     for phase in stranger.challenge.phases:
         for part in phase.version.parts if phase.version else ():
             if board_for(db, stranger, phase, part).analysis == "pending":
                 message = f"A worker is still analysing {phase.title}. Try again in a moment."
                 raise Conflict(message, "not_ready")
+        board = board_for(db, stranger, phase)
+        defaults[f"{phase.url}/"] = str(board.version), board.part
+    return defaults
+
+
+def _shortest(defaults: Defaults, address: str) -> str:
+    """Without a choice of the board that it shows anyway, so that each page is saved once."""
+    path, _, query = address.partition("?")
+    keys = dict(parse_qsl(query))
+    for phase, (version, part) in defaults.items():
+        if path.removeprefix("/api/v1").startswith(phase) and keys.get("version") in (
+            None,
+            version,
+        ):
+            keys.pop("version", None)
+            if keys.get("part") == part:
+                del keys["part"]
+    return f"{path}?{urlencode(sorted(keys.items()))}".removesuffix("?")
 
 
 @contextmanager
@@ -67,15 +91,15 @@ def _stranger(app: ASGIApp) -> Iterator[Fetch]:
         yield lambda address: portal.call(fetch, address)
 
 
-def _crawl(fetch: Fetch, start: str) -> dict[str, tuple[str, bytes]]:
-    """By address, each file's name and its compressed content, with its links unchanged."""
+def _crawl(fetch: Fetch, start: str, shortest: Callable[[str], str]) -> Saved:
     own = re.compile(rf"/static/|(/api/v1)?{re.escape(start)}($|[/?])")
     waiting, seen, order = [(MAIN, 0, start)], {start}, count(1)
-    saved: dict[str, tuple[str, bytes]] = {}
+    saved: Saved = {}
     kinds: Counter[int] = Counter()
     names: Counter[str] = Counter()
 
-    def note(address: str) -> None:
+    def note(link: str) -> None:
+        address = shortest(link)
         if address not in seen and own.match(address) and (kind := _kind(address)) is not None:
             heapq.heappush(waiting, (kind, next(order), address))
         seen.add(address)
@@ -113,10 +137,11 @@ def _name(address: str, answer: httpx2.Response) -> tuple[str, str]:
     return "-".join(words)[:100] or "index", ending
 
 
-def _files(saved: dict[str, tuple[str, bytes]]) -> Iterator[tuple[str, bytes]]:
+def _files(saved: Saved, shortest: Callable[[str], str]) -> Iterator[tuple[str, bytes]]:
     names = {address: name for address, (name, _) in saved.items()}
     for address, (name, compressed) in saved.items():
         content = zlib.decompress(compressed)
         if name.endswith(".html"):
-            content = saved_page(content.decode(), address, names.get).encode()
+            page = saved_page(content.decode(), address, lambda link: names.get(shortest(link)))
+            content = page.encode()
         yield name, content

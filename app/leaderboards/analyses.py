@@ -99,7 +99,8 @@ def _result(
     inputs = inputs_of(db, version, feedback, ranked)
     key = {"version_id": version.id, "part": part, "kind": result_kind(kind, feedback)}
     stored = db.get(BoardResult, key)
-    if stored and stored.inputs == inputs and (stored.rows or not ranked):
+    is_current = stored is not None and stored.inputs == inputs
+    if stored and is_current and (not ranked or (stored.rows if kind == "ranks" else stored.drawn)):
         return stored
     result = BoardResult(**key, inputs=inputs, rows=None, findings=None, drawn=None)
     if ranked and compute and kind == "ranks":

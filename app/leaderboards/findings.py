@@ -59,33 +59,32 @@ def drawn_part(findings: Stored, columns: Sequence[str]) -> Stored:
 
 
 def findings_of(db: Session, board: Board) -> Findings | None:
-    def load() -> Findings:
+    def load() -> Findings | None:
         [stored] = _read(db, board, BoardResult.findings)
-        return _shown(stored, board.feedback)
+        return _shown(stored, board.feedback) if stored else None
 
-    return board.view("findings", load) if board.analysis == "ready" else None
+    return board.view("findings", load)
 
 
 def drawn_findings(db: Session, board: Board, columns: Collection[str]) -> Findings | None:
     """Only what figures and tables show, and only of these `metric/region` columns."""
-    load = partial(_drawn, db, board, columns)
-    return board.view(("drawn", *columns), load) if board.analysis == "ready" else None
+    return board.view(("drawn", *columns), partial(_drawn, db, board, columns))
 
 
-def _drawn(db: Session, board: Board, columns: Collection[str]) -> Findings:
-    layout, stored = board.require_layout(), BoardResult.drawn
-    assert layout.protocol is not None
+def _drawn(db: Session, board: Board, columns: Collection[str]) -> Findings | None:
+    layout, stored = board.layout, BoardResult.drawn
+    if layout is None or layout.protocol is None:
+        return None
     places = {name: at for at, name in enumerate(column_names(layout.protocol)) if name in columns}
-    if len(places) > MAX_PICKED:
-        analysis, subgroups, every = _read(
-            db, board, stored["analysis"], stored["subgroups"], stored["columns"]
-        )
-        pieces = [every[at] for at in places.values()]
-    else:
-        picked = (stored["columns", at] for at in places.values())
-        analysis, subgroups, *pieces = _read(
-            db, board, stored["analysis"], stored["subgroups"], *picked
-        )
+    reads_all = len(places) > MAX_PICKED
+    picked = [stored["columns"]] if reads_all else [stored["columns", at] for at in places.values()]
+    analysis, subgroups, *pieces = _read(
+        db, board, stored["analysis"], stored["subgroups"], *picked
+    )
+    if analysis is None:
+        return None
+    if reads_all:
+        pieces = [pieces[0][at] for at in places.values()]
     by_column = dict(zip(places, pieces, strict=True))
     for factor, groups in subgroups.items():
         for name, group in groups.items():
@@ -111,27 +110,24 @@ def require_findings(db: Session, board: Board, columns: Collection[str]) -> Fin
 
 def tested_pair(db: Session, board: Board, names: set[str], column: Column) -> Pair | None:
     """The analysis's own test of two entries, which is corrected for all the others."""
-    if board.analysis != "ready":
-        return None
     leaders = [str(row.submission) for row in board.rows if not row.unranked]
     # Ties may stand in another order here than in the analysis, so the first is only a short cut.
     sources = [BoardResult.drawn] if names <= set(leaders[:DRAWN_ENTRIES]) else []
     for source in (*sources, BoardResult.findings):
         load = partial(_read, db, board, source["analysis", "pairs"])
         [pairs] = board.view(("pairs", source.key), load)
-        for pair in pairs:
+        for pair in pairs or ():
             if {pair["a"], pair["b"]} == names and (pair["metric"], pair["region"]) == column:
                 return Pair.model_validate(_shown_test(pair, board.feedback))
     return None
 
 
 def _read(db: Session, board: Board, *parts: Any) -> tuple[Any, ...]:
-    query = stored_results(board, *parts).where(
-        BoardResult.kind == result_kind("analysis", board.feedback)
-    )
-    if found := db.execute(query).first():
-        return tuple(found)
-    raise Conflict("The leaderboard has just changed. Try again.", "not_ready")
+    """Each is None while there is no analysis of exactly this board."""
+    kind = result_kind("analysis", board.feedback)
+    query = stored_results(board, *parts).where(BoardResult.kind == kind)
+    found = db.execute(query).first() if board.analysis == "ready" else None
+    return tuple(found or [None] * len(parts))
 
 
 def _shown(stored: Stored, feedback: Feedback) -> Findings:

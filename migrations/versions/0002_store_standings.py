@@ -48,23 +48,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("score_id", "part", name=op.f("pk_standings")),
     )
     op.create_index(op.f("ix_standings_version_id"), "standings", ["version_id"], unique=False)
-    _move_ranks()
-    op.drop_table("rankings")
-    # They follow from the scores, and a worker makes them again with each region's breakdown.
-    op.drop_table("analyses")
+    _move("rankings", "ranks", "standings")
+    _move("analyses", "analysis", "intervals")
 
 
-def _move_ranks() -> None:
+def _move(name: str, kind: str, rows_column: str) -> None:
     """`inputs` named the entries by their scores, and now names them by their submissions."""
     connection, metadata = op.get_bind(), sa.MetaData()
     old, new, versions, scores, case_tables = (
         sa.Table(table, metadata, autoload_with=connection)
-        for table in ("rankings", "board_results", "versions", "scores", "case_tables")
+        for table in (name, "board_results", "versions", "scores", "case_tables")
     )
     case_table = sa.select(case_tables.c.table).filter_by(phase_id=versions.c.phase_id)
     stored = sa.select(old, case_table.scalar_subquery().label("case_table")).join(versions)
     for result in connection.execute(stored).mappings().all():
-        rows, table = result["standings"] or {}, result["case_table"]
+        rows, table = result[rows_column] or {}, result["case_table"]
         submissions = sorted(map(int, rows))
         of_version = sa.select(scores.c.id).filter_by(version_id=result["version_id"])
         of_entries = of_version.where(scores.c.submission_id.in_(submissions))
@@ -72,8 +70,10 @@ def _move_ranks() -> None:
         # One that was made with another case table is out of date.
         if rows and result["inputs"] == _hash(1, score_ids, table or NO_CASE_TABLE):
             kept = {key: result[key] for key in result if key in new.c}
-            kept |= {"kind": "ranks", "rows": rows, "inputs": _hash(submissions, table, None)}
+            kept |= {"kind": kind, "rows": rows, "inputs": _hash(submissions, table, None)}
+            kept["findings"] = None  # they follow from the scores, and lacked each region's
             connection.execute(new.insert(), kept | {"revision": -1})  # a worker looks once more
+    op.drop_table(name)
 
 
 def _hash(*inputs: object) -> str:

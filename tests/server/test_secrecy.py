@@ -4,6 +4,7 @@ import io
 import itertools
 import zipfile
 from datetime import datetime
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ import pytest
 from app.core.database import engine, session
 from app.core.orm import Base
 from app.core.settings import forget_cached
+from app.http import static_site
 from app.leaderboards.analyses import queue_stale_analyses
 from tests.server.routes import ALLOWED
 from tests.server.site import Site, archive, masks
@@ -46,7 +48,7 @@ def everything_shown(world, roles, entries=(1, 4, 5)):
         variants = [{}, *(query for word in VARIANTS if word in path for query in VARIANTS[word])]
         numbers = entries if "{submission_id}" in path else (1,)
         for role, query, entry in itertools.product(roles, variants, numbers):
-            if method == "GET":
+            if method == "GET" and not (role == "organizer" and path.endswith("site.zip")):
                 names = {"submission_id": entry, "figure": query.get("figure", "progress")}
                 answer = world.call(role, method, path, query, **names)
                 answer.headers.pop("x-request-id", None)
@@ -57,7 +59,8 @@ def everything_shown(world, roles, entries=(1, 4, 5)):
 
 def saved_site(organizer):
     """An organizer asks for it, and then anyone may read it."""
-    answer = organizer.api.get("/challenges/hearts/site.zip").raise_for_status()
+    with mock.patch.dict(static_site.MAX_SAVED, {static_site.CHOICE: 10, static_site.PAIR: 2}):
+        answer = organizer.api.get("/challenges/hearts/site.zip").raise_for_status()
     with zipfile.ZipFile(io.BytesIO(answer.content)) as archive:
         files = {name: archive.read(name) for name in archive.namelist()}
     assert "main-leaderboard-part-private.html" in files

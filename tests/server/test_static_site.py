@@ -70,4 +70,4 @@ def test_a_site_is_saved_only_when_it_is_public_and_analysed(site):
 def test_rewriting_a_page_keeps_text_as_text():
     html = '<p title="a &amp; b">&lt;script&gt;</p><a href="?b=1&amp;a=2#x" title="&quot;">c</a>'
     expected = html.replace(' href="?b=1&amp;a=2#x"', "").replace('">c', '" href="p.html#x">c')
-    assert saved_page(html, "/p?z=1", {"/p?a=2&b=1": "p.html"}.get) == expected
+    assert saved_page(html, "/p?z=1", {"/p?b=1&a=2": "p.html"}.get) == expected
