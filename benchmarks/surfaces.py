@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Iterator
 from functools import partial
 from math import isclose
-from pathlib import Path
 
 import segboard
-from benchmarks.datasets import SOURCES, data, real_pairs
+from benchmarks.challenge_sets import brains, challenge_set
+from benchmarks.datasets import SOURCES, real_pairs
 from benchmarks.harness import inflating_seconds, ms, print_table, side_by_side, times, use_one_core
 from benchmarks.surface_peers import PEERS, Scores, score_with
 
@@ -66,17 +66,13 @@ def check_agreement(
 
 def lesion_row() -> list[str]:
     pairs = real_pairs("BraTS")
-
-    def in_2023_labels(reference: Path) -> Path:
-        (path,) = (data() / "brats" / "reference2023").rglob(f"{reference.parent.name}*.nii.gz")
-        return path
-
-    pairs_2023 = [(in_2023_labels(reference), prediction) for reference, prediction in pairs]
+    in_2023 = challenge_set("brats2024", partial(brains, (1, 2, 3)))
+    pairs_2023 = list(zip(*(sorted(side.iterdir()) for side in in_2023), strict=True))
     old, new = map(segboard.load_protocol, ("brats2020", "brats2023"))
     seconds = side_by_side(
         {
             "old": lambda: [segboard.score(*pair, old, jobs=1) for pair in pairs],
-            "new": lambda: [segboard.score(*p, new, label_map="4:3", jobs=1) for p in pairs_2023],
+            "new": lambda: [segboard.score(*p, new, jobs=1) for p in pairs_2023],
         },
         rounds=9,
     )

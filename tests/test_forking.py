@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import subprocess
 import sys
 import zipfile
@@ -102,3 +103,19 @@ def test_the_command_can_still_import_what_it_starts_without():
         "assert not sys.modules.keys() & UNUSED; import pydicom, scipy.linalg"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_progress_bar_does_not_stand_in_the_way():
+    script = (
+        "from segboard.cli.progress import progress_bar\n"
+        "from segboard.scoring.forking import is_safe_to_fork\n"
+        "with progress_bar('Scoring') as show:\n"
+        "    show(1, 2)\n"
+        "    assert is_safe_to_fork()\n"
+    )
+    screen, terminal = pty.openpty()
+    environment = ONE_THREAD | {"TERM": "xterm"}
+    subprocess.run([sys.executable, "-c", script], stderr=terminal, env=environment, check=True)
+    os.close(terminal)
+    with os.fdopen(screen, "rb") as shown:
+        assert b"50%" in shown.read1()

@@ -1,8 +1,12 @@
 """A progress bar on standard error, where that is a terminal."""
 
+import math
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+
+DRAWING_SECONDS = 0.1
 
 
 @contextmanager
@@ -14,6 +18,14 @@ def progress_bar(text: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(text, total=None)
-        yield lambda done, total: bar.update(task, completed=done, total=total)
+    def show(done: int, total: int) -> None:
+        nonlocal drawn_at
+        bar.update(task, completed=done, total=total)
+        if time.monotonic() - drawn_at > DRAWING_SECONDS:
+            bar.refresh()
+            drawn_at = time.monotonic()
+
+    # Without rich's own drawing thread, since only a process with one thread scores in several.
+    with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
+        task, drawn_at = bar.add_task(text, total=None), -math.inf
+        yield show

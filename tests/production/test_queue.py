@@ -20,6 +20,7 @@ from app.jobs.models import Job, WorkerRecord
 from app.jobs.tasks import enqueue, is_pending, task
 from app.submissions.models import Batch, DecodedMask, Score
 from app.submissions.queueing import Progress, enqueue_score, progress_of
+from segboard.scoring.predictions import Predictions
 from tests.hostile import zipped
 from tests.inline import run_queued_jobs
 from tests.production.contest import Contest, mask_file, stored_summary
@@ -225,6 +226,20 @@ def test_a_small_upload_is_scored_right_after_its_check(site, contest):
         order.append(job.submission_id)
         execute(job)
     assert order == [numbers[0]] * 2 + [numbers[1]] * 2
+
+
+@pytest.mark.parametrize("processes", [1, 2])
+def test_each_file_is_decoded_once(site, contest, team, processes):
+    add_idle_worker(processes)
+    number = site.submit(team, contest.archive(1))
+    counting = {"autospec": True, "side_effect": Predictions.decode}
+    with mock.patch.object(Predictions, "decode", **counting) as decode:
+        execute(claim())
+        # Only a check that is shared puts its masks where other processes find them.
+        assert len(rows(DecodedMask)) == (8 if processes == 2 else 0)
+        run_queued_jobs()
+    assert decode.call_count == 16
+    assert stored_summary(number) == contest.offline(contest.archive(1))
 
 
 def test_a_mask_that_is_too_large_to_keep_is_decoded_again(site, contest, team, monkeypatch):
