@@ -114,7 +114,8 @@ def tar_entries(
     try:
         with tarfile.open(fileobj=cast(Stream, headers), mode="r:") as tar:
             for count, entry in enumerate(iter(tar.next, None)):
-                tar.members.clear()  # or every header would stay in memory
+                # Or every header would stay in memory.
+                tar.members.clear()  # type: ignore[attr-defined]
                 if count == limits.archive_members:
                     raise too_many_members(limits)
                 if entry.size < 0:
