@@ -11,6 +11,7 @@ from benchmarks.datasets import SOURCES, large_set
 from benchmarks.harness import print_table, times
 from benchmarks.servers import create_challenge, wait_until_idle, wait_until_scored, zip_of
 from tests.processes import Installation
+from tests.services import wait_until
 
 CASES = 10
 QUOTA = 5
@@ -20,6 +21,7 @@ def rows(site: Installation, submissions: int) -> Iterator[list[object]]:
     reference, predictions = large_set("BraTS", CASES)
     create_challenge(site, "test", reference, SOURCES["BraTS"].surface_protocol)
     server, archive = site.serve(), zip_of(predictions)
+    wait_until(lambda: server.job_processes("background"), "the background process", 300)
     wait_until_idle(server)
     start, watched, totals = time.perf_counter(), None, []
     for number in range(submissions):

@@ -25,6 +25,7 @@ from benchmarks.harness import (
 )
 from benchmarks.interfaces import INTERFACES, load_references, scoring_seconds, worst_growth
 from benchmarks.servers import wait_until_idle
+from segboard.io.names import stem
 from tests.processes import Installation
 
 PROTOCOL = "brats2020"
@@ -53,7 +54,7 @@ def one_case_row(title: str, form: Form) -> list[str]:
         return segboard.score(reference, path, PROTOCOL, jobs=1, **declared).cases
 
     with tempfile.TemporaryDirectory() as folder, tempfile.NamedTemporaryFile() as archive:
-        form.write(Path(folder, "Brain_001"), nib.load(source))
+        form.write(Path(folder, stem(source.name)), nib.load(source))
         given = form.packed(Path(folder), Path(archive.name))
         path = min(given.iterdir()) if given.is_dir() else given
         assert score(path, **form.declared) == score(source), title

@@ -18,6 +18,8 @@ def progress_bar(text: str) -> Iterator[Callable[[int, int], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
+    drawn_at = -math.inf
+
     def show(done: int, total: int) -> None:
         nonlocal drawn_at
         bar.update(task, completed=done, total=total)
@@ -27,5 +29,5 @@ def progress_bar(text: str) -> Iterator[Callable[[int, int], None]]:
 
     # Without rich's own drawing thread, since only a process with one thread scores in several.
     with Progress(console=Console(stderr=True), transient=True, auto_refresh=False) as bar:
-        task, drawn_at = bar.add_task(text, total=None), -math.inf
+        task = bar.add_task(text, total=None)
         yield show
