@@ -21,6 +21,7 @@ from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
 from app.core.database import migrated_session
 from app.core.orm import now
 from app.http.application import create_app
+from app.http.serving import settle_garbage_collector
 from app.leaderboards.analyses import queue_stale_analyses
 from app.messages.announcements import MAX_BODY_LENGTH
 from app.messages.models import Announcement, Question
@@ -210,7 +211,7 @@ def main():
         with migrated_session() as db:
             site, unmeasured = Site(create_app(), db, Path(folder)), []
             readers, phases = seed(site, options)
-            gc.freeze()  # as the server does
+            settle_garbage_collector()
             sizes = f"{options.teams:,} teams × {options.labels} labels / {options.cases:,} cases"
             header = [sizes, "kB", "ms, first after a change", "ms, again", "1 MB, 100 ms"]
             print_table(header, rows(site, readers, phases, options.only, unmeasured))

@@ -31,10 +31,16 @@ class ServingSettings(EnvironmentSettings):
     trusted_proxies: str = "127.0.0.1,::1"
 
 
+def settle_garbage_collector() -> None:
+    gc.freeze()  # or every full collection walks all the modules' objects again
+    # A full one still walks every kept board, and by default each large page would start one.
+    gc.set_threshold(2000, 10, 100)
+
+
 @asynccontextmanager
 async def _lifespan(_app: FastAPI) -> AsyncIterator[None]:
     to_thread.current_default_thread_limiter().total_tokens = REQUEST_THREADS
-    gc.freeze()  # or every full collection walks all the modules' objects again
+    settle_garbage_collector()
     with embedded_worker():
         yield
 
