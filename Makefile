@@ -2,13 +2,20 @@ PYTHON ?= python3
 BIN := .venv/bin
 UV := $(BIN)/uv
 
-.PHONY: demo test lint install lock
+LOWEST := .venv/lowest
+IN_PARALLEL := --numprocesses auto --maxprocesses 4 --dist worksteal
+
+.PHONY: demo test test-lowest lint install lock
 
 demo: install
 	$(BIN)/segboard demo
 
 test: install
-	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(BIN)/pytest $(IN_PARALLEL)
+
+# The same tests, on the lowest version of each dependency that pyproject.toml allows.
+test-lowest: $(LOWEST)/installed
+	$(LOWEST)/bin/pytest $(IN_PARALLEL)
 
 lint: install
 	$(BIN)/ruff check .
@@ -26,6 +33,13 @@ lock: | $(UV)
 	$(UV) pip install --quiet --python $(BIN)/python --compile-bytecode \
 		--require-hashes --requirement requirements.lock
 	$(UV) pip install --quiet --python $(BIN)/python --no-deps --editable .
+	touch $@
+
+$(LOWEST)/installed: pyproject.toml | $(UV)
+	$(UV) venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(UV) pip compile --quiet --resolution lowest-direct pyproject.toml -o $(LOWEST)/pins.txt
+	$(UV) pip install --quiet --python $(LOWEST) --compile-bytecode \
+		--requirement $(LOWEST)/pins.txt --group dev --editable . uv
 	touch $@
 
 $(UV):

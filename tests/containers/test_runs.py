@@ -194,7 +194,7 @@ def test_what_an_image_holds_in_its_output_folder_is_no_prediction(run):
 def test_time_and_memory_are_recorded(run):
     holding = "dd if=/dev/zero bs=30M count=1 2>/dev/null | sleep 2; touch /output/a"
     usage = run(holding).usage
-    assert usage.seconds >= 2
+    assert usage.seconds > 1.5  # the engine notes the start a moment after it
     assert 30 * 2**20 < usage.peak_memory <= 64 * 2**20
 
 

@@ -125,7 +125,7 @@ FORMS = {
     "endless gzip header": (
         lambda b: b.write("Brain_001.nii.gz", b"\x1f\x8b\x08\x08" + b"a" * 10**6),
         "corrupt",
-        "Gzip header",
+        "Write or copy it again",
     ),
     "mha checksum": (edited_itk("mha", lambda n, _: damaged(n, -2)), "corrupt", "check"),
     "nrrd with channels amid its axes": (

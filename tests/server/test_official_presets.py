@@ -18,9 +18,10 @@ def test_a_preset_scores_as_offline_and_ranks_by_its_scheme(site, tmp_path, pres
 
     reference = in_its_labels(masks())
     poor = {case: np.roll(mask, 4, axis=0) for case, mask in in_its_labels(eroded(1)).items()}
-    phase = site.phase(protocol=preset, reference=reference)
+    organizer = site.person("organizer")
+    phase = site.phase(owner=organizer, protocol=preset, reference=reference)
     enter(site, phase, poor=[poor], perfect=[reference])
-    first, second = board(site, phase)["entries"]
+    first, second = board(organizer, phase)["entries"]
 
     folders = write_folder(tmp_path / "r", reference), write_folder(tmp_path / "p", poor)
     for metric, row in segboard.score(*folders, preset).summary.items():

@@ -222,7 +222,7 @@ def test_an_upload_begun_before_the_deadline_has_a_bounded_grace(site, db, began
     with nullcontext() if accepted else pytest.raises(Forbidden, match="closed at"):
         began_at = now() - timedelta(minutes=began)
         accept_submission(db, access, phase, SubmissionDetails(), upload, began_at)
-    assert stored_archives() == accepted
+    assert db.scalar(select(func.count(Submission.id))) == accepted
 
 
 def test_a_phase_is_shut_before_it_opens(site):

@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import anyio
 import httpx2
@@ -18,6 +19,7 @@ def receive_in_pieces(sent, pieces):
     async def receive():
         headers = [(name.lower(), value) for name, value in sent.headers.raw]
         request = Request({"type": "http", "headers": headers}, next_message)
+        request.state.user = SimpleNamespace(id=1)
         async with receive_body(request, "archives", small_files=["cases"]) as body:
             return body
 
