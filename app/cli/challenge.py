@@ -76,12 +76,9 @@ def create(
 ) -> None:
     """Create an open, public challenge with one phase, `main`."""
     from app.accounts.users import user_named
-    from app.challenges.access import command_line_access
-    from app.challenges.containers import check_tryout_cases
     from app.challenges.schemas import NewChallenge, NewPhase
     from app.core.fields import parse
     from app.workflows.local_masks import create_from_masks
-    from app.workflows.local_scans import load_local_scans
 
     new, changes = parse(NewChallenge, {"slug": slug, "title": title}), _changes(**scoring)
     if bool(scans) != bool(containers) or (tryout_cases and not containers):
@@ -91,10 +88,9 @@ def create(
     with _database() as db:
         user = user_named(db, owner) if owner else None
         version = _loaded(partial(create_from_masks, db, user, new, phase), changes, reference)
-        if scans:
-            check_tryout_cases(version.phase)
-            load_local_scans(db, command_line_access(db, slug), version.phase, scans)
         db.commit()
+        if scans:
+            _load_first_scans(db, version, scans)
         _describe(version)
     click.echo("Teams can submit there while `segboard serve` runs.")
 
@@ -238,6 +234,27 @@ def _changes(**options: Any) -> "NewVersion":
         load_protocol(given["protocol"])
         given["protocol"] = Path(given["protocol"]).read_text("utf-8-sig")
     return parse(NewVersion, given)
+
+
+def _load_first_scans(db: "Session", version: "Version", scans: Path) -> None:
+    """In a transaction of their own, because copying them takes longer than a lock may be held.
+
+    If they are refused the new challenge goes too, so that the same command can be given again.
+    """
+    from app.challenges.access import command_line_access
+    from app.challenges.containers import check_tryout_cases
+    from app.workflows.deletion import delete_challenge
+    from app.workflows.local_scans import load_local_scans
+
+    access = command_line_access(db, version.phase.challenge.slug)
+    try:
+        check_tryout_cases(version.phase)
+        load_local_scans(db, access, version.phase, scans)
+    except Refused:
+        delete_challenge(db, access)
+        db.commit()
+        raise
+    db.commit()
 
 
 def _container_settings(interface: str, tryout_cases: Path | None) -> dict[str, Any]:

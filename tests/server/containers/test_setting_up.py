@@ -8,6 +8,7 @@ from datetime import timedelta
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from sqlalchemy import update
 
 from app.containers.scans import loaded_scans, stored_scans
@@ -16,11 +17,12 @@ from app.core.storage import storage
 from app.operations.stored_files import named_files
 from app.uploads.lifecycle import delete_abandoned_uploads
 from app.uploads.models import Upload
+from segboard.cli import main
 from segboard.containers.inputs import lay_out
 from segboard.containers.interface import parse_interface
 from segboard.containers.outputs import name_predictions
 from segboard.scoring.checking import check
-from tests.server.site import CASES, archive, masks
+from tests.server.site import CASES, archive, masks, write_folder
 from tests.server.world import TUS
 
 TWO = CASES[:2]
@@ -133,6 +135,18 @@ def test_settings_are_checked_and_go_through_the_definition_unchanged(site, orga
     assert organizer.api.patch(phase.url, json={"containers": "none"}).json()["containers"] is None
     assert organizer.api.put("/challenges/hearts/definition", content=definition).is_success
     assert organizer.api.get(phase.url).json()["containers"] == saved
+
+
+def test_the_command_leaves_nothing_behind_if_the_scans_are_refused(site, tmp_path, monkeypatch):
+    monkeypatch.setattr("app.core.database.migrate", lambda: None)  # the tables are there
+    reference = write_folder(tmp_path / "masks", masks(0, TWO))
+    options = ["--protocol=acdc", f"--reference={reference}", "--containers=flare"]
+    for cases, exit_code in ((TWO[:1], 1), (TWO, 0)):
+        assert keys("") == set()
+        scans = write_folder(tmp_path / str(exit_code), dict.fromkeys(cases, SCAN))
+        done = CliRunner().invoke(main, ["challenge", "create", "a", *options, f"--scans={scans}"])
+        assert (done.exit_code, "case_02 has no" in done.output) == (exit_code, bool(exit_code))
+    assert len(keys("inputs")) == 2
 
 
 def start(person, phase, content, purpose):
