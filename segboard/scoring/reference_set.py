@@ -27,7 +27,7 @@ from segboard.scoring.reference_cases import PATTERN_OPTION, files_by_case, grid
 from segboard.scoring.results import merge_notes
 
 MIN_KEPT_SHARE = 0.5
-MAX_KEPT_RUNS = 40_000_000  # 6 bytes each
+MAX_KEPT_RUNS = 8_000_000  # 6 bytes each; a usual test set has about so many
 
 
 class ReferenceSet(ExitStack):
