@@ -7,7 +7,6 @@ import datetime
 import re
 import subprocess
 import sys
-from collections import defaultdict
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -35,18 +34,16 @@ def main() -> None:
     commit = subprocess.check_output(["git", "rev-parse", "--short", "HEAD"], cwd=ROOT, text=True)
     stamp = f"Measured on {datetime.datetime.now(datetime.UTC).date()}, at commit {commit.strip()}."
 
-    sections: dict[str, str] = defaultdict(str)
-    command, section = [sys.executable, "-m", f"benchmarks.{name}", *options], name
+    command, section, tables = [sys.executable, "-m", f"benchmarks.{name}", *options], name, ""
     with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as benchmark:
         for line in benchmark.stdout:
             print(line, end="", flush=True)
             if mark := MARK.fullmatch(line):
-                section = mark[1]
+                write_section(section, tables, stamp)  # at once, since the rest may fail
+                section, tables = mark[1], ""
             else:
-                sections[section] += line
-    if benchmark.returncode:
-        sections.pop(section, None)  # it may be half a table, but those before it are whole
-    for section, tables in sections.items():
+                tables += line
+    if not benchmark.returncode:
         write_section(section, tables, stamp)
     sys.exit(benchmark.returncode)
 
