@@ -11,8 +11,8 @@ from benchmarks.datasets import SOURCES, Pair, first_cases, real_pairs
 from benchmarks.harness import inflating_seconds, run, seconds_of, side_by_side, without_warnings
 from benchmarks.in_checkout import Job, measure, score_command
 
-# With surfaces, the peers take a minute or more on these sets. They get so many cases, among which is each
-# of the real pairs, and their time after starting is scaled up.
+# With surfaces, the peers take a minute or more on these sets. They get so many cases, among
+# which is each of the real pairs, and their time after starting is scaled up.
 PEER_CASES = {"amos22": 4, "brats2020": 100, "kits23": 24}
 
 
