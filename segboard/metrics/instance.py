@@ -74,7 +74,7 @@ def component_count_error(instances: Instances) -> float:
     return abs(instances.in_reference - instances.in_prediction)
 
 
-@metric(title="False positive volume", unit="mL", better="lower")
+@metric(title="False positive volume", unit="mL", better="lower", describes_masks=True)
 @after(find_instances)
 def false_positive_volume(instances: Instances) -> float:
     """The volume of the predicted components that do not overlap the reference."""
@@ -88,11 +88,11 @@ def false_negative_volume(instances: Instances) -> float:
     return instances.pairs.untouched_voxels[0] * instances.region.case.voxel_ml
 
 
-count = partial(metric, better=None, shown=("match", "threshold"))
+count = partial(metric, better=None, shown=("match", "threshold"), describes_masks=True)
 quality = partial(metric, better="higher", worst=0, both_empty=1, shown=("match", "threshold"))
 
 
-@count(title="Instances matched", describes_masks=True)
+@count(title="Instances matched")
 @after(match_instances)
 def instance_tp(matches: Matches) -> float:
     """The number of matches between a reference instance and a predicted one."""
@@ -106,7 +106,7 @@ def instance_fp(matches: Matches) -> float:
     return matches.fp
 
 
-@count(title="Instances missed", describes_masks=True)
+@count(title="Instances missed")
 @after(match_instances)
 def instance_fn(matches: Matches) -> float:
     """The number of the reference's instances without a match."""

@@ -129,7 +129,7 @@ def lesion_tp(lesions: Detection) -> float:
     return lesions.tp
 
 
-@lesion_metric(title="False lesions", better="lower")
+@lesion_metric(title="False lesions", better="lower", describes_masks=True)
 def lesion_fp(lesions: Detection) -> float:
     """The number of predicted components that belong to no lesion of the reference."""
     return lesions.fp

@@ -86,7 +86,7 @@ def calibration_error(
     return float(errors.mean() / voxels.sum())
 
 
-@metric(better="lower", title="Volume CRPS", unit="mL", files=RATERS)
+@metric(better="lower", title="Volume CRPS", unit="mL", files=RATERS, describes_masks=True)
 def volume_crps(region: Region) -> float:
     """The continuous ranked probability score of the predicted volume, among the raters'."""
     from scipy.integrate import quad

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from app.submissions.feedback import Feedback
+from segboard.metrics.registry import METRICS
 from tests.server.boards import analyse, ask, board, enter, eroded
 from tests.server.site import CASES, masks
 
@@ -43,6 +44,17 @@ def test_an_unranked_volume_error_is_for_those_who_may_see_the_masks(site, feedb
 
     organizer.api.patch(phase.url, json={"reference_public": True}).raise_for_status()
     assert shown_metrics(team, phase, sent) == everything
+
+
+def test_every_volume_and_count_describes_the_masks():
+    """Of a prediction with one voxel, a count of false lesions tells whether that is in a mask."""
+    sizes = {
+        name: metric.describes_masks
+        for name, metric in METRICS.items()
+        if metric.unit == "mL" or name.endswith(("_tp", "_fp", "_fn", "_count_error"))
+    }
+    assert len(sizes) >= 12
+    assert [name for name, describes in sizes.items() if not describes] == []
 
 
 def test_a_ranked_volume_error_is_shown(site):
