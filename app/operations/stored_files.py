@@ -14,7 +14,7 @@ from app.core.storage import Storage, StorageUnavailable, WrongStorage, open_sto
 from app.core.storage.base import ANOTHER_OWNER, NO_OWNER, OWNER_KEY
 from app.core.storage.models import Installation, installation_name
 from app.submissions.models import Submission
-from app.viewer.models import Scan
+from app.viewer.models import Scan, ScanUpload
 from segboard.problems import Refused
 
 # A column of keys, what its file is, and the number that says whose it is.
@@ -42,6 +42,8 @@ def named_files(db: Session) -> Iterator[tuple[str, str]]:
             yield version.reference_key(case), f"the reference {case} of phase {version.phase_id}"
     for scans in db.scalars(select(HiddenScans).filter_by(status="loaded")).all():
         yield from ((key, f"a hidden scan of phase {scans.phase_id}") for key in scans.keys)
+    for upload in db.scalars(select(ScanUpload).filter_by(status="waiting")).all():
+        yield upload.key, f"the uploaded scans for the viewer of phase {upload.phase_id}"
     for column, kind, owner in FILE_COLUMNS:
         for key, number in db.execute(select(column, owner).where(column.is_not(None))).all():
             yield str(key), f"{kind} {number}"

@@ -21,6 +21,7 @@ from app.submissions.archives import upload_limit
 from app.submissions.entries import MAX_PAPER_BYTES
 from app.teams.access import Access
 from app.uploads.models import LIFETIME, Upload
+from app.viewer.models import ScanUpload
 
 MAX_UNFINISHED = 20
 # Together, a user's unfinished uploads to a phase may be this many times its limit.
@@ -176,11 +177,13 @@ def delete_abandoned_uploads(db: Session) -> None:
     long_ago = now() - LIFETIME
     expired, with_parts = Upload.active_at < long_ago, set()
     # Listed first: a part is written only after its upload's row, so that row is then seen.
-    for file in list(storage().files("uploads")):
+    files = list(storage().files("uploads"))
+    scans = set(db.scalars(select(ScanUpload.key).filter_by(status="waiting")))
+    for file in files:
         _, name, *part = file.key.split("/")
         if part:
             with_parts.add(name)
-        elif file.modified < long_ago:  # an organizer's scans lie here while a request reads them
+        elif file.modified < long_ago and file.key not in scans:  # a request that died left it
             storage().delete(file.key)
     unfinished = set(db.scalars(select(Upload.id).filter_by(submission_id=None).where(~expired)))
     for upload_id in with_parts - unfinished:

@@ -8,11 +8,13 @@ from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
-from sqlalchemy import delete, select
+from sqlalchemy import delete, func, select
 from sqlalchemy.orm import Session
 
+from app.accounts.models import User
 from app.core.storage import storage
-from app.jobs.tasks import enqueue, is_pending, task
+from app.jobs.models import Job
+from app.jobs.tasks import enqueue_all, is_pending, task
 from app.submissions.models import Score
 from app.viewer.access import ViewedCase
 from app.viewer.geometry import geometry_of, open_scan
@@ -28,10 +30,12 @@ from segboard.scoring.prepared_references import load_reference
 
 MARGIN = 8
 MAX_KEPT = 500
+# For one reader, who could otherwise put hours of work before every analysis and correction.
+MAX_WAITING = 8
 
 
-def request_error_map(db: Session, viewed: ViewedCase) -> ErrorMap | None:
-    """None until a worker has made it."""
+def request_error_map(db: Session, reader: User, viewed: ViewedCase) -> ErrorMap | None:
+    """None until a worker has made it. Ask again: it may not have had a place in the queue."""
     wanted: dict[str, Any] = {
         "score_id": viewed.score_id,
         "case_id": viewed.case,
@@ -45,8 +49,10 @@ def request_error_map(db: Session, viewed: ViewedCase) -> ErrorMap | None:
         db.execute(delete(ErrorMap).filter_by(**wanted))
     if found and not is_stale:
         return found
-    if not is_pending(db, map_errors, **wanted):
-        enqueue(db, map_errors, **wanted)
+    owner = f"user {reader.id}"
+    own = select(func.count(Job.id)).filter_by(task=map_errors.name, owner=owner, status="queued")
+    if db.execute(own).scalar_one() < MAX_WAITING and not is_pending(db, map_errors, **wanted):
+        enqueue_all(db, map_errors.queue, map_errors.name, [wanted], owner=owner)
     return None
 
 

@@ -1,11 +1,16 @@
 import gzip
 import json
+from datetime import timedelta
 
 import nibabel
 import numpy as np
 import pytest
+from sqlalchemy import func, select
 
 from app.core.storage import storage
+from app.jobs.models import Job
+from app.operations.stored_files import named_files
+from app.uploads.lifecycle import delete_abandoned_uploads
 from app.viewer.models import Scan
 from tests.server.boards import update
 from tests.server.site import AFFINE, CASES, archive, masks
@@ -42,6 +47,35 @@ def test_errors_equal_plain_numpy_and_start_at_the_worst_slice(site, crop):
     i, j, k = np.rint(voxel[:3]).astype(int)
     assert expected[i, j, k] > 1
     assert k == np.argmax((expected > 1).sum(axis=(0, 1)))
+
+
+def test_one_reader_cannot_fill_the_background_queue(site):
+    organizer, team = site.person("organizer"), site.person("team-a")
+    phase = site.phase(owner=organizer, reference_public=True)
+    url = site.submit(team, phase)["url"]
+    views = [
+        f"{url}/viewer/picture.png?case={case}&region={region}"
+        for case in CASES
+        for region in phase.version.protocol.regions
+    ]
+    assert {team.api.get(view).status_code for view in views} == {202}
+    assert organizer.api.get(views[-1]).status_code == 202
+    assert site.db.scalar(select(func.count(Job.id))) == 8 + 1
+    site.work()
+    assert [team.api.get(view).status_code for view in views[7:9]] == [200, 202]
+    site.work()
+    assert team.api.get(views[8]).status_code == 200
+
+
+def test_scans_that_wait_long_for_a_worker_are_not_swept(site, monkeypatch):
+    organizer = site.person("organizer")
+    url = site.phase(owner=organizer).url
+    organizer.api.post(f"{url}/scans", files={"file": archive(masks())}).raise_for_status()
+    named = [key for key, what in named_files(site.db) if "scans" in what]
+    monkeypatch.setattr("app.uploads.lifecycle.LIFETIME", timedelta(seconds=-9))
+    delete_abandoned_uploads(site.db)
+    site.db.commit()
+    assert [storage().exists(key) for key in named] == [True]
 
 
 def test_a_view_that_passes_a_limit_says_so_and_old_views_are_dropped(site, monkeypatch):

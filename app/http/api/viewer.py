@@ -29,7 +29,8 @@ def get_errors(
     region: str = "",
 ) -> Response:
     """One region of a case: 1 is agreement, 2 a false positive and 3 a miss."""
-    errors = request_error_map(db, viewed_case(db, access, submission, case, region))
+    viewed = viewed_case(db, access, submission, case, region)
+    errors = request_error_map(db, access.require_user(), viewed)
     if errors is None or errors.failure:
         return _not_drawn(request, errors)
     response = attachment([errors.nifti], "errors.nii.gz", "application/gzip")
@@ -49,7 +50,8 @@ def get_picture(
     region: str = "",
 ) -> Response:
     """The axial slice with most errors in one region of a case, over the case's first scan."""
-    errors = request_error_map(db, viewed_case(db, access, submission, case, region))
+    viewed = viewed_case(db, access, submission, case, region)
+    errors = request_error_map(db, access.require_user(), viewed)
     if errors is None or errors.failure:
         return _not_drawn(request, errors)
     return Response(errors.png, media_type="image/png")
