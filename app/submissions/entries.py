@@ -112,6 +112,9 @@ def attach_paper(db: Session, access: Access, submission: Submission, paper: Rec
         if b"%PDF-" not in file.read(1024):
             raise Invalid(f"{paper.name} is not a PDF.", "not_a_pdf")
     _lock_entry(db, access, submission)
+    has_image = submission.container and submission.container.image_key
+    if not (submission.uses_quota or submission.archive_key or has_image):
+        raise Conflict("This upload was not scored and is no longer kept, so it needs no PDF.")
     replaced, submission.paper_key = submission.paper_key, paper.key
     _record_change(db, access, submission, "paper_added", sha256=paper.sha256)
     delete_after_commit(db, replaced)

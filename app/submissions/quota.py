@@ -66,12 +66,12 @@ def require_quota(db: Session, phase: Phase, team: Team) -> None:
     # Rejections bind nobody to a team, so its members bring theirs along from an earlier one.
     members = select(Membership.user_id).filter_by(team_id=team.id)
     own = (Submission.team_id == team.id) | Submission.user_id.in_(members)
-    rejected = _times(
-        db, phase, own, Submission.status == "rejected", Submission.created_at > now() - HOUR
-    )
+    # A failure is free too, and a sender may have found a way to cause one.
+    unscored = Submission.status.in_(["rejected", "failed"])
+    rejected = _times(db, phase, own, unscored, Submission.created_at > now() - HOUR)
     if len(rejected) >= allowed:
         message = (
-            f"{allowed} of your team's uploads were rejected within an hour; "
+            f"{allowed} of your team's uploads were rejected or failed within an hour; "
             "`segboard check` gives the same verdict without uploading."
         )
         raise _until(rejected[allowed - 1] + HOUR, message, "too_many_rejections")

@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from app.challenges.models import Part, lock_phase
 from app.containers.usage import with_usage
 from app.core.orm import now
-from app.submissions.archives import trim_rejected_archives
+from app.submissions.archives import trim_unscored_archives
 from app.submissions.case_values import store_part
 from app.submissions.duplicate_detection import shared_fingerprint
 from app.submissions.feedback import feedback_for
@@ -106,7 +106,8 @@ def _record(db: Session, score: Score, status: Status, problems: Iterable[Proble
         notify_of_result(db, score, before)
         if status == "rejected" and not submission.uses_quota:
             _reject_in_next_version(db, score)
-            trim_rejected_archives(db, submission)
+        if not submission.uses_quota:
+            trim_unscored_archives(db, submission)
         if status == "scored":
             _withdraw_replaced(db, submission)
     update_standings(db, version.phase, submission)

@@ -75,20 +75,50 @@ def add_missing_standings(db: Session) -> None:
 def _standings(version: Version, attempts: Sequence[Attempt]) -> Iterator[dict[str, object]]:
     """Of one team, whose attempts come oldest first. The baselines count as one team."""
     phase, is_baseline = version.phase, attempts[0].team_id is None
-    by_method, rows = phase.row_per_method or is_baseline, defaultdict(list)
-    for attempt in attempts:
-        rows[attempt.method.casefold() if by_method else ""].append(attempt)
-    counting = [
-        a for a in attempts if a.status == "scored" and not unranked_reason(a, phase.asks_paper)
-    ]
+    rows, counting = _rows(phase, attempts), _counting(phase, attempts)
     for part in version.parts:
         rules = feedback_for(phase, is_organizer=False, part=part).rules(version.protocol)
         public = _merits(counting, "public", rules)
-        entries = {_choose(rivals, public, rules).id for rivals in rows.values()}
+        entries = {_choose(rivals, public, rules).id for rivals in rows}
         records = {} if is_baseline else _records(_merits(counting, part, rules))
         for score_id in entries | records.keys():
             key = {"version_id": version.id, "part": part, "score_id": score_id}
             yield key | {"is_entry": score_id in entries, "record": records.get(score_id)}
+
+
+def possible_entries(db: Session, phase: Phase) -> set[int]:
+    """The scores that stand for their teams or, for all that the teams can see, might.
+
+    The reveal chooses among them at full precision, and which one it will choose tells of masks.
+    """
+    if (version := phase.version) is None:
+        return set()
+    feedback, found = feedback_for(phase, is_organizer=False), set[int]()
+    rules = feedback.rules(version.protocol)
+    attempts = db.execute(_ATTEMPTS.where(Score.version_id == version.id))
+    for _, of_team in groupby(attempts, lambda attempt: attempt.team_id):
+        for rivals in _rows(phase, list(of_team)):
+            merits = _merits(_counting(phase, rivals), "public", rules)
+            chosen = _choose(rivals, merits, rules)
+            found.add(chosen.id)
+            if rules.scheme == "mean" and not (chosen.is_final or phase.revealed_at):
+                best = merits.get(chosen.id)
+                found.update(key for key in merits if merits[key] == best or not feedback.summary)
+    return found
+
+
+def _rows(phase: Phase, attempts: Sequence[Attempt]) -> list[list[Attempt]]:
+    """One team's attempts, by the row of the leaderboard that they compete for."""
+    by_method, rows = phase.row_per_method or attempts[0].team_id is None, defaultdict(list)
+    for attempt in attempts:
+        rows[attempt.method.casefold() if by_method else ""].append(attempt)
+    return list(rows.values())
+
+
+def _counting(phase: Phase, attempts: Sequence[Attempt]) -> list[Attempt]:
+    return [
+        a for a in attempts if a.status == "scored" and not unranked_reason(a, phase.asks_paper)
+    ]
 
 
 def _merits(attempts: Sequence[Attempt], part: Part, rules: Rules) -> dict[int, float]:

@@ -1,5 +1,7 @@
 """The changes to a phase that bear on its entries: its settings, closing it and the reveal."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import select
 from sqlalchemy.orm import Session
 
@@ -10,10 +12,11 @@ from app.challenges.schemas import PhaseSettings
 from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.orm import now
-from app.submissions.models import Submission
+from app.submissions.models import PENDING, Score, Submission
 from app.submissions.notifications import notify_of_reveal
 from app.submissions.queueing import is_being_scored
 from app.submissions.standings import DECIDING_SETTINGS, update_standings
+from segboard.io.names import listing
 
 
 def update_phase(db: Session, access: Actor, phase: Phase, changes: PhaseSettings) -> None:
@@ -46,12 +49,30 @@ def reveal(db: Session, access: Actor, phase: Phase) -> None:
             "Wait for it, switch to it or discard it first.",
             "correction_waits",
         )
-    scored = select(Submission.id).filter_by(phase_id=phase.id, status="scored")
-    if phase.revealed_at is None and db.scalar(scored.where(is_being_scored()).limit(1)):
-        message = "Cases that the teams cannot see are still being scored. Try again shortly."
-        raise Conflict(message, "still_scoring")
     if phase.revealed_at is None:
+        _require_all_scores(db, phase)
         phase.revealed_at = now()
         update_standings(db, phase)
         access.record(db, "phase.revealed", phase=phase.slug)
         notify_of_reveal(db, phase)
+
+
+def _require_all_scores(db: Session, phase: Phase) -> None:
+    """A score that came after the reveal could change the winner."""
+    entries = select(Submission.id).order_by(Submission.id)
+    entries = entries.filter_by(phase_id=phase.id, withdrawn_at=None, disqualified_reason=None)
+    is_waiting = Submission.status.in_(PENDING) | is_being_scored()
+    if waiting := db.scalars(entries.where(is_waiting)).all():
+        message = f"The results would still lack {_named(waiting)}. Try again once all are scored."
+        raise Conflict(message, "still_scoring")
+    has_failed = Score.failure.is_not(None) & Score.version.has(status="live")
+    if failed := db.scalars(entries.where(Submission.scores.any(has_failed))).all():
+        raise Conflict(
+            f"Hidden cases of {_named(failed)} could not be scored, which teams are not told. "
+            "Have an operator retry each such entry, or withdraw it.",
+            "scoring_failed",
+        )
+
+
+def _named(numbers: Sequence[int]) -> str:
+    return listing([f"submission {number}" for number in numbers], 5)

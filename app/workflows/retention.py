@@ -8,15 +8,16 @@ from sqlalchemy.orm import Session
 
 from app.challenges import audit
 from app.challenges.access import Actor
-from app.challenges.models import Challenge, Phase, Version, lock_phase
+from app.challenges.models import Challenge, Phase, lock_phase
 from app.challenges.schemas import Limit
 from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.fields import InputModel
 from app.core.orm import now
-from app.submissions.archives import delete_archives, has_files
-from app.submissions.models import Score, Standing, Submission
+from app.submissions.archives import delete_archives, has_files, holds_anothers_image
+from app.submissions.models import Score, Submission
 from app.submissions.queueing import is_being_scored
+from app.submissions.standings import possible_entries
 
 
 class Retention(InputModel):
@@ -34,7 +35,7 @@ class Loss:
     final: int
     size: int
     kept: int
-    """Archives of that age that stay, because their entries are on the leaderboard."""
+    """Archives of that age that stay, because their entries are on the leaderboard or may be."""
 
 
 def _old(phase: Phase, days: int) -> Select[Submission]:
@@ -48,14 +49,14 @@ def _old(phase: Phase, days: int) -> Select[Submission]:
     )
 
 
-def _is_on_leaderboard() -> ColumnElement[bool]:
-    entries = select(Score.submission_id).join(Standing).join(Score.version)
-    return Submission.id.in_(entries.where(Standing.is_entry, Version.status == "live"))
-
-
-def _expired(phase: Phase, days: int) -> Select[Submission]:
+def _is_kept(db: Session, phase: Phase) -> ColumnElement[bool]:
     """Without its archive, a ranked entry would drop out at the next correction."""
-    return _old(phase, days).where(~_is_on_leaderboard())
+    scores = Score.id.in_(possible_entries(db, phase))
+    return Submission.id.in_(select(Score.submission_id).where(scores)) | holds_anothers_image()
+
+
+def _expired(db: Session, phase: Phase, days: int) -> Select[Submission]:
+    return _old(phase, days).where(~_is_kept(db, phase))
 
 
 def preview_retention(db: Session, challenge: Challenge, days: int) -> list[Loss]:
@@ -67,8 +68,9 @@ def preview_retention(db: Session, challenge: Challenge, days: int) -> list[Loss
     )
     losses = []
     for phase in challenge.phases:
-        counts = db.execute(_expired(phase, days).with_only_columns(*figures)).one()
-        kept = _old(phase, days).where(_is_on_leaderboard()).with_only_columns(func.count())
+        old, is_kept = _old(phase, days), _is_kept(db, phase)
+        counts = db.execute(old.where(~is_kept).with_only_columns(*figures)).one()
+        kept = old.where(is_kept).with_only_columns(func.count())
         losses.append(Loss(phase.slug, *map(int, [*counts, db.scalar(kept) or 0])))
     return losses
 
@@ -90,12 +92,13 @@ def set_retention(db: Session, access: Actor, retention: Retention) -> None:
 def delete_old_archives(db: Session) -> None:
     kept_for = select(Phase, Challenge.retention_days).join(Phase.challenge).order_by(Phase.id)
     for phase, days in db.execute(kept_for).all():
-        if days and db.scalar(_expired(phase, days).limit(1)):
+        if days and db.scalar(_expired(db, phase, days).limit(1)):
             _delete_from(db, phase, days)
 
 
 def _delete_from(db: Session, phase: Phase, days: int) -> None:
     lock_phase(db, phase.id)
     if not versions_in(db, phase, "preparing", "rescoring"):
-        details = {"phase": phase.slug, "submissions": delete_archives(db, _expired(phase, days))}
+        numbers = delete_archives(db, _expired(db, phase, days))
+        details = {"phase": phase.slug, "submissions": numbers}
         audit.record(db, phase.challenge, None, "retention.deleted", **details)

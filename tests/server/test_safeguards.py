@@ -16,6 +16,8 @@ from tests.server.routes import ALLOWED
 from tests.server.site import CASES, archive, masks
 from tests.server.test_versions import revise, version
 from tests.server.world import World
+from worker.execution import execute
+from worker.leases import JobFailure, claim_next, settle
 
 COUNTS = "This is the entry that counts"
 
@@ -50,6 +52,29 @@ def test_the_reveal_waits_for_a_correction(site, owner):
         assert code(owner.api.post(f"{phase.url}/reveal")) == "correction_waits"
         site.work()
     owner.api.post(f"{phase.url}/versions/2/discard")
+    assert owner.api.post(f"{phase.url}/reveal").json()["revealed_at"]
+
+
+def test_the_reveal_waits_for_an_entry_that_is_in_the_queue(site, owner):
+    phase = site.phase(owner=owner)
+    url = site.upload(site.person("team-a"), phase).json()["url"]
+    owner.api.post(f"{phase.url}/close")
+    assert code(owner.api.post(f"{phase.url}/reveal")) == "still_scoring"
+    owner.api.post(f"{url}/withdraw")
+    assert owner.api.post(f"{phase.url}/reveal").json()["revealed_at"]
+
+
+def test_the_reveal_names_an_entry_whose_private_cases_failed(site, owner, db):
+    phase = site.phase(owner=owner, private_cases=CASES[4:])
+    url = site.upload(site.person("team-a"), phase).json()["url"]
+    while (claim := claim_next("scoring", "test")).arguments["stage"] != "private":
+        execute(claim)
+    settle(db, claim, JobFailure("limit", "It needs more time."))
+    db.commit()
+    owner.api.post(f"{phase.url}/close")
+    refused = owner.api.post(f"{phase.url}/reveal")
+    assert (code(refused), "submission 1" in refused.text) == ("scoring_failed", True)
+    owner.api.post(f"{url}/withdraw")
     assert owner.api.post(f"{phase.url}/reveal").json()["revealed_at"]
 
 
@@ -108,6 +133,32 @@ def test_retention_keeps_the_archives_of_the_entries_on_the_leaderboard(site, ow
     delete_old_archives(db)
     db.commit()
     assert [team.api.get(f"{e['url']}/archive").status_code for e in entries] == [200, 404]
+
+
+@pytest.mark.parametrize("private", [[], CASES[4:]])
+@pytest.mark.parametrize(
+    ("feedback", "kept"), [("summary", [True, True, False]), ("none", [True, True, True])]
+)
+def test_retention_keeps_each_entry_that_may_yet_count(site, owner, db, private, feedback, kept):
+    """Or the archive that stays would tell which entry is the best on the hidden masks."""
+    phase = site.phase(owner=owner, feedback=feedback, private_cases=private, decimals=2)
+    team, nearly = site.person("team-a"), masks(0)
+    nearly["case_01"][-1, -1, -1] ^= 1
+    urls = [site.submit(team, phase, sent)["url"] for sent in (nearly, masks(0), masks(1))]
+    db.execute(update(Submission).values(created_at=now() - timedelta(days=9)))
+    db.commit()
+    owner.api.put("/challenges/hearts/retention", json={"days": 1, "confirm": True})
+
+    def archives():
+        delete_old_archives(db)
+        db.commit()
+        return [team.api.get(f"{url}/archive").is_success for url in urls]
+
+    assert archives() == kept
+    for action in ("close", "reveal"):
+        owner.api.post(f"{phase.url}/{action}").raise_for_status()
+    db.expire_all()
+    assert archives() == [False, True, False]
 
 
 def test_the_migration_finds_the_teams_that_were_disqualified_before_it(site, owner, db):

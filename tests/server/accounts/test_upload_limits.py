@@ -8,9 +8,12 @@ import pytest
 
 from app.core.storage import storage
 from app.http import middleware
+from app.submissions import archives
 from tests.server.accounts.helpers import bearer, refusal
 from tests.server.site import masks
 from tests.services import wait_until
+from worker.execution import execute
+from worker.leases import JobFailure, claim_next, settle
 
 PHASE = "/challenges/hearts/phases/main"
 INCOMPLETE = masks(1, ["case_01"])
@@ -53,6 +56,29 @@ def test_a_team_keeps_only_its_latest_rejected_archives(site):
     assert [number for number in range(2, 8) if has_archive(person, number)] == [2, 5, 6, 7]
     assert len(list(storage().files("archives"))) == 5
     assert person.api.get("/submissions/3").json()["problems"]
+
+
+def test_papers_go_with_rejected_archives(site):
+    phase, person = site.phase(asks_paper=True), site.person("user-a")
+    for number in (1, 2, 3, 4, 5, 1):
+        site.submit(person, phase, INCOMPLETE)
+        last = person.api.put(f"/submissions/{number}/paper", content=b"%PDF-1.7")
+    assert last.status_code == 409
+    assert len(list(storage().files("papers"))) == 2
+
+
+def test_uploads_that_fail_are_bounded_as_rejected_ones_are(site, configure, monkeypatch):
+    """They cost no quota either, and a sender may have found a way to make them fail."""
+    configure(rejections_per_hour=4)
+    monkeypatch.setitem(archives.KEPT, "failed", 2)
+    phase, person = site.phase(), site.person("user-a")
+    for _ in range(4):
+        site.upload(person, phase).raise_for_status()
+        execute(claim_next("scoring", "test"))
+        settle(site.db, claim_next("scoring", "test"), JobFailure("limit", "It needs more time."))
+        site.db.commit()
+    assert refusal(site.upload(person, phase)) == (429, "too_many_rejections")
+    assert [number for number in range(1, 5) if has_archive(person, number)] == [3, 4]
 
 
 def test_an_organizer_frees_rejected_archives(site):
