@@ -6,15 +6,17 @@ from sqlalchemy import func, select
 from sqlalchemy.orm import Session
 
 from app.challenges.access import Actor
+from app.challenges.containers import interface_of, tryout_cases
 from app.challenges.models import AuditEvent, Phase, Version, VersionStatus, lock_phase
 from app.challenges.schemas import NewVersion, Scoring
-from app.core.errors import Conflict, InvalidField, NotFound
+from app.core.errors import Conflict, Forbidden, InvalidField, NotFound
 from app.core.files import delete_after_commit, new_key
 from segboard.io.case_lists import named_cases
 from segboard.io.names import listing
 from segboard.problems import Problem
 from segboard.protocols import Protocol, parse_protocol, preset_names, preset_text
 from segboard.scoring.inspection import any_protocol
+from segboard.scoring.manifest import Manifest
 
 
 def find_version(phase: Phase, number: int) -> Version:
@@ -194,3 +196,20 @@ def versions_in(db: Session, phase: Phase, *statuses: VersionStatus) -> list[Ver
     return list(
         db.scalars(found.order_by(Version.number).execution_options(populate_existing=True))
     )
+
+
+def shown_manifest(phase: Phase, is_organizer: bool) -> Manifest:
+    """A hidden scan's name, shape and position can tell which patient of a data set it is."""
+    manifest = live_version(phase).manifest
+    if phase.containers is None:
+        return manifest
+    cases = manifest.grids if is_organizer else tryout_cases(phase)
+    grids = {case: manifest.grids[case] for case in cases}
+    return manifest.model_copy(update={"grids": grids, "interface": interface_of(phase).to_toml()})
+
+
+def shown_example(phase: Phase, is_organizer: bool) -> str:
+    """The key of the example archive, which has every case's name and grid."""
+    if phase.containers and not is_organizer:
+        raise Forbidden("This phase takes containers. Its example is the starter.", "hidden")
+    return live_version(phase).example_key

@@ -27,14 +27,14 @@ class Layout(BaseModel):
     """Why the phase cannot run a container now."""
 
 
-def layout_of(db: Session, phase: Phase) -> Layout:
+def layout_of(db: Session, phase: Phase, names_cases: bool = False) -> Layout:
     interface, scans = interface_of(phase), loaded_scans(db, phase.id)
     return Layout(
         interface=interface,
         scans=_scan_paths(interface, scans) if scans else {},
         prediction=_prediction_path(interface),
         tryout_cases=tryout_cases(phase),
-        not_ready=why_not_ready(db, phase),
+        not_ready=why_not_ready(db, phase, names_cases),
     )
 
 

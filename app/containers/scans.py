@@ -63,13 +63,13 @@ def cases_to_run(db: Session, phase: Phase) -> list[str]:
     return list(dict.fromkeys(case for version in versions for case in version.grids))
 
 
-def why_not_ready(db: Session, phase: Phase) -> str | None:
-    """What keeps a phase that takes containers from running one."""
+def why_not_ready(db: Session, phase: Phase, names_cases: bool = False) -> str | None:
+    """What keeps a phase that takes containers from running one. Names are for organizers."""
     scans, wanted = loaded_scans(db, phase.id), list(interface_of(phase).modalities)
     if scans is None:
         return "Its scans are not loaded yet."
     if lacking := [case for case in cases_to_run(db, phase) if case not in scans.files]:
-        return f"It has no scans for {listing(lacking, 5)} yet."
+        return f"It has no scans for {listing(lacking, 5) if names_cases else 'some cases'} yet."
     if wanted and wanted != scans.modalities:
         return "Its interface names other modalities than its scans were loaded with."
     return None

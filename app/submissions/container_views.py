@@ -1,6 +1,7 @@
 """An entry's runs as their reader may see them. A team sees only its try-out runs."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from pydantic import BaseModel
 from sqlalchemy import Select, func, select
@@ -94,6 +95,12 @@ def run_progress(db: Session, access: Access, entry: ContainerEntry) -> Progress
     if not entry.reached_hidden:
         place = None if entry.started_at else place_in_queue(db, entry.submission_id)
         return Progress(place, done, total, "tryout")
-    if not access.is_organizer:
-        done = done * HIDDEN_PROGRESS_STEPS // total * total // HIDDEN_PROGRESS_STEPS
-    return Progress(None, done, total, "hidden")
+    return shown_progress(access, Progress(None, done, total, "hidden"))
+
+
+def shown_progress(access: Access, progress: Progress) -> Progress:
+    """Of runs on hidden cases, and of checking and scoring what those wrote."""
+    if access.is_organizer:
+        return progress
+    steps = progress.cases_done * HIDDEN_PROGRESS_STEPS // progress.cases_total
+    return replace(progress, cases_done=steps * progress.cases_total // HIDDEN_PROGRESS_STEPS)

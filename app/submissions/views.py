@@ -11,7 +11,12 @@ from app.challenges.models import Part, Phase
 from app.core.errors import NotFound
 from app.core.paging import Page, PageRequest, paginate
 from app.submissions.case_values import count_undefined, read_arrays, values_of
-from app.submissions.container_views import ContainerView, container_view, run_progress
+from app.submissions.container_views import (
+    ContainerView,
+    container_view,
+    run_progress,
+    shown_progress,
+)
 from app.submissions.feedback import Feedback, feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import Progress, progress_of
@@ -102,7 +107,8 @@ def _ranked_summaries(access: Access, score: Score | None) -> dict[Part, Values]
 def _cases(db: Session, access: Access, score: Score, only: str) -> dict[str, Any]:
     """The view's fields about single cases."""
     version, cases, undefined = score.version, {}, {}
-    if only and not any(only in version.cases(part) for part in version.parts):
+    knows_cases = access.is_organizer or score.submission.container is None
+    if only and knows_cases and only not in version.grids:
         raise NotFound("This phase has no such case.")
     for part in score.scored_parts:
         feedback, names = _feedback(access, score, part), version.cases(part)
@@ -126,7 +132,10 @@ def _progress(db: Session, access: Access, submission: Submission) -> Progress |
     if (entry := submission.container) and entry.ended_at is None:
         return run_progress(db, access, entry)
     score = submission.score
-    return progress_of(db, score.id) if score and _status(access, submission) in PENDING else None
+    if score is None or _status(access, submission) not in PENDING:
+        return None
+    progress = progress_of(db, score.id)
+    return shown_progress(access, progress) if progress and entry else progress
 
 
 def row_of(access: Access, submission: Submission) -> SubmissionRow:

@@ -34,6 +34,11 @@ def viewed_case(
     score_id = db.scalar(scored.filter_by(version_id=version.id)) if version else None
     if version is None or score_id is None:
         raise NotFound("Only a scored submission can be viewed.")
+    if submission.archive_key is None:
+        raise NotFound("This submission's archive has been deleted; only its scores are kept.")
+    # Before the case is looked up, or the answer would tell which names the hidden scans have.
+    if not submission.shows_predictions(access.is_organizer):
+        raise Forbidden("Only organizers see what a container predicted.", "hidden")
     part: Part = "private" if case in version.cases("private") else "public"
     if not feedback_for(phase, access.is_organizer, part).masks:
         raise Forbidden("The viewer shows the reference masks, which are not public.", "hidden")
@@ -41,10 +46,6 @@ def viewed_case(
         raise NotFound("This phase has no such case.")
     if part in db.get_one(Score, score_id).parts_left:
         raise NotFound("This case has not been scored.")
-    if submission.archive_key is None:
-        raise NotFound("This submission's archive has been deleted; only its scores are kept.")
-    if not submission.shows_predictions(access.is_organizer):
-        raise Forbidden("Only organizers see what a container predicted.", "hidden")
     if region not in version.protocol.regions:
         region = _worst_region(db, score_id, version, part, case)
     return ViewedCase(version, score_id, part, case, region)

@@ -39,6 +39,9 @@ def check(
     progress: Progress | None = None,
 ) -> Verdict:
     """Read every prediction as the server would. Raises `Refused` with the server's problems."""
+    if not manifest.grids:
+        message = "This phase takes containers, and has no try-out cases to check predictions by."
+        raise Refused.because("no_cases", message)
     class_names = manifest.protocol.class_names
     case_notes: dict[str, list[str]] = {}
     with Predictions(source, manifest, declarations) as given:

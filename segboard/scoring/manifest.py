@@ -2,9 +2,9 @@
 
 import math
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.masks.grid import Grid
@@ -20,11 +20,18 @@ class Manifest(BaseModel):
 
     format: Literal[1] = 1
     protocol: Protocol
-    grids: dict[str, Grid] = Field(min_length=1)
+    grids: dict[str, Grid]
     missing: Literal["refuse", "worst", "skip"] = "refuse"
     kinds: tuple[Kind, ...] = Field(default=KINDS, min_length=1)
     limits: Limits = DEFAULT_LIMITS
     interface: str | None = None  # as TOML, where the phase takes containers
+
+    @model_validator(mode="after")
+    def _require_cases(self) -> Self:
+        """Where a phase takes containers, teams get only its try-out cases, which may be none."""
+        if not self.grids and self.interface is None:
+            raise ValueError("A manifest needs at least one case.")
+        return self
 
     def max_case_bytes(self, case: str) -> int:
         """The decoded size of the largest form that a prediction of this case can take."""

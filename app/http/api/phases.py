@@ -8,7 +8,6 @@ from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict
 
 from app.challenges import downloads, editing, versions
-from app.challenges.containers import interface_of
 from app.challenges.models import Version, VersionStatus
 from app.challenges.schemas import NewPhase, NewVersion, PhaseSettings, Scoring
 from app.core.fields import parse
@@ -16,7 +15,7 @@ from app.core.orm import Id
 from app.core.paging import Page, page_of
 from app.core.storage import storage
 from app.http.access import OrganizerAccess, VisibleChallenge, VisiblePhase
-from app.http.callers import allows_limited_token
+from app.http.callers import HasLimitedToken, allows_limited_token
 from app.http.receiving import receive_download, receive_version
 from app.http.request_body import form_schema
 from app.http.responses import attachment, redirect
@@ -127,16 +126,20 @@ def reveal_phase(db: Db, access: OrganizerAccess, phase: VisiblePhase) -> PhaseV
 
 @router.get("/{phase}/manifest")
 @allows_limited_token
-def get_manifest(phase: VisiblePhase) -> Manifest:
-    """What `segboard check` needs: the protocol, and each case's id, shape and affine."""
-    interface = interface_of(phase).to_toml() if phase.containers else None
-    return versions.live_version(phase).manifest.model_copy(update={"interface": interface})
+def get_manifest(
+    access: VisibleChallenge, phase: VisiblePhase, is_limited: HasLimitedToken
+) -> Manifest:
+    """What `segboard check` needs: the protocol, and each case's id, shape and affine.
+
+    Where the phase takes containers, only organizers get more than its try-out cases.
+    """
+    return versions.shown_manifest(phase, access.through(is_limited).is_organizer)
 
 
 @router.get("/{phase}/example", response_class=Response)
-def get_example_archive(phase: VisiblePhase) -> Response:
+def get_example_archive(access: VisibleChallenge, phase: VisiblePhase) -> Response:
     """A zip of empty masks that this phase accepts."""
-    chunks = storage().chunks(versions.live_version(phase).example_key)
+    chunks = storage().chunks(versions.shown_example(phase, access.is_organizer))
     return attachment(chunks, f"{phase.challenge.slug}-{phase.slug}-example.zip", "application/zip")
 
 

@@ -76,7 +76,7 @@ def _context(db: Session, access: Access, phase: Phase) -> dict[str, Any]:
         "access": access,
         "phase": phase,
         "current": _values(phase),
-        "layout": layout_of(db, phase) if phase.containers else None,
+        "layout": layout_of(db, phase, names_cases=True) if phase.containers else None,
         "scans": list_scans(db, phase),
         "has_runner": live_processes(db, "containers") > 0,
     }
