@@ -73,7 +73,7 @@ def compare(
         )
     results = {name: entry for name, entry in entries.items() if isinstance(entry, Result)}
     if results:
-        chosen = _protocol_of(results, chosen)
+        chosen = _protocol_of(results, chosen, crop)
         chosen = ranked_by(chosen, metric) if metric else chosen
     tables = {name: _as_table(name, entry) for name, entry in entries.items()}
     compared = compare_files(
@@ -166,9 +166,11 @@ def _scored(
     return results | each(numbered, named[0]) if named else results
 
 
-def _protocol_of(results: Mapping[str, Result], stated: Protocol | None) -> Protocol:
+def _protocol_of(results: Mapping[str, Result], stated: Protocol | None, crop: Crop) -> Protocol:
     """Values that were measured by different rules cannot be compared."""
     (first, own), *others = ((name, result.protocol) for name, result in results.items())
+    if crop not in (None, own.crop or "none"):
+        raise Refused.because("bad_option", "was scored with another crop. Score it again.", first)
     rules = own.model_dump(exclude=NO_RULES)
     for name, other in others:
         if keys := [k for k, v in other.model_dump(exclude=NO_RULES).items() if v != rules[k]]:

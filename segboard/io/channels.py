@@ -89,6 +89,15 @@ def interpret(count: int, protocol: Protocol, declarations: Declarations) -> Cha
         return Channels("sigmoid", (1,))
     if declared:
         return _as_declared(declared, protocol)
+    # A label that no reference has is background, so its channel must not join the foreground.
+    has_other_labels = protocol.labels_from == "reference" and count > len(protocol.class_labels)
+    if has_other_labels and not declarations.label_map:
+        message = (
+            f"has {count} channels, but the reference holds only the labels "
+            f"{listing(protocol.class_labels, 20)}. Give the argmax as labels, or a protocol that "
+            "lists all labels."
+        )
+        raise Refused.because("wrong_channels", message)
     if protocol.is_binary and count <= MAX_LABELS + 1:
         return Channels("foreground", _binary_classes(count, protocol, declarations))
     if classes := _softmax_classes(count, protocol, declarations):

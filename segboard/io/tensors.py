@@ -46,6 +46,14 @@ def looks_one_hot(array: Array) -> bool:
     return bool(array.any(axis=0).all() and not any(channel.all() for channel in array))
 
 
+def refuse_channels_last(array: Array) -> None:
+    """A one-hot picture as Keras has it, (H, W, classes), would pass for a thin volume."""
+    is_thin = array.ndim == 3 and 1 < array.shape[2] < min(array.shape[:2])
+    if is_thin and array[0, 0].sum() == 1 and looks_one_hot(np.moveaxis(array, 2, 0)):
+        message = "looks one-hot, with its channels last. Pass labels, as from mask.argmax(-1)."
+        raise Refused.because("wrong_channels", message, "reference")
+
+
 class Header(NamedTuple):
     """What a MetaTensor says of one volume."""
 

@@ -13,7 +13,7 @@ def protocol_or_default(
 ) -> Protocol:
     """With another crop, and more metrics. Under the default, these too skip absent regions."""
     base = load_protocol(DEFAULT if source is None else source)
-    protocol = base.adjusted(crop, metrics)
+    protocol = base.adjusted(crop, [metrics] if isinstance(metrics, str) else metrics)
     added = protocol.metrics.keys() - base.metrics.keys()
     if protocol.name != DEFAULT or not added:
         return protocol

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from segboard.declarations import Declarations
 from segboard.io import alignment
+from segboard.io.channels import interpret
 from segboard.io.decoding import Decoded, Decoder
 from segboard.io.nesting import painting_order
 from segboard.io.placement import three_axes
@@ -20,6 +21,7 @@ from segboard.io.tensors import (
     as_array,
     headers_of,
     looks_one_hot,
+    refuse_channels_last,
     shared_headers,
     spacing_of,
     without_batch_axes,
@@ -74,26 +76,38 @@ def score_arrays(
     given = without_batch_axes(as_array(prediction), 4)
     with attributed_to("reference"):
         array = without_batch_axes(as_array(reference))
-        if _has_channels(array, spacing, chosen):
+        stated_axes = None if spacing is None else as_array(spacing).size
+        if _has_channels(array, stated_axes, chosen):
             if chosen.needs_labels:
+                _require_background(array)
                 chosen = chosen.with_labels(range(1, len(array)))
             truth = ArrayReference.of_channels(array, chosen, declarations.channels)
         else:
             truth = ArrayReference(array, chosen)
         shape = truth.labels.shape
-        if len(shape) > 3 or np.size(spacing) == 3:  # type: ignore[arg-type]
+        if len(shape) > 3 or stated_axes == 3:
             shape = three_axes(shape) or shape
         geometry = Geometry.of(shape, spacing, axial_axis, headers)
     chosen, case, decoded = read_case("", truth, given, chosen, declarations, geometry)
     return decoded_values(chosen, case, decoded)
 
 
-def _has_channels(reference: Array, spacing: VoxelSize, protocol: Protocol) -> bool:
-    """Three axes may be a volume's, or those of a one-hot picture. Only a spacing tells which."""
+def _has_channels(reference: Array, axes: int | None, protocol: Protocol) -> bool:
+    """Three axes may be a volume's, or those of a one-hot picture. Only a spacing tells which.
+
+    `axes` is how many values the spacing has.
+    """
+    if reference.ndim == 4 and reference.shape[1] == 1 and 1 not in reference.shape[2:]:
+        message = (
+            f"has the shape {reference.shape}, like a batch of pictures. Pass one case, or use "
+            "segboard.Accumulator."
+        )
+        raise Refused.because("wrong_shape", message)
+    if axes != 3:
+        refuse_channels_last(reference)
     if reference.ndim != 3:
         return reference.ndim == 4 and 1 not in reference.shape
     may_fit = protocol.needs_labels or len(reference) == len(protocol.class_labels)
-    axes = np.size(spacing)  # type: ignore[arg-type]
     if axes == 3 or not may_fit or not looks_one_hot(reference):
         return False
     if axes != 2:
@@ -103,6 +117,13 @@ def _has_channels(reference: Array, spacing: VoxelSize, protocol: Protocol) -> b
         )
         raise Refused.because("ambiguous_layout", message)
     return True
+
+
+def _require_background(masks: Array) -> None:
+    """Without a protocol to count channels by, the first label would pass for the background."""
+    if not masks.any(axis=0).all():
+        message = "has voxels that no channel marks. It must be one-hot, with background first."
+        raise Refused.because("wrong_channels", message)
 
 
 class Geometry(NamedTuple):
@@ -135,6 +156,14 @@ class ArrayReference(NamedTuple):
         """One-hot masks or else, if so many are declared, one mask for each region."""
         classes = protocol.class_labels
         is_regions = len(classes) != len(masks) == len(declared)
+        if len(classes) == len(masks) == len(declared):
+            order = interpret(len(masks), protocol, Declarations(channels=tuple(declared))).classes
+            if order != tuple(range(len(classes))):
+                message = (
+                    "has as many channels as are declared, so the order of its channels could be "
+                    "that one or the labels'. Pass it as labels."
+                )
+                raise Refused.because("wrong_channels", message)
         # One-hot masks mark what is not scored with no channel at all, whatever the protocol.
         unused = min(set(range(len(classes) + 1)) - set(classes))
         blank = 0 if is_regions else protocol.ignore_label or unused

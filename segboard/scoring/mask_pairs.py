@@ -12,6 +12,7 @@ from segboard.io.tensors import (
     as_array,
     headers_of,
     looks_one_hot,
+    refuse_channels_last,
     shared_headers,
     spacing_of,
     without_batch_axes,
@@ -54,6 +55,8 @@ def measure(
     if in_reference * len(reference) == len(first) and looks_one_hot(reference):
         message = f"looks one-hot. Pass one of its channels, as in mask[1]. {SEVERAL}"
         raise Refused.because("wrong_channels", message, "reference")
+    if in_reference * reference.shape[-1] == len(first):
+        refuse_channels_last(reference)
     fp, fn = in_prediction - tp, in_reference - tp
     counts = Overlap(tp, fp, fn, len(first) - tp - fp - fn, tp, in_prediction)
     if step.needs_masks:

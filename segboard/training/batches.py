@@ -12,6 +12,7 @@ from segboard.io.tensors import (
     as_array,
     headers_of,
     looks_one_hot,
+    refuse_channels_last,
     shared_headers,
 )
 from segboard.problems import Refused
@@ -67,6 +68,7 @@ def _ids(cases: Any, count: int) -> list[str]:
 
 
 def _with_channels(truth: Array, given: Array, protocol: Protocol) -> tuple[Array, Array]:
+    refuse_channels_last(truth)
     is_volume = 4 in (truth.ndim, given.ndim) or (
         truth.shape == given.shape and _is_volume_of_labels(truth, protocol)
     )
