@@ -10,6 +10,7 @@ from sqlalchemy.orm import Session
 from app.accounts.models import OneTimeLink, User
 from app.accounts.secrets import hash_secret, new_secret
 from app.core.errors import Invalid
+from app.core.mail import send_mail
 from app.core.orm import now
 from app.core.settings import settings
 
@@ -17,6 +18,11 @@ Purpose = Literal["reset-password", "verify-email"]
 """Also the path of the page that the link opens."""
 
 LIFETIME_HOURS = 24
+# The subject and the template of the mail that carries each kind of link.
+MAILS = {
+    "reset-password": ("Choose a new password", "reset"),
+    "verify-email": ("Verify your email address", "verify"),
+}
 
 
 def make_link(db: Session, user: User, purpose: Purpose, next_path: str = "/") -> str:
@@ -32,6 +38,11 @@ def make_link(db: Session, user: User, purpose: Purpose, next_path: str = "/") -
     )
     onward = {} if next_path == "/" else {"next": next_path}
     return f"{settings().public_url}/{purpose}?{urlencode(onward | {'code': code})}"
+
+
+def mail_link(db: Session, user: User, purpose: Purpose, address: str, next_path: str) -> None:
+    link = make_link(db, user, purpose, next_path)
+    send_mail(db, [address], *MAILS[purpose], user=user, link=link, hours=LIFETIME_HOURS)
 
 
 def _usable(code: str, purpose: Purpose) -> ColumnElement[bool]:

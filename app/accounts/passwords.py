@@ -4,7 +4,7 @@ from sqlalchemy import delete
 from sqlalchemy.orm import Session
 
 from app.accounts import rate_limits
-from app.accounts.links import LIFETIME_HOURS, cancel_links, make_link, redeem_link
+from app.accounts.links import cancel_links, mail_link, redeem_link
 from app.accounts.models import ApiToken, User
 from app.accounts.names import name_key
 from app.accounts.secrets import hash_password, password_matches
@@ -12,7 +12,7 @@ from app.accounts.sessions import end_sessions
 from app.accounts.users import checked_email, find_by_login, login_candidates
 from app.core.database import release_connection
 from app.core.errors import Conflict, Forbidden, Unauthorized
-from app.core.mail import send_mail, sends_mail
+from app.core.mail import sends_mail
 
 # The tight limit is for one account from one address, so that a stranger cannot lock anyone out.
 GUESSES = "10/15 minutes"
@@ -64,16 +64,7 @@ def request_reset(db: Session, address: str, client: str, next_path: str = "/") 
     rate_limits.spend(RESET_REQUESTS, "reset from", client)
     rate_limits.spend(RESET_MAILS, "reset of", address)
     if user := find_by_login(db, address):
-        link = make_link(db, user, "reset-password", next_path)
-        send_mail(
-            db,
-            address,
-            "Choose a new password",
-            "reset",
-            user=user,
-            link=link,
-            hours=LIFETIME_HOURS,
-        )
+        mail_link(db, user, "reset-password", address, next_path)
 
 
 def reset_password(db: Session, code: str, password: str) -> User:

@@ -3,13 +3,13 @@
 from sqlalchemy.orm import Session
 
 from app.accounts import rate_limits
-from app.accounts.links import LIFETIME_HOURS, cancel_links, make_link, redeem_link
+from app.accounts.links import cancel_links, mail_link, redeem_link
 from app.accounts.models import User
 from app.accounts.passwords import confirm_password
 from app.accounts.settings import account_settings
 from app.accounts.users import checked_email, create_user
 from app.core.errors import Forbidden
-from app.core.mail import send_mail, sends_mail
+from app.core.mail import sends_mail
 from app.core.orm import flush_or_conflict
 
 # Roomy enough for a class or a workshop behind one address.
@@ -51,16 +51,7 @@ def _ask_to_verify(db: Session, user: User, address: str, next_path: str = "/") 
     user.unverified_email = address
     # A link proves only the address that it went to.
     cancel_links(db, user, "verify-email")
-    link = make_link(db, user, "verify-email", next_path)
-    send_mail(
-        db,
-        address,
-        "Verify your email address",
-        "verify",
-        user=user,
-        link=link,
-        hours=LIFETIME_HOURS,
-    )
+    mail_link(db, user, "verify-email", address, next_path)
 
 
 def verify_email(db: Session, code: str) -> User:

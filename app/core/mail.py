@@ -5,7 +5,7 @@ import smtplib
 import ssl
 from base64 import b64encode
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -83,18 +83,13 @@ class _Mail:
 
 
 def send_mail(
-    db: Session, address: str | None, subject: str, template: str, **context: object
-) -> None:
-    send_to_each(db, [address] if address else [], subject, template, **context)
-
-
-def send_to_each(
-    db: Session, addresses: Sequence[str], subject: str, template: str, **context: object
+    db: Session, readers: Iterable[str | None], subject: str, template: str, **context: object
 ) -> None:
     """Send templates/mail/TEMPLATE.txt after the commit, if this server sends mail.
 
-    Each address gets a copy of its own, so that nobody sees the others.
+    Each reader who has an address gets a copy of their own, so that nobody sees the others.
     """
+    addresses = [address for address in readers if address]
     if not (addresses and sends_mail()):
         return
     site = settings().public_url

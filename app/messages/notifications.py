@@ -9,7 +9,7 @@ from sqlalchemy.orm import Session
 from app.accounts.models import User
 from app.challenges.models import Challenge, Organizer
 from app.core.fields import InputModel
-from app.core.mail import send_to_each, sends_mail
+from app.core.mail import send_mail, sends_mail
 from app.teams.models import Membership, Team
 
 Topic = Literal["results", "corrections", "announcements", "questions"]
@@ -57,5 +57,5 @@ def notify(
         found: Iterable[tuple[str | None, list[str]]] = db.execute(
             readers.with_only_columns(User.email, User.muted_topics).order_by(User.id)
         )
-        addresses = [address for address, muted in found if address and topic not in muted]
-        send_to_each(db, addresses, subject, template, topic=topic, **context)
+        addresses = [address for address, muted in found if topic not in muted]
+        send_mail(db, addresses, subject, template, topic=topic, **context)

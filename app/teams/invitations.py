@@ -48,7 +48,7 @@ def invite(db: Session, access: Access, invitee: str, team: Team | None) -> Invi
     if not challenge.is_draft:
         send_mail(
             db,
-            invitation.mail_address,
+            [invitation.mail_address],
             f"You are invited to {challenge.title}",
             "invitation",
             sender=sender,

@@ -100,12 +100,5 @@ def set_status(db: Session, access: Access, team: Team, decision: Decision) -> N
     for invitation in team.invitations:
         invitation.is_approved = status == "approved"
     access.record(db, f"team.{status}", team=team.name, reason=reason)
-    for address in told:
-        send_mail(
-            db,
-            address,
-            f"{access.challenge.title}: your team is {status}",
-            "decision",
-            team=team,
-            challenge=access.challenge,
-        )
+    subject = f"{access.challenge.title}: your team is {status}"
+    send_mail(db, told, subject, "decision", team=team, challenge=access.challenge)
