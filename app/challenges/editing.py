@@ -11,7 +11,7 @@ from app.accounts.users import user_named
 from app.challenges import audit
 from app.challenges.access import Actor
 from app.challenges.containers import check_tryout_cases
-from app.challenges.models import Challenge, Organizer, Phase, TextPage, lock_phase
+from app.challenges.models import Challenge, Organizer, Phase, TextPage, lock_phases
 from app.challenges.schemas import (
     ChallengeSettings,
     NewChallenge,
@@ -45,9 +45,8 @@ def update_challenge(db: Session, access: Actor, changes: ChallengeSettings) -> 
     changed = changes.copy_onto(challenge, ChallengeSettings)
     challenge.title = challenge.title or challenge.slug
     if changed:
-        for phase in challenge.phases:
-            lock_phase(db, phase.id)
-        audit.record(db, challenge, access.user, "challenge.changed", **changed)
+        lock_phases(db, challenge.id)
+        access.record(db, "challenge.changed", **changed)
 
 
 def find_page(challenge: Challenge, slug: str) -> TextPage:

@@ -6,7 +6,7 @@ from threading import Lock
 from typing import Any, Literal
 
 from cachetools import LRUCache, cached
-from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint, text, update
+from sqlalchemy import BigInteger, ForeignKey, Index, String, UniqueConstraint, select, text, update
 from sqlalchemy.orm import Mapped, Session, mapped_column, relationship
 
 import segboard
@@ -141,6 +141,13 @@ def lock_phase(db: Session, phase_id: int) -> None:
     bump = update(Phase).where(Phase.id == phase_id).values(revision=Phase.revision + 1)
     if db.scalar(bump.returning(Phase.id)) is None:
         raise NotFound("This phase has been deleted.")
+
+
+def lock_phases(db: Session, challenge_id: int) -> None:
+    """Always in one order, or two transactions could each wait for the other."""
+    phases = select(Phase.id).filter_by(challenge_id=challenge_id).order_by(Phase.id)
+    for phase_id in db.scalars(phases).all():
+        lock_phase(db, phase_id)
 
 
 _parse_protocol = functools.lru_cache(maxsize=256)(Protocol.model_validate_json)

@@ -2,7 +2,6 @@
 
 from sqlalchemy.orm import Session
 
-from app.challenges.audit import record
 from app.challenges.models import Phase, lock_phase
 from app.challenges.versions import live_version, split_patients
 from app.leaderboards.models import StoredCaseTable
@@ -28,7 +27,7 @@ def set_case_table(
         raise Refused([split])
     lock_phase(db, phase.id)
     db.merge(StoredCaseTable(phase_id=phase.id, file_name=file_name, table=table.model_dump()))
-    record(db, access.challenge, access.user, "case_table.set", phase=phase.slug, file=file_name)
+    access.record(db, "case_table.set", phase=phase.slug, file=file_name)
     return table
 
 
@@ -36,4 +35,4 @@ def remove_case_table(db: Session, access: Access, phase: Phase) -> None:
     lock_phase(db, phase.id)
     if stored := db.get(StoredCaseTable, phase.id):
         db.delete(stored)
-        record(db, access.challenge, access.user, "case_table.removed", phase=phase.slug)
+        access.record(db, "case_table.removed", phase=phase.slug)

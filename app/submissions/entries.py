@@ -4,7 +4,7 @@ from pydantic import Field
 from sqlalchemy import select, update
 from sqlalchemy.orm import Session
 
-from app.challenges.models import lock_phase
+from app.challenges.models import lock_phase, lock_phases
 from app.core.errors import Conflict, Invalid
 from app.core.fields import InputModel, Reason
 from app.core.files import ReceivedFile, delete_after_commit
@@ -86,8 +86,7 @@ def restore(db: Session, access: Access, submission: Submission, which: Disquali
 def _set_disqualified(
     db: Session, access: Access, submission: Submission, whole_team: bool, reason: str | None
 ) -> None:
-    for phase in access.challenge.phases:
-        lock_phase(db, phase.id)
+    lock_phases(db, access.challenge.id)
     if with_team := whole_team and not submission.is_baseline:
         no_own_reason = Submission.disqualified_reason.is_(None) | Submission.disqualified_with_team
         entries = update(Submission).filter_by(team_id=submission.team_id).where(no_own_reason)

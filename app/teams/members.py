@@ -4,7 +4,7 @@ from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session, selectinload
 
 from app.accounts.models import User
-from app.challenges.models import Challenge, Phase, lock_phase
+from app.challenges.models import Challenge, lock_phases
 from app.core.errors import Forbidden, NotFound
 from app.core.mail import send_mail
 from app.teams.access import Access, listed_challenges
@@ -74,14 +74,8 @@ def edit_team(db: Session, access: Access, team: Team, given: TeamDetails) -> Te
 
 
 def rename_team(db: Session, team: Team, name: str) -> None:
-    _refresh_leaderboards(db, team)
+    lock_phases(db, team.challenge_id)  # their leaderboards show the name
     name_team(db, team, name)
-
-
-def _refresh_leaderboards(db: Session, team: Team) -> None:
-    phases = select(Phase.id).filter_by(challenge_id=team.challenge_id).order_by(Phase.id)
-    for phase_id in db.scalars(phases).all():
-        lock_phase(db, phase_id)
 
 
 def accept_terms(db: Session, access: Access) -> Team:

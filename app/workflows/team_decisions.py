@@ -3,7 +3,7 @@
 from sqlalchemy import update
 from sqlalchemy.orm import Session
 
-from app.challenges.models import lock_phase
+from app.challenges.models import lock_phases
 from app.submissions.models import Submission
 from app.submissions.standings import update_standings
 from app.teams.access import Access
@@ -16,9 +16,7 @@ DECLINED = "The organizers declined the team."
 
 def decide(db: Session, access: Access, team: Team, decision: Decision) -> Team:
     """An entry that is disqualified for another reason keeps that reason either way."""
-    phases = access.challenge.phases
-    for phase in phases:
-        lock_phase(db, phase.id)
+    lock_phases(db, team.challenge_id)
     set_status(db, access, team, decision)
     is_out = decision.status == "declined" and not decision.keep_ranks
     before, after = (None, DECLINED) if is_out else (DECLINED, None)
