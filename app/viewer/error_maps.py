@@ -88,7 +88,6 @@ def map_errors(db: Session, score_id: int, case_id: str, region: str) -> None:
         **wanted,
         nifti=b"".join(gzipped_nifti(window.cropped(box), voxels.dtype, [voxels.ravel("F")])),
         counts=errors.counts(MISS + 1)[1:].tolist(),
-        worst_point=(window.matrix @ (*worst, 1))[:3].tolist(),
         geometry=geometry.model_dump(),
         png=picture.png,
         scan_keys=list(scans.values()),

@@ -38,6 +38,7 @@ class Geometry(BaseModel):
     box: Box
     """Of the error map."""
     worst: Shape
+    """A wrong voxel in the axial slice that has most of them."""
     scans: dict[str, Matrix]
     """The affine of each scan that lies on the reference, by its name."""
 

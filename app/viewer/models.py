@@ -21,8 +21,6 @@ class ErrorMap(Base):
     nifti: Mapped[bytes] = mapped_column(default=b"")
     # Of agreeing voxels, false positives and misses.
     counts: Mapped[list[Any]] = mapped_column(default=list)
-    # In mm: a wrong voxel in the axial slice that has most of them.
-    worst_point: Mapped[list[Any]] = mapped_column(default=list)
     # A `Geometry`.
     geometry: Mapped[dict[str, Any]] = mapped_column(default=dict)
     png: Mapped[bytes] = mapped_column(default=b"")

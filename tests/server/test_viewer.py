@@ -43,8 +43,7 @@ def test_errors_equal_plain_numpy_and_start_at_the_worst_slice(site, crop):
     expected = np.select([truth & predicted, predicted, truth], [1, 2, 3])
     assert np.array_equal(in_whole_volume(volume_of(answer)), expected)
     assert json.loads(answer.headers["Voxel-Counts"]) == np.bincount(expected.flat)[1:].tolist()
-    voxel = np.linalg.solve(AFFINE, [*json.loads(answer.headers["Worst-Point"]), 1])
-    i, j, k = np.rint(voxel[:3]).astype(int)
+    i, j, k = json.loads(answer.headers["Viewer-Geometry"])["worst"]
     assert expected[i, j, k] > 1
     assert k == np.argmax((expected > 1).sum(axis=(0, 1)))
 

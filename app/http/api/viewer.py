@@ -35,7 +35,6 @@ def get_errors(
         return _not_drawn(request, errors)
     response = attachment([errors.nifti], "errors.nii.gz", "application/gzip")
     response.headers["Voxel-Counts"] = json.dumps(errors.counts)
-    response.headers["Worst-Point"] = json.dumps(errors.worst_point)
     response.headers["Viewer-Geometry"] = json.dumps(errors.geometry)
     return response
 
