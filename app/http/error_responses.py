@@ -97,16 +97,16 @@ def install_error_handlers(app: FastAPI) -> None:
         message = "A value cannot be stored: a NUL or broken character, or too large a number."
         return await refused(request, Invalid(message))
 
-    async def database_away(request: Request, error: Exception) -> Response:
+    async def database_unavailable(request: Request, error: Exception) -> Response:
         log.warning("The database did not answer: %s", error)
         message = "The database did not answer. Try again in a moment."
         return await refused(request, Unavailable(message, headers={"Retry-After": "5"}))
 
     for outage in DATABASE_OUTAGES:
-        app.add_exception_handler(outage, database_away)
+        app.add_exception_handler(outage, database_unavailable)
 
     @app.exception_handler(StorageUnavailable)
-    async def storage_away(request: Request, error: StorageUnavailable) -> Response:
+    async def storage_unavailable(request: Request, error: StorageUnavailable) -> Response:
         status, code = (
             (507, "disk_full") if isinstance(error, StorageFull) else (503, "unavailable")
         )

@@ -6,8 +6,9 @@ from typing import NamedTuple
 from app.core.errors import FieldProblem
 from segboard.problems import Problem
 
+CASE_LISTS = ("cases", "private_cases", "drop_cases")
 # Fields that may be sent as files, so that a problem names them as its file.
-TEXT_FILES = ("protocol", "cases", "private_cases", "drop_cases")
+TEXT_FILES = ("protocol", *CASE_LISTS)
 
 
 class ShownProblem(NamedTuple):

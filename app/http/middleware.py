@@ -17,7 +17,7 @@ SILENCE_SECONDS = 120.0
 # Each holds a connection and a file. Open files are a process's own, and so is this count.
 MAX_UPLOADS_IN_FLIGHT = 20
 # Or the server would keep the connection for as long as the rest of the body trickles in.
-HANG_UP = {"Connection": "close"}
+CLOSE_CONNECTION = {"Connection": "close"}
 
 FRAMEABLE_POLICY = (
     "default-src 'self'; img-src 'self' data: blob:; object-src 'none'; base-uri 'none'; "
@@ -38,7 +38,7 @@ _in_flight: Counter[int] = Counter()
 class SenderSilent(HTTPException):
     def __init__(self) -> None:
         message = f"Nothing of the request's body arrived for {SILENCE_SECONDS:g} seconds."
-        super().__init__(408, message, HANG_UP)
+        super().__init__(408, message, CLOSE_CONNECTION)
 
 
 @contextmanager
@@ -48,7 +48,7 @@ def allowing_upload(request: Request, limit: int) -> Iterator[None]:
     if _in_flight[sender] >= MAX_UPLOADS_IN_FLIGHT:
         message = f"You are sending {MAX_UPLOADS_IN_FLIGHT} uploads already. Wait for one to end."
         refusal = TooMany(message, "too_many_uploads", retry_after=5)
-        refusal.headers.update(HANG_UP)
+        refusal.headers.update(CLOSE_CONNECTION)
         raise refusal
     request.state.body_limit = limit
     _in_flight[sender] += 1

@@ -16,6 +16,7 @@ from app.core.errors import Invalid
 from app.core.fields import parse
 from app.core.files import ReceivedFile
 from app.core.orm import now
+from app.http.field_labels import CASE_LISTS, TEXT_FILES
 from app.http.forms import SHOWN, edits, form_values
 from app.http.request_body import Body, is_multipart, receive_body, receive_form
 from app.submissions import accept, entries
@@ -28,12 +29,9 @@ from app.workflows.corrections import queue_version
 from segboard.io.case_lists import read_case_ids
 from segboard.protocols import preset_names
 
-CASE_LISTS = ("cases", "private_cases", "drop_cases")
-VERSION_FILES = ("protocol", *CASE_LISTS)
-
 
 async def receive_version(request: Request, db: Session, access: Access, phase: Phase) -> Version:
-    async with receive_form(request, "sources", small_files=VERSION_FILES) as body:
+    async with receive_form(request, "sources", small_files=TEXT_FILES) as body:
         return await run_in_threadpool(_add_version, db, access, phase, body)
 
 

@@ -150,15 +150,15 @@ def cancel_scores(db: Session, version: Version) -> None:
 
 
 def _cancel(db: Session, scores: list[int] | Select[int]) -> None:
-    doomed = delete(Job).where(Job.score_id.in_(scores))
-    db.execute(doomed, execution_options={"synchronize_session": False})
+    deleting = delete(Job).where(Job.score_id.in_(scores))
+    db.execute(deleting, execution_options={"synchronize_session": False})
     discard_partial_results(db, scores)
 
 
 def discard_partial_results(db: Session, scores: list[int] | Select[int]) -> None:
     for table in (Batch, DecodedMask):
-        doomed = delete(table).where(table.score_id.in_(scores))
-        db.execute(doomed, execution_options={"synchronize_session": False})
+        deleting = delete(table).where(table.score_id.in_(scores))
+        db.execute(deleting, execution_options={"synchronize_session": False})
 
 
 def progress_of(db: Session, score_id: int) -> Progress | None:

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from sqlalchemy import false, select
 from sqlalchemy.orm import Session, joinedload, selectinload
 
@@ -30,10 +30,8 @@ from segboard.stats.rules import Rules
 MAX_LISTED_COLUMNS = 6
 
 
-class Receipt(BaseModel):
+class Receipt(BaseModel, from_attributes=True):
     """Proof of which archive arrived, and when."""
-
-    model_config = ConfigDict(from_attributes=True)
 
     id: int
     status: Status

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import PurePosixPath
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 from sqlalchemy import delete, select, update
 from sqlalchemy.orm import Session
 
@@ -43,9 +43,7 @@ MAX_SCANS_PER_CASE = 8
 CHUNK_VOXELS = 2**20
 
 
-class ScanUploadView(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
+class ScanUploadView(BaseModel, from_attributes=True):
     id: int
     file_name: str
     status: UploadStatus

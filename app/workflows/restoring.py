@@ -82,7 +82,7 @@ def _require_empty(connection: Connection) -> None:
 
 
 def _require_no_other_files(names: Container[str]) -> None:
-    """No restored row would name them, so housekeeping would delete them."""
+    """No restored row would name them, so the hourly maintenance would delete them."""
     for file in open_storage().files():
         if f"files/{file.key}" not in names:
             message = f"The storage holds {file.key}, which is not in this backup. Use a new one."

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel
 
 from app.challenges import downloads, editing, versions
 from app.challenges.models import Version, VersionStatus
@@ -36,10 +36,8 @@ class PhaseView(NewPhase):
     revealed_at: datetime | None
 
 
-class DownloadView(BaseModel):
+class DownloadView(BaseModel, from_attributes=True):
     """A link's address is left out: it is released and logged like a file."""
-
-    model_config = ConfigDict(from_attributes=True)
 
     id: int
     title: str
@@ -49,9 +47,7 @@ class DownloadView(BaseModel):
     sha256: str | None
 
 
-class VersionView(BaseModel):
-    model_config = ConfigDict(from_attributes=True)
-
+class VersionView(BaseModel, from_attributes=True):
     number: int
     status: VersionStatus
     reason: str
