@@ -18,7 +18,7 @@ from sqlalchemy import delete
 
 from app.core.database import DATABASE_OUTAGES, session
 from app.core.orm import now
-from app.core.storage.scratch import sweep_scratch
+from app.core.storage import sweep_scratch
 from app.jobs import broker
 from app.jobs.models import QUEUES, Queue, WorkerRecord, live_workers
 from app.jobs.settings import job_settings

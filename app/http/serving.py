@@ -15,8 +15,7 @@ from fastapi import APIRouter, FastAPI
 from app.core.logs import configure_logs
 from app.core.parent_watch import die_with_parent
 from app.core.settings import EnvironmentSettings
-from app.core.storage import scratch_folder
-from app.core.storage.scratch import sweep_scratch
+from app.core.storage import scratch_folder, sweep_scratch
 from app.jobs.embedded import embedded_worker
 from app.jobs.settings import job_settings
 from app.operations.stored_files import require_own_storage

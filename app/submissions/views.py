@@ -21,7 +21,7 @@ from app.submissions.feedback import Feedback, feedback_for
 from app.submissions.models import PENDING, Score, Status, Submission
 from app.submissions.queueing import Progress, progress_of
 from app.teams.access import Access
-from app.teams.search import teams_matching
+from app.teams.members import teams_matching
 from segboard.metrics.values import MEAN, Column, Values
 from segboard.problems import Problem
 from segboard.stats.rows import Layout

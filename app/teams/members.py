@@ -4,6 +4,7 @@ from sqlalchemy import Select, select, update
 from sqlalchemy.orm import Session, selectinload
 
 from app.accounts.models import User
+from app.accounts.names import search_key
 from app.challenges.models import Challenge, lock_phases
 from app.core.errors import Forbidden, NotFound
 from app.core.mail import send_mail
@@ -96,3 +97,11 @@ def set_status(db: Session, access: Access, team: Team, decision: Decision) -> N
     access.record(db, f"team.{status}", team=team.name, reason=reason)
     subject = f"{access.challenge.title}: your team is {status}"
     send_mail(db, told, subject, "decision", team=team, challenge=access.challenge)
+
+
+def teams_matching(db: Session, challenge_id: int, text: str) -> list[int]:
+    """The id of the team of exactly this name, or else of those whose names contain it."""
+    teams = db.execute(select(Team.id, Team.name).filter_by(challenge_id=challenge_id)).all()
+    wanted = search_key(text.strip())
+    exact = [number for number, name in teams if name == text]
+    return exact or [number for number, name in teams if wanted in search_key(name)]

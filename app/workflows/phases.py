@@ -1,4 +1,4 @@
-"""The changes to a phase that bear on its entries: its settings, closing it and the reveal."""
+"""The changes to a phase that bear on its entries: opening, settings, closing and the reveal."""
 
 from collections.abc import Sequence
 
@@ -7,15 +7,20 @@ from sqlalchemy.orm import Session
 
 from app.challenges.access import Actor
 from app.challenges.editing import check_phase
-from app.challenges.models import Phase, lock_phase
+from app.challenges.models import Phase, Version, lock_phase
 from app.challenges.schemas import PhaseSettings
 from app.challenges.versions import versions_in
 from app.core.errors import Conflict
 from app.core.orm import now
+from app.setup.builder import Choices
+from app.setup.models import Setup
+from app.setup.plans import WRITTEN_RULES
+from app.setup.progress import choose, saved_choices
 from app.submissions.models import PENDING, Score, Submission
 from app.submissions.notifications import notify_of_reveal
 from app.submissions.queueing import is_being_scored
 from app.submissions.standings import DECIDING_SETTINGS, update_standings
+from app.workflows.corrections import queue_version
 from segboard.io.names import listing
 
 
@@ -76,3 +81,24 @@ def _require_all_scores(db: Session, phase: Phase) -> None:
 
 def _named(numbers: Sequence[int]) -> str:
     return listing([f"submission {number}" for number in numbers], 5)
+
+
+def open_phase(
+    db: Session, access: Actor, phase: Phase, masks: str, choices: Choices
+) -> Version | None:
+    """Make the first version from these choices, unless they are wrong. Asking twice makes one."""
+    lock_phase(db, phase.id)
+    db.expire_all()
+    if _is_repeated(db.get(Setup, phase.id), phase, choices):
+        return phase.versions[-1]
+    plan = choose(db, phase, masks, choices)
+    return queue_version(db, access, phase, plan.changes) if plan.changes else None
+
+
+def _is_repeated(setup: Setup | None, phase: Phase, choices: Choices) -> bool:
+    if not setup or phase.versions[-1].status in ("waiting", "refused"):
+        return False
+    saved = saved_choices(setup)
+    # Other rules make their own TOML, which the page may not have shown yet.
+    made = {} if choices.get("rules") == WRITTEN_RULES else {"protocol": saved.get("protocol")}
+    return saved == {**choices, **made}

@@ -12,9 +12,15 @@ import anyio
 import pytest
 
 from app.core.settings import forget_cached
-from app.core.storage import StorageFull, StorageUnavailable, Stored, scratch_folder, storage
+from app.core.storage import (
+    StorageFull,
+    StorageUnavailable,
+    Stored,
+    scratch_folder,
+    storage,
+    sweep_scratch,
+)
 from app.core.storage.folder import FolderStorage
-from app.core.storage.scratch import sweep_scratch
 from tests.services import HOST, free_ports
 
 LARGE = random.Random(1).randbytes(2**20) * 18  # more than two parts of a multipart upload

@@ -1,5 +1,8 @@
 """Where archives, references and other files live: a folder or an S3 bucket."""
 
+from contextlib import AbstractContextManager
+from pathlib import Path
+
 from app.core.database import engine
 from app.core.settings import EnvironmentSettings, cached, settings
 from app.core.storage.base import (
@@ -12,7 +15,7 @@ from app.core.storage.base import (
 )
 from app.core.storage.folder import FolderStorage
 from app.core.storage.models import installation_name
-from app.core.storage.scratch import scratch_folder
+from segboard import scratch
 
 __all__ = [
     "FolderStorage",
@@ -25,6 +28,7 @@ __all__ = [
     "open_storage",
     "scratch_folder",
     "storage",
+    "sweep_scratch",
 ]
 
 
@@ -49,3 +53,12 @@ def storage() -> Storage:
     """This installation's storage."""
     with engine().connect() as connection:
         return open_storage(installation_name(connection))
+
+
+def scratch_folder() -> AbstractContextManager[Path]:
+    """For temporary files, which stay in the data folder whatever the storage is."""
+    return scratch.scratch_folder(settings().data_dir / "scratch")
+
+
+def sweep_scratch() -> None:
+    scratch.sweep_scratch(settings().data_dir / "scratch")

@@ -14,7 +14,7 @@ from app.http.routing import Db, Router
 from app.setup import builder, plans
 from app.setup.patients import patients
 from app.setup.progress import choose, find_setup, saved_choices
-from app.workflows.opening import open_phase
+from app.workflows.phases import open_phase
 from segboard.protocols import load_protocol, preset_names
 from segboard.protocols.description import scheme_sentence
 from segboard.stats.rules import SCHEMES

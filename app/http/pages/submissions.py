@@ -1,10 +1,11 @@
-"""The list of a phase's submissions, and one submission's page."""
+"""The list of a phase's submissions, one submission's page, and two of them side by side."""
 
 from typing import Annotated
 
 from fastapi import Query, Request, Response
 
 from app.core.fields import Line
+from app.core.orm import Id
 from app.http.access import (
     OrganizerAccess,
     SubmissionAccess,
@@ -13,18 +14,22 @@ from app.http.access import (
     VisiblePhase,
     VisibleSubmission,
 )
+from app.http.api.results import ChosenPart, PageNumber
 from app.http.boards import Link
 from app.http.forms import FormValues, parse_form, require_unchanged
 from app.http.receiving import receive_paper
 from app.http.responses import redirect, render
 from app.http.routing import Db, Paging, Router
+from app.results.comparison import CaseOrder, comparable, compare
 from app.results.page import ResultQuery, result_of
 from app.results.shown_score import chosen_part, shown_scores
+from app.results.tables import Sorting
 from app.submissions import entries
 from app.submissions.archives import delete_rejected_archives, rejected_bytes
 from app.submissions.duplicate_detection import identical_groups
 from app.submissions.quota import quota_of
 from app.submissions.views import list_submissions, ranked_headings, view_of
+from segboard.stats.rows import Order
 
 router = Router()
 
@@ -121,3 +126,32 @@ async def add_paper(
 ) -> Response:
     await receive_paper(request, db, access, submission)
     return redirect(submission.url)
+
+
+@router.get(f"{SUBMISSION}/compare")
+def comparison_page(
+    request: Request,
+    db: Db,
+    access: SubmissionAccess,
+    submission: VisibleSubmission,
+    other: Id,
+    part: ChosenPart = None,
+    metric: Line = "",
+    sort: CaseOrder = "difference",
+    order: Order | None = None,
+    page: PageNumber = 1,
+) -> Response:
+    a, b = comparable(db, access, submission, other, part)
+    worst_first: Order = "desc" if a.sign(a.metric(metric)) < 0 else "asc"
+    sorting = Sorting(sort, order or worst_first, page)
+    return render(
+        request,
+        "submissions/comparison.html",
+        access=access,
+        phase=submission.phase,
+        a=a,
+        b=b,
+        comparison=compare(a, b, metric, sorting),
+        sorting=sorting,
+        here=Link(request.url.path, request.query_params),
+    )
