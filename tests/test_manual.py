@@ -1,4 +1,4 @@
-"""The manual's examples run as they are written, and its links and options exist."""
+"""The manual's examples run as they are written."""
 
 import json
 import os
@@ -11,24 +11,22 @@ import tomllib
 from contextlib import suppress
 from pathlib import Path
 
-import click
 import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from app.demo import hearts
+from app.demo.challenge import ENTRIES, PRIVATE_PATIENTS
 from segboard.cli import main
 from tests import plain
+from tests.manual import PAGES, ROOT, TEXTS
 from tests.processes import Installation, compile_kernels
 from tests.server.site import CASES, masks, write_folder
 from tests.services import INSTALLED_BY_CI, S3, find_program, wait_until
 
-ROOT = Path(__file__).parent.parent
-PAGES = {page.stem.lower(): page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-TEXTS = {name: page.read_text(encoding="utf-8") for name, page in PAGES.items()}
-
 # A line of each example that no test runs: they install the project, need Docker or take an hour.
 NOT_RUN = ["make demo", "docker compose up", "python -m benchmarks"]
-NOT_PROGRAMS = {"csv", "json", "mermaid", "nginx", "sql", "text"}
+NOT_PROGRAMS = {"csv", "html", "json", "mermaid", "nginx", "sql", "text"}
 
 # A server goes to the background, on loopback, and the example goes on once it is ready. A package
 # is installed into the test's folder.
@@ -110,18 +108,22 @@ def site(tmp_path, monkeypatch):
         yield installation
 
 
-@pytest.fixture
-def participant(site):
-    """The headers of a user with predictions for `hearts`, and a token limited to it."""
+def take_part(site, slug, reference, predictions, *options):
+    """The headers of a user with predictions for a new challenge, and a token limited to it."""
     shutil.rmtree("predictions")
-    shutil.make_archive("predictions", "zip", write_folder(Path("predictions"), masks(1)))
-    reference = write_folder(Path("masks"), masks())
-    site.command("challenge", "create", "hearts", "--protocol=acdc", "--reference", reference)
+    shutil.unpack_archive(hearts.write_archive(Path("predictions.zip"), predictions), "predictions")
+    archive = hearts.write_archive(Path("masks.zip"), reference)
+    site.command("challenge", "create", slug, "--protocol=acdc", "--reference", archive, *options)
     site.serve()
-    user, limited = site.add_user("team-a"), {"name": "cluster", "challenge": "hearts"}
+    user, limited = site.add_user("team-a"), {"name": "cluster", "challenge": slug}
     answer = site.http.post("/api/v1/account/tokens", json=limited, headers=user)
     os.environ["SEGBOARD_TOKEN"] = answer.json()["token"]
     return user
+
+
+def outputs(page):
+    """The blocks in which the page shows what a command prints."""
+    return re.findall(r"```text\n(.*?)```", TEXTS[page], re.DOTALL)
 
 
 def test_the_readme_page(site):
@@ -131,27 +133,49 @@ def test_the_readme_page(site):
     assert site.query("SELECT slug FROM challenges") == [("brains",)]
 
 
-def test_the_participants_page(site, participant):
+def test_the_participants_page(site):
+    reference = hearts.reference_masks()
+    Path("private.txt").write_text("\n".join(list(reference)[-2 * PRIVATE_PATIENTS :]))
+    demos = hearts.predicted_masks(reference, error=1.0, seed=len(ENTRIES) + 1)
+    participant = take_part(site, "demo", reference, demos, "--private-cases=private.txt")
+    Path("public.toml").write_text('slug = "demo"\nphases = [{slug="main", reference_public=true}]')
+    site.command("challenge", "apply", "public.toml")
+    refusal, scores = outputs("participants")
+
     printed = follow("participants")
     assert "The server would accept this upload." in printed
+    assert scores in printed
     assert "'team': 'team-a'" in printed
     outcomes = [site.outcome(participant, number) for number in (1, 2)]
     assert {(each["status"], each["method"]) for each in outcomes} == {("scored", "U-Net")}
 
+    Path("predictions/patient007_frame12.nii.gz").unlink()
+    check = ["check", "predictions", "--to", f"{site.url}/challenges/demo/phases/main"]
+    assert CliRunner().invoke(main, check).stderr == refusal
 
-def test_the_api_page(site, participant):
+
+def test_the_api_page(site):
+    participant = take_part(site, "hearts", masks(), masks(1))
     assert '"entries"' in follow("api")
     outcome = site.outcome(participant, 1)
     assert (outcome["status"], outcome["method"]) == ("scored", "U-Net")
 
 
 def test_the_organizers_page(site):
+    printed = follow("organizers")
+    assert "/reset-password?code=" in printed
+    assert '"database":true' in printed
+    assert site.query("SELECT name, may_create_challenges FROM users") == [("organizer", True)]
+
+
+def test_the_challenges_page_and_the_reference_masks_page(site):
     organizer = site.add_user("organizer", may_create_challenges=True)
     os.environ["SEGBOARD_TOKEN"] = organizer["Authorization"].removeprefix("Bearer ")
     shutil.make_archive("masks", "zip", write_folder(Path("masks"), masks()))
     Path("private.txt").write_text(f"{CASES[0]}\n")
     site.serve()
-    assert "/hearts-2027/phases/validation: version 1 is live" in follow("organizers")
+    assert "/hearts-2027/phases/validation: version 1 is live" in follow("challenges")
+    follow("reference-masks")
     path = "/api/v1/challenges/hearts"
     version = f"{path}/phases/main/versions/2"
     wait_until(
@@ -195,8 +219,7 @@ def test_the_researchers_page_shows_the_real_output(data, tmp_path, monkeypatch)
     labels = {"kidney": 1, "tumor": 2, "cyst": 3}
     Path("references/dataset.json").write_text(json.dumps({"labels": labels}))
     printed = CliRunner().invoke(main, ["score", "references", str(data / "kits/kits19")]).stdout
-    shown = re.findall(r"```text\n(.*?)```", TEXTS["researchers"], re.DOTALL)[0]
-    assert printed.startswith(shown)
+    assert printed.startswith(outputs("researchers")[0])
 
 
 @pytest.mark.usefixtures("site")
@@ -212,14 +235,16 @@ def test_the_protocols_page():
 
 
 @pytest.mark.usefixtures("site")
-def test_the_rankings_page():
+def test_the_comparing_page():
     shutil.copytree("predictions", "team-a")
     shutil.copytree("references", "team-b")
-    assert re.search(r"^1\W+team-b.*\n2\W+team-a", follow("rankings"), re.MULTILINE)
+    assert re.search(r"^1\W+team-b.*\n2\W+team-a", follow("comparing"), re.MULTILINE)
     assert "team-b" in Path("report.html").read_text(encoding="utf-8")
 
 
-def test_the_deployment_page(postgres_url, redis_url, s3_url, site, tmp_path):
+def test_the_deployment_page_and_the_operations_page(
+    postgres_url, redis_url, s3_url, site, tmp_path
+):
     compose = find_program("docker-compose", str(INSTALLED_BY_CI))
     stand_ins = {
         "/var/lib/segboard": os.environ["SEGBOARD_DATA_DIR"],
@@ -231,6 +256,7 @@ def test_the_deployment_page(postgres_url, redis_url, s3_url, site, tmp_path):
     assert all(written in TEXTS["deployment"] for written in stand_ins)
     *_, scaled_out = re.findall(r'\{"database".*', follow("deployment", stand_ins))
     assert all(json.loads(scaled_out).values())
+    follow("operations")
     with Installation(tmp_path, data_dir="restored") as restored:
         assert restored.query("SELECT name FROM users") == [("operator",)]
     shutil.copy(ROOT / "docker-compose.yml", ".")
@@ -238,49 +264,8 @@ def test_the_deployment_page(postgres_url, redis_url, s3_url, site, tmp_path):
 
 
 def test_no_other_example_goes_unrun():
-    untested = [
-        page for page in PAGES if examples(page) and f"test_the_{page}_page" not in globals()
-    ]
+    tests = " ".join(globals()).replace("_", "-")
+    untested = [page for page in PAGES if examples(page) and f"-the-{page}-page" not in tests]
     assert untested == []
     blocks = "".join(re.findall(r"```.*?```", "".join(TEXTS.values()), re.DOTALL))
     assert [blocks.count(line) for line in NOT_RUN] == [1] * len(NOT_RUN)
-
-
-def commands(group):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        yield from commands(command) if isinstance(command, click.Group) else [command]
-
-
-def test_the_manual_names_every_command_and_option_and_no_others():
-    manual = "".join(text for page, text in TEXTS.items() if page != "performance")
-    spans = re.findall(r"```.*?```|`.*?`", manual, re.DOTALL)
-    lines = [line for span in spans for line in span.replace("\\\n", "").splitlines()]
-    ours = "\n".join(line for line in lines if not line.startswith(("curl", "docker", "podman")))
-    named = set(re.findall(r"--\w[\w-]*", ours))
-    every = list(commands(main))
-    spellings = [
-        {*each.opts, *each.secondary_opts}
-        for command in every
-        for each in command.params
-        if isinstance(each, click.Option)
-    ]
-    assert [option for option in spellings if not option & named] == []
-    assert named - set().union(*spellings) == set()
-    assert [each.name for each in every if not re.search(rf"[ `]{each.name}\b", ours)] == []
-
-
-def anchors(page):
-    headings = re.findall(r"^#+ (.+)", page.read_text(encoding="utf-8"), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
-
-
-@pytest.mark.parametrize("page", PAGES)
-def test_links_and_paths_lead_somewhere(page):
-    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", TEXTS[page]):
-        target = PAGES[page].parent / file if file else PAGES[page]
-        assert target.exists(), file
-        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
-    for path in re.findall(r"`((?:app|docs|segboard|templates|tests)/[\w/.]+)`", TEXTS[page]):
-        assert (ROOT / path).exists(), path

@@ -144,8 +144,8 @@ class Predictions(ExitStack):
         if missing and (self.manifest.missing == "refuse" or not self.files):
             strays = f" These match no case: {names.listing(unmatched)}." if unmatched else ""
             message = (
-                f"there is no prediction for {names.listing(missing, 1000)}. Add one file a case, "
-                f"named like {missing[0]}.nii.gz.{strays}"
+                f"there is no prediction for {names.listing(missing, 1000)}. "
+                f"Add one file for each case, named like {missing[0]}.nii.gz.{strays}"
             )
             self.problems.append(Problem("", "missing_case", message))
         elif missing and self.manifest.missing == "skip":

@@ -9,7 +9,7 @@ from app.core.storage import storage
 from app.teams.registration import create_team
 from tests.server.site import archive, masks
 
-MANUAL = Path(__file__).parents[2] / "docs" / "organizers.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "challenges.md"
 
 
 @pytest.fixture
