@@ -57,6 +57,7 @@ class Settings(EnvironmentSettings):
         default_factory=lambda given: f"sqlite:///{given['data_dir'].resolve() / 'segboard.db'}"
     )
     public_url: Annotated[str, AfterValidator(lambda url: url.rstrip("/"))] = ""
+    install_source: str = ""
     max_upload_bytes: ByteSize = ByteSize(64 * 2**30)
     rejections_per_hour: PositiveInt = 20
     limits: Limits = Limits()

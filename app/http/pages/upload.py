@@ -7,6 +7,7 @@ from sqlalchemy.orm import Session
 
 from app.challenges.models import Phase
 from app.containers.layout import layout_of
+from app.core.settings import settings
 from app.http.access import VisibleChallenge, VisiblePhase
 from app.http.callers import Caller
 from app.http.forms import refill_if_refused
@@ -36,6 +37,7 @@ def _context(request: Request, db: Session, access: Access, phase: Phase) -> dic
         "teams": db.scalars(teams_in(challenge, "approved")).all() if access.is_organizer else [],
         "layout": layout_of(db, phase) if phase.containers else None,
         "site": site_address(request),
+        "install_source": settings().install_source,
         "may_finish": phase.state == "closed" and has_unfinished_upload(db, access, phase),
         "max_paper_bytes": MAX_PAPER_BYTES,
     }
