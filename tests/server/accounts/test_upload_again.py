@@ -41,7 +41,8 @@ def test_after_back_a_corrected_upload_is_a_new_submission(site, page, tmp_path)
     page.get_by_role("button", name="Upload and score").dblclick()
     page.wait_for_url("**/submissions/1")
     site.work()
-    page.evaluate("() => history.back()")
+    page.get_by_text("could not be scored").wait_for()  # the page reloads by itself
+    page.evaluate("() => void setTimeout(() => history.back())")
     for _ in range(100):
         if page.request.get("/api/v1/submissions/2").ok:
             break
