@@ -8,6 +8,7 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from math import ceil
 
+import psutil
 import uvicorn
 from anyio import to_thread
 from fastapi import APIRouter, FastAPI
@@ -24,6 +25,7 @@ from segboard.problems import Refused
 # A request keeps its connection between the threads it visits. With few threads, requests that
 # wait for a connection would take them all, and those that have one could never finish.
 REQUEST_THREADS = 4096
+OPEN_FILES = 65536
 
 
 class ServingSettings(EnvironmentSettings):
@@ -66,12 +68,21 @@ def _require_free(host: str, port: int) -> None:
             raise Refused.because("port_in_use", message) from None
 
 
+def _allow_more_open_files() -> None:
+    """Each connection is one, and anyone could use up the usual 1,024 by just connecting."""
+    if hasattr(psutil, "RLIMIT_NOFILE"):
+        process = psutil.Process()
+        soft, hard = process.rlimit(psutil.RLIMIT_NOFILE)
+        process.rlimit(psutil.RLIMIT_NOFILE, (max(soft, min(hard, OPEN_FILES)), hard))
+
+
 def run_server(host: str, port: int, processes: int = 1) -> None:
     """Serve until a signal says to stop."""
     if job_settings().is_embedded and processes > 1:
         message = "Several web processes need Redis, to share rate limits and workers."
         raise Refused.because("bad_setting", message, "SEGBOARD_BROKER_URL")
     _require_free(host, port)
+    _allow_more_open_files()
     require_own_storage()
     sweep_scratch()  # a machine that only serves has no worker to do it
     configure_logs()

@@ -4,9 +4,11 @@ import importlib
 import json
 import os
 import re
+import resource
 import shutil
 import socket
 import subprocess
+from contextlib import ExitStack
 from ipaddress import ip_network
 from pathlib import Path
 
@@ -155,3 +157,16 @@ def test_a_port_in_use_is_named_before_anything_starts(tmp_path):
     assert result.exit_code == 1
     assert "Worker" not in result.output
     assert f"Port {site.port} is in use" in result.output
+
+
+def test_idle_connections_do_not_use_up_a_low_limit_of_open_files(tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with Installation(tmp_path) as site, ExitStack() as idle:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (200, limits[1]))
+        try:
+            site.serve()
+        finally:
+            resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+        for _ in range(300):
+            idle.enter_context(socket.create_connection((HOST, site.port), timeout=30))
+        assert site.http.get("/", timeout=20).status_code == 200
