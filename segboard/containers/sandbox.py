@@ -1,6 +1,5 @@
 """One container, from its creation to its end: cut off from everything, and watched."""
 
-import io
 import re
 import tarfile
 import threading
@@ -56,19 +55,19 @@ class Sandbox:
 
     def make_empty_folder(self, path: str) -> None:
         """Open to any user, like /tmp. A file goes there first, to displace the image's folder."""
-        packed = io.BytesIO()
-        with tarfile.open(fileobj=packed, mode="w") as tar:
-            for name, kind, mode in (
-                (".", tarfile.DIRTYPE, 0o755),
-                ("tmp", tarfile.DIRTYPE, 0o1777),
-                (path[1:], tarfile.REGTYPE, 0o600),
-                (path[1:], tarfile.DIRTYPE, 0o777),
-            ):
-                entry = tarfile.TarInfo(name)
-                entry.type, entry.mode = kind, mode
-                tar.addfile(entry)
+        packed = b""
+        for name, kind, mode in (
+            (".", tarfile.DIRTYPE, 0o755),
+            ("tmp", tarfile.DIRTYPE, 0o1777),
+            (path[1:], tarfile.REGTYPE, 0o600),
+            (path[1:], tarfile.DIRTYPE, 0o777),
+        ):
+            entry = tarfile.TarInfo(name)
+            entry.type, entry.mode = kind, mode
+            packed += entry.tobuf()
         with _failing_to_start():
-            self.engine.api.put_archive(self.id, "/", packed.getvalue())
+            # No padding after the end mark: Podman leaves it unread, and may report a broken pipe.
+            self.engine.api.put_archive(self.id, "/", packed + bytes(2 * tarfile.BLOCKSIZE))
 
     def run(self, tick: Callable[[], None]) -> None:
         """Raises `RunFailed` unless it ends well. `tick` may raise to give the run up."""
