@@ -1,5 +1,6 @@
 """The templates of pages and mail, and their filters."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from threading import Lock
 
@@ -15,6 +16,17 @@ from segboard.stats.report.environment import template_environment
 from segboard.wording import in_words
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+# The label of the form's field for each option that the library's messages name.
+OPTION_FIELDS = {
+    "--cases": "Use only these cases",
+    "--channels": "Channel order",
+    "--crop": "Crop",
+    "--label-map": "Label map",
+    "--layout": "Array layout",
+    "--pattern": "File pattern",
+    "--reference-pattern": "Reference pattern",
+}
+_OPTION = re.compile(rf"(?<= )({'|'.join(OPTION_FIELDS)})\b( (?=[\d']|none\b|[cijk]+\b))?")
 
 
 # Each 1,000 characters take over a millisecond. The size is in characters of HTML.
@@ -42,6 +54,19 @@ def when(moment: datetime, countdown: bool = False) -> Markup:
     )
 
 
+def for_forms(message: str) -> str:
+    """A message of the library, for someone who has a form and no command.
+
+    >>> for_forms("Say how with --label-map, or as with --layout jik.")
+    'Say how with “Label map”, or as with “Array layout” set to jik.'
+    """
+    return _OPTION.sub(
+        lambda found: f"“{OPTION_FIELDS[found[1]]}”{' set to ' if found[2] else ''}", message
+    )
+
+
 environment = template_environment(PackageLoader("templates", ""))
 environment.globals.update(format_titles=formats.TITLES, rules_in_words=rules_in_words)
-environment.filters.update(in_words=in_words, markdown=markdown, round_up=round_up, when=when)
+environment.filters.update(
+    for_forms=for_forms, in_words=in_words, markdown=markdown, round_up=round_up, when=when
+)

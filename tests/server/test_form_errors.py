@@ -7,6 +7,7 @@ import pytest
 from sqlalchemy import select
 
 from app.challenges.models import Challenge, Phase, TextPage
+from tests.server.site import masks
 
 JARGON = re.compile(r"Unprocessable|Not Found|Input should|String should|body\.|query\.|\w_\w+:")
 
@@ -85,3 +86,12 @@ def test_stored_names_that_differ_only_in_letter_case_stay_apart(site, owner):
     form = {"definition": text.replace("Capital", "Renamed")}
     assert owner.browser.post("/challenges/hearts/manage/definition", data=form).status_code == 303
     assert owner.api.get("/challenges/hearts/phases/Main").json()["title"] == "Renamed"
+
+
+def test_a_page_names_the_field_where_the_api_names_the_option(site):
+    person, phase = site.person("team-a"), site.phase("lungs")
+    other_labels = {case: mask + 7 for case, mask in masks(1).items()}
+    entry = site.submit(person, phase, other_labels)
+    assert "--label-map" in entry["problems"][0]["message"]
+    page = person.browser.get(entry["url"]).text
+    assert ("“Label map”" in page, "--label-map" in page) == (True, False)
