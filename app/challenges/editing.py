@@ -31,7 +31,7 @@ def require_free_slug(db: Session, slug: str) -> None:
 def create_challenge(db: Session, owner: User | None, new: NewChallenge) -> Actor:
     require_free_slug(db, new.slug)
     challenge = Challenge(**new.model_dump(include=set(NewChallenge.model_fields)))
-    challenge.title = new.title or new.slug
+    challenge.slug_key, challenge.title = new.slug.lower(), new.title or new.slug
     if owner:
         challenge.organizers.append(Organizer(user_id=owner.id))
     db.add(challenge)
@@ -135,7 +135,7 @@ def remove_organizer(db: Session, access: Actor, name: str) -> None:
 
 
 def _require_free(slug: str, taken: Iterable[str]) -> None:
-    """`Hearts` is taken by `hearts`. No index says so, because 0.1.0 may have stored both."""
+    """`Hearts` is taken by `hearts`. No index says so of the names that 0.1.0 stored."""
     for other in taken:
         if other.lower() == slug.lower():
             raise Conflict(*_taken(other))

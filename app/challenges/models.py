@@ -30,6 +30,8 @@ class Challenge(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True)
     slug: Mapped[str] = mapped_column(unique=True)
+    # In lower case. None for those of 0.1.0, which may have stored both `Hearts` and `hearts`.
+    slug_key: Mapped[str | None] = mapped_column(unique=True, index=True)
     title: Mapped[str]
     summary: Mapped[str] = mapped_column(default="")
     description: Mapped[str] = mapped_column(default="")

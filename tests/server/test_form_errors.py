@@ -95,3 +95,9 @@ def test_a_page_names_the_field_where_the_api_names_the_option(site):
     assert "--label-map" in entry["problems"][0]["message"]
     page = person.browser.get(entry["url"]).text
     assert ("“Label map”" in page, "--label-map" in page) == (True, False)
+
+
+def test_the_database_refuses_a_name_whose_twin_came_after_the_check(owner, monkeypatch):
+    monkeypatch.setattr("app.challenges.editing.require_free_slug", lambda *_: None)
+    answer = owner.api.post("/challenges", json={"slug": "Hearts"})
+    assert answer.json()["problems"][0]["code"] == "slug_taken"
