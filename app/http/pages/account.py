@@ -6,10 +6,12 @@ from fastapi import Request, Response
 from sqlalchemy.orm import Session
 
 from app.accounts.models import User
+from app.accounts.names import checked_name
 from app.accounts.passwords import change_password
 from app.accounts.sign_up import change_email
 from app.accounts.tokens import revoke_token, tokens_of
 from app.challenges.models import Challenge
+from app.core.errors import Conflict
 from app.core.orm import Id
 from app.http.callers import Caller
 from app.http.cookies import sign_browser_in, sign_browser_out
@@ -47,7 +49,15 @@ def account_page(request: Request, db: Db, user: Caller, done: str = "") -> Resp
 @router.post("/account/tokens")
 def create_token(request: Request, db: Db, user: Caller, form: FormValues) -> Response:
     refill_if_refused(request, form, PAGE, lambda: _context(db, user))
-    secret = issue_token(db, user, form.get("name", ""), form.get("challenge"))
+    name = checked_name(form.get("name", ""))
+    # The secret is shown in the answer to the form, so reloading that page sends the form again.
+    if db.scalar(tokens_of(user).filter_by(name=name)):
+        raise Conflict(
+            f"You have a token named {name} already. Choose another name or, if you have lost "
+            "that token, revoke it first.",
+            "name_taken",
+        )
+    secret = issue_token(db, user, name, form.get("challenge"))
     response = render(request, PAGE, new_token=secret, **_context(db, user))
     response.headers["Cache-Control"] = "no-store"
     return response

@@ -84,3 +84,12 @@ def test_an_organizers_limited_token_reads_only_what_a_team_may(site):
     assert len(organizer.api.get(board).json()["entries"]) == 1
     assert site.api.get(board, headers=token).json() == site.api.get(board).json()
     assert site.api.get(board).json()["hidden"]
+
+
+def test_reloading_the_page_of_a_new_token_makes_no_second_one(site):
+    person = site.person("user-a")
+    first, again = (person.browser.post("/account/tokens", data={"name": "lab"}) for _ in range(2))
+    assert "SEGBOARD_TOKEN=sgb_" in first.text
+    assert "You have a token named lab already" in again.text
+    listed = person.api.get("/account/tokens").json()["items"]
+    assert [token["name"] for token in listed].count("lab") == 1
