@@ -19,7 +19,7 @@ class AccountSettings(EnvironmentSettings):
     @model_validator(mode="after")
     def _require_what_belongs_together(self) -> Self:
         if self.oidc_issuer and not settings().public_url:
-            raise ValueError("OpenID Connect needs SEGBOARD_PUBLIC_URL for their links.")
+            raise ValueError("OpenID Connect needs SEGBOARD_PUBLIC_URL for its links.")
         if self.oidc_issuer and not self.oidc_client_id:
             raise ValueError("SEGBOARD_OIDC_ISSUER needs SEGBOARD_OIDC_CLIENT_ID.")
         return self
