@@ -187,10 +187,15 @@ def test_sums_of_a_test_set_equal_plain_counts_also_for_a_plugin(tmp_path):
 
 
 RULES = ["undefined", "undefined", "formula", None]
-RANKED = ["dice", "nsd", "matthews_correlation", "hd95", "absolute_volume_error", "lesion_dice"]
+# Every built-in metric of regions that can be ranked, and needs nothing but the two masks.
+RANKED = [
+    name
+    for name, own in METRICS.items()
+    if own.better and not (own.files or own.of_run or own.of_whole_case or own.total or own.version)
+]
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(2 * len(RANKED)))
 def test_emptying_a_prediction_never_takes_it_out_of_a_ranked_mean(tmp_path, seed):
     generator = np.random.default_rng(seed)
     name = RANKED[seed % len(RANKED)]
