@@ -12,7 +12,7 @@ import numpy as np
 from segboard.io import names
 from segboard.io.archives.contents import Source
 from segboard.io.tables import read_table
-from segboard.problems import Problem, Refused
+from segboard.problems import Refused, map_or_refuse
 from segboard.protocols import Protocol, ProtocolSource, load_protocol
 from segboard.protocols.model import Crop
 from segboard.scoring.parallel import Progress
@@ -141,29 +141,23 @@ def _scored(
     if reference is None:
         message = "holds masks and not scores. Say what to score them against, with --reference."
         raise Refused.because("no_reference", message, str(next(iter(folders.values()))))
-    masks = reference
 
-    def each(chosen: Iterable[str], rules: Protocol | None) -> dict[str, Result]:
-        results = {}
-        problems: list[Problem] = []
-        for name in chosen:
-            try:
-                results[name] = score(masks, folders[name], rules, **options)
-            except Refused as refusal:
-                problems += (
-                    replace(p, file=f"{name}, {p.file}".rstrip(", ")) for p in refusal.problems
-                )
-        if problems:
-            raise Refused(problems)
-        return results
+    def score_one(name: str, rules: Protocol | None) -> tuple[str, Result]:
+        try:
+            return name, score(reference, folders[name], rules, **options)
+        except Refused as refusal:
+            named = (replace(p, file=f"{name}, {p.file}".rstrip(", ")) for p in refusal.problems)
+            raise Refused(named) from None
 
-    results = each(folders, protocol)
+    results = dict(map_or_refuse(lambda name: score_one(name, protocol), folders))
     # A dataset.json among one entry's predictions names the labels of those that have none.
     named = [
         r.protocol for r in results.values() if not all(map(str.isdecimal, r.protocol.regions))
     ]
     numbered = [name for name, r in results.items() if all(map(str.isdecimal, r.protocol.regions))]
-    return results | each(numbered, named[0]) if named else results
+    if named:
+        results.update(map_or_refuse(lambda name: score_one(name, named[0]), numbered))
+    return results
 
 
 def _protocol_of(results: Mapping[str, Result], stated: Protocol | None, crop: Crop) -> Protocol:

@@ -1,9 +1,12 @@
 """How bad input is reported: every problem at once, each with its file, cause and fix."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
 
 
 @dataclass(frozen=True)
@@ -46,3 +49,16 @@ class Refused(ValueError):
 
     def __str__(self) -> str:
         return "\n".join(f"- {problem}" for problem in self.problems)
+
+
+def map_or_refuse(work: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """Refuses with the problems of all items at once."""
+    outcomes, problems = [], []
+    for item in items:
+        try:
+            outcomes.append(work(item))
+        except Refused as refusal:
+            problems += refusal.problems
+    if problems:
+        raise Refused(problems)
+    return outcomes

@@ -16,6 +16,11 @@ def in_words(items: Iterable[str], most: int | None = None, last: str = "and") -
     return f" {last} ".join(filter(None, [separator.join(words[:-1]), *words[-1:]]))
 
 
+def counted(count: int, noun: str) -> str:
+    """Such as "1 case" or "1,200 cases"."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def number(value: float) -> str:
     """To six significant digits."""
     return f"{value:g}"

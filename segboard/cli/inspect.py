@@ -13,6 +13,7 @@ from segboard.cli.progress import progress_bar
 from segboard.cli.start_up import load_engine
 from segboard.cli.tables import print_notes, print_table
 from segboard.problems import Refused
+from segboard.wording import counted
 
 if TYPE_CHECKING:
     from segboard.scoring.inspection import Inspection
@@ -62,10 +63,8 @@ def _print(found: Inspection) -> None:
         for case, its in found.cases.items()
     )
     print_table(["case", "files", "shape", "spacing (mm)", "labels"], rows, text_columns=5)
-    count = len(found.cases)
-    click.echo(
-        f"\n{count} case{'s' * (count != 1)}. Labels: {listing(found.labels, 200) or 'none'}."
-    )
+    labels = listing(found.labels, 200) or "none"
+    click.echo(f"\n{counted(len(found.cases), 'case')}. Labels: {labels}.")
     left_out = [f"not taken as masks: {listing(found.left_out, 5)}"] if found.left_out else []
     print_notes([*left_out, *found.notes])
     if found.problems:

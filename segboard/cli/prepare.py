@@ -12,6 +12,7 @@ from segboard.cli.options import (
 )
 from segboard.cli.progress import progress_bar
 from segboard.cli.start_up import load_engine
+from segboard.wording import counted
 
 
 @click.command()
@@ -33,4 +34,4 @@ def prepare(**options: Any) -> None:
     load_engine()
     with progress_bar("Preparing") as progress:
         written = segboard.prepare(progress=progress, **options)
-    click.echo(f"Wrote {len(written)} case{'s' * (len(written) != 1)} to {options['output']}")
+    click.echo(f"Wrote {counted(len(written), 'case')} to {options['output']}")

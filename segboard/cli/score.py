@@ -17,6 +17,7 @@ from segboard.cli.output import json_option, print_json, write_file
 from segboard.cli.progress import progress_bar
 from segboard.cli.start_up import load_engine
 from segboard.cli.tables import number, print_notes, print_summary, print_table
+from segboard.wording import counted
 
 if TYPE_CHECKING:
     from segboard.scoring.results import Result
@@ -71,9 +72,7 @@ def _print_result(result: Result) -> None:
     protocol, count = result.protocol, len(result.cases)
     window = f", in the central {protocol.crop}×{protocol.crop}" if protocol.crop else ""
     kind = "labels and probabilities" if result.kind == "mixed" else result.kind
-    click.echo(
-        f"{protocol.name}: the mean of {count} case{'s' * (count != 1)}, from {kind}{window}"
-    )
+    click.echo(f"{protocol.name}: the mean of {counted(count, 'case')}, from {kind}{window}")
     headings = {metric: protocol.heading(metric) for metric in result.summary}
     if protocol.name == DEFAULT:
         _print_with_intervals(result)

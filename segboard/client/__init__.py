@@ -104,7 +104,7 @@ class Client:
             "label_map": ",".join(f"{own}:{to}" for own, to in declarations.label_map.items()),
             "channels": ",".join(declarations.channels),
             "layout": "".join(declarations.layout),
-            **({"pattern": declarations.pattern} if declarations.pattern else {}),
+            "pattern": declarations.pattern,
             "idempotency_key": idempotency_key,
             "team": team,
             "baseline": baseline,

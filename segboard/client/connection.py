@@ -1,4 +1,4 @@
-"""The client's requests: a refusal becomes `Refused`, and a passing trouble is tried again."""
+"""The client's requests: a refusal becomes `Refused`, and a transient error is tried again."""
 
 import time
 from collections.abc import Callable
@@ -9,10 +9,10 @@ import httpx2
 from segboard.problems import Problem, Refused
 
 TIMEOUT = httpx2.Timeout(60, connect=10)
-PASSING_TROUBLES = {408, 502, 503, 504}
+TRANSIENT_STATUSES = {408, 502, 503, 504}
 JOINING = 423
 # A server that has never answered is more likely a mistyped address than a restart.
-FIRST_PATIENCE = 2
+FIRST_RETRY_TIMEOUT = 2
 
 
 class TryAgain(Exception):
@@ -47,7 +47,7 @@ class Connection:
         problems = _problems(answer)
         if answer.status_code == JOINING:
             raise StillWorking
-        if answer.status_code in PASSING_TROUBLES or problems[0].code == "wrong_offset":
+        if answer.status_code in TRANSIENT_STATUSES or problems[0].code == "wrong_offset":
             raise TryAgain(problems[0].message)
         if answer.is_server_error:
             raise ConnectionError(problems[0].message)
@@ -62,12 +62,12 @@ class Connection:
             except StillWorking:
                 failing_since = None
                 time.sleep(0.5)
-            except (httpx2.TransportError, TryAgain) as trouble:
+            except (httpx2.TransportError, TryAgain) as error:
                 failing_since = failing_since or time.monotonic()
                 waited = time.monotonic() - failing_since
-                if waited >= (self._retry_timeout if self._has_answered else FIRST_PATIENCE):
+                if waited >= (self._retry_timeout if self._has_answered else FIRST_RETRY_TIMEOUT):
                     host = self._http.base_url.netloc.decode()
-                    raise ConnectionError(f"{host} cannot be reached: {trouble}") from None
+                    raise ConnectionError(f"{host} cannot be reached: {error}") from None
                 time.sleep(min(0.1 + waited / 2, 10))
 
 

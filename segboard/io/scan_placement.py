@@ -24,21 +24,21 @@ def place_scan(scan: Volume, reference: Grid) -> PlacedScan:
     frames = reference.frames
     first = split_frames(scan, reference)[0] if frames > 1 and scan.frames > 1 else scan
     placement = place(first, reference if first is scan else reference.one_frame, None)
-    turn = placement.orientation
+    orientation = placement.orientation
     if placement.channels > 1 or placement.within:
         message = f"has the shape {shape_text(scan.shape)}. Save one file for each modality."
         raise Refused.because("wrong_shape", message)
-    if frames > 1 and (turn.axes[2] != 2 or turn.flips[2]):
+    if frames > 1 and (orientation.axes[2] != 2 or orientation.flips[2]):
         message = "is a cine whose slices are in another order than its mask's. Save them alike."
         raise Refused.because("wrong_geometry", message)
     to_reference = np.diag([0.0, 0.0, 0.0, 1.0])
-    for axis, (own, is_flipped) in enumerate(zip(*turn, strict=True)):
+    for axis, (own, is_flipped) in enumerate(zip(*orientation, strict=True)):
         to_reference[axis, own] = -1 if is_flipped else 1
         to_reference[axis, 3] = reference.shape[axis] - 1 if is_flipped else 0
-    back = turn.inverse()
+    back = orientation.inverse()
     spacing = triple(reference.spacing[axis] for axis in back.axes)
     grid = Grid.of(back.shape(reference.shape), reference.matrix @ to_reference, spacing)
-    return PlacedScan(grid, turn)
+    return PlacedScan(grid, orientation)
 
 
 def read_slice(scan: Volume, reference: Grid, axis: int, index: int) -> NDArray[Any]:
@@ -46,9 +46,9 @@ def read_slice(scan: Volume, reference: Grid, axis: int, index: int) -> NDArray[
 
     The scan streams past, so only one of its planes is held at a time.
     """
-    grid, turn = place_scan(scan, reference)
-    own = turn.axes[axis]
-    index = grid.shape[own] - 1 - index if turn.flips[axis] else index
+    grid, orientation = place_scan(scan, reference)
+    own = orientation.axes[axis]
+    index = grid.shape[own] - 1 - index if orientation.flips[axis] else index
     *plane, depth = grid.shape
     kept = []
     for number in range(index + 1 if own == 2 else depth):
@@ -57,4 +57,4 @@ def read_slice(scan: Volume, reference: Grid, axis: int, index: int) -> NDArray[
             kept.append(values.take([index], own))
         elif number == index:
             kept.append(values)
-    return scan.scaled(turn.view(np.stack(kept, axis=2)))
+    return scan.scaled(orientation.view(np.stack(kept, axis=2)))

@@ -17,7 +17,7 @@ from segboard.io.layouts import mask_ids, scans_among
 from segboard.io.limits import DEFAULT_LIMITS
 from segboard.io.matching import FIRST_CHANNEL, USUAL_MODALITY, Matcher, folded, path_parts
 from segboard.io.volume import Volume
-from segboard.problems import Problem, Refused
+from segboard.problems import Problem, Refused, map_or_refuse
 from segboard.protocols import Protocol
 
 ONLY_MODALITY = "scan"
@@ -43,15 +43,12 @@ class Scans:
 
     def check_headers(self) -> None:
         """Refuse with every file that does not open as a volume."""
-        problems = []
-        for file in chain(*self.files.values()):
-            try:
-                with self.open(file):
-                    pass
-            except Refused as refusal:
-                problems += refusal.problems
-        if problems:
-            raise Refused(problems)
+
+        def check(file: VolumeFile) -> None:
+            with self.open(file):
+                pass
+
+        map_or_refuse(check, chain(*self.files.values()))
 
 
 class ScanSet(Scans, ExitStack):

@@ -1,15 +1,4 @@
 """The metrics. Importing a module of them registers it."""
 
+# ruff: noqa: F401
 from segboard.metrics import instance, lesion, overlap, raters, shape, surface, trees, usage, volume
-
-__all__ = [
-    "instance",
-    "lesion",
-    "overlap",
-    "raters",
-    "shape",
-    "surface",
-    "trees",
-    "usage",
-    "volume",
-]

@@ -61,6 +61,10 @@ class Metric:
         parameters = inspect.signature(self.function, eval_str=True).parameters
         return {name: p for name, p in parameters.items() if p.kind is p.KEYWORD_ONLY}
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {name: option.default for name, option in self.options.items()}
+
     @cached_property
     def naming_options(self) -> frozenset[str]:
         """Those that name a region or a label, or a list of them."""

@@ -6,6 +6,8 @@ from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import PlainSerializer
 
+from segboard.wording import counted
+
 MEAN = "mean"
 """The region under which a mean over regions is kept."""
 WHOLE_CASE = "all"
@@ -118,7 +120,7 @@ def finite(value: float | None) -> float | None:
 def miss_notes(counts: Mapping[str, int]) -> list[str]:
     """From the number of misses of each metric."""
     return [
-        f"{metric} has no finite value for {count} region{'s' * (count != 1)} that the reference "
+        f"{metric} has no finite value for {counted(count, 'region')} that the reference "
         "has; a ranking uses the metric's worst value there"
         for metric, count in counts.items()
         if count

@@ -128,7 +128,7 @@ class MetricSpec(BaseModel):
         return self._about(metric) if metric else About(title=self.function)
 
     def _about(self, metric: Metric) -> About:
-        options = {name: option.default for name, option in metric.options.items()} | self.options
+        options = metric.defaults | self.options
         shown = [options[name] for name in metric.shown if options[name] is not None]
         return About(
             title=metric.title,
@@ -252,11 +252,10 @@ class MetricSpec(BaseModel):
         self, metric: Metric, regions: Sequence[str], labels: Collection[str]
     ) -> dict[str, str]:
         """Among options that each have the right type."""
-        defaults = {name: option.default for name, option in metric.options.items()}
         names = list(dict.fromkeys([*regions, *labels]))
         found: dict[str, str] = {}
         for region in self.regions_among(regions) if metric.check or metric.naming_options else ():
-            options = defaults | self.options_for(region)
+            options = metric.defaults | self.options_for(region)
             found |= dict(metric.check(options) if metric.check else {})
             for option in sorted(metric.naming_options):
                 given = options[option]

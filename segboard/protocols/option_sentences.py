@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from segboard.protocols.metric_spec import MetricSpec
-from segboard.wording import in_words, number
+from segboard.wording import counted, in_words, number
 
 SURFACES = {
     "voxel": "a surface is the centres of a mask’s border voxels",
@@ -45,7 +45,7 @@ SAID_ELSEWHERE = ("tolerance", "percent", "match")
 
 
 def option_sentences(spec: MetricSpec, labels_from: str) -> Iterator[str]:
-    options = _settled(spec)
+    options = spec.metric.defaults | spec.options
     if labels_from == "instances" and "match" in options and not spec.plugin:
         del options["connectivity"], options["connectivity_2d"]  # the numbers tell instances apart
     for option, value in options.items():
@@ -56,14 +56,10 @@ def option_sentences(spec: MetricSpec, labels_from: str) -> Iterator[str]:
 
 
 def tolerance_of(spec: MetricSpec) -> Iterator[str]:
-    options = _settled(spec)
+    options = spec.metric.defaults | spec.options
     if "tolerance" in options and not spec.plugin:
         units = _value(options.get("units", "mm"))
         yield f"the tolerance is {_value(options['tolerance'], f' {units}')}"
-
-
-def _settled(spec: MetricSpec) -> dict[str, Any]:
-    return {name: option.default for name, option in spec.metric.options.items()} | spec.options
 
 
 def _clause(spec: MetricSpec, option: str, options: Mapping[str, Any]) -> str:
@@ -96,7 +92,7 @@ def _clause(spec: MetricSpec, option: str, options: Mapping[str, Any]) -> str:
         case "dilations", 0:
             return "a lesion is a 26-connected component"
         case "dilations", _:
-            times = _each(value, lambda count: f"{count} dilation{'s' * (count != 1)}")
+            times = _each(value, lambda count: counted(count, "dilation"))
             return f"parts are one lesion if they touch after {times}"
         case "join_across", _:
             across = _each(value, lambda names: f"across {in_words(names)}") if value else ""
@@ -108,8 +104,8 @@ def _clause(spec: MetricSpec, option: str, options: Mapping[str, Any]) -> str:
         case "penalty", _:
             return f"the penalty is {_each(value, _penalty)}"
         case "precision_over", _:
-            counted = {"reference": "found lesions", "prediction": "predicted components"}
-            return f"precision counts {_each(value, counted.__getitem__)}"
+            subjects = {"reference": "found lesions", "prediction": "predicted components"}
+            return f"precision counts {_each(value, subjects.__getitem__)}"
         case "no_value", _:
             return f"the value is {_value(value)} where a skeleton is empty"
         case "merge_predictions", dict():

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from segboard.declarations import NO_DECLARATIONS, Declarations
+from segboard.declarations import NO_DECLARATIONS, Declarations, Kind
 from segboard.io.archives.contents import Source
 from segboard.io.decoding import Decoded
 from segboard.io.names import listing
 from segboard.masks.runs import Runs
 from segboard.problems import Refused
-from segboard.scoring.manifest import Kind, Manifest
+from segboard.scoring.manifest import Manifest
 from segboard.scoring.parallel import Forking, Progress, for_each_case
 from segboard.scoring.predictions import Predictions
 from segboard.scoring.results import MISSING_NOTE, CaseScore, merge_notes

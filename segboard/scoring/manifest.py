@@ -6,12 +6,12 @@ from typing import Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from segboard.declarations import Kind
 from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.masks.grid import Grid
 from segboard.problems import Refused
 from segboard.protocols import Protocol
 
-Kind = Literal["labels", "probabilities"]
 KINDS: tuple[Kind, ...] = ("labels", "probabilities")
 
 

@@ -51,13 +51,13 @@ def case_picture(
     window = _slice_box(errors.shape, axis, voxel[axis])
     corner = triple(0 if n == axis else at for n, at in enumerate(reference.window.corner))
     outcomes[Box(corner, window.shape).slices] = errors.cropped(window).to_array()
-    turn = screen_orientation(grid)
-    upright = turn.view(outcomes)[..., 0]
-    field = _field_of_view(upright, grid.spacing[turn.axes[0]], grid.spacing[turn.axes[1]])
+    orientation = screen_orientation(grid)
+    upright = orientation.view(outcomes)[..., 0]
+    field = _field_of_view(upright, *(grid.spacing[own] for own in orientation.axes[:2]))
     shown = _enlarged(upright, field, Image.Resampling.NEAREST)
     pixels = COLOURS[shown]
     if scan is not None:
-        greys = _greys(turn.view(read_slice(scan, grid, axis, index))[..., 0])
+        greys = _greys(orientation.view(read_slice(scan, grid, axis, index))[..., 0])
         behind = _enlarged(greys, field, Image.Resampling.BILINEAR)[..., None]
         opacity = OPACITY_OVER_A_SCAN[shown][..., None]
         pixels = opacity * pixels + (1 - opacity) * behind

@@ -4,13 +4,13 @@ import hashlib
 import io
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, TypeAdapter
 
 from segboard.io.archives.contents import Source
 from segboard.io.limits import DEFAULT_LIMITS, Limits
@@ -28,6 +28,7 @@ from segboard.scoring.reference_set import ReferenceSet
 from segboard.scoring.results import summary_of
 
 FORMAT = 1
+GRID = TypeAdapter(Grid)
 UNCONFIRMED_LABELS = "unconfirmed_labels"
 
 
@@ -127,12 +128,7 @@ def load_reference(content: bytes) -> Reference:
     about = json.loads(file.readline())
     if about["format"] != FORMAT:
         raise ValueError("this reference was prepared by a newer release of segboard")
-    shape, affine, spacing = (about["grid"][key] for key in ("shape", "affine", "spacing"))
-    grid = Grid.of(triple(shape), np.array(affine), triple(spacing))
-    if itk_affine := about["grid"].get("itk_affine"):
-        grid = replace(grid, itk_affine=triple(map(tuple, itk_affine)))
-    later = {key: about["grid"][key] for key in ("frames", "is_picture") if key in about["grid"]}
-    grid = replace(grid, **later)
+    grid = GRID.validate_python(about["grid"])
     window = Box(*map(triple, about["window"]))
     marked = Runs(window.shape, np.load(file), np.load(file))
     store = {key: {name: np.load(file) for name in names} for key, names in about["store"].items()}

@@ -1,9 +1,8 @@
 """Per-case tables, one for each entry, lined up so that all are ranked on the same cases."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from segboard.io.names import listing
 from segboard.io.tables import Table, read_table
 from segboard.metrics.registry import find_metric
 from segboard.metrics.values import MEAN, MISS, WHOLE_CASE, Column
-from segboard.problems import Refused
+from segboard.problems import Refused, map_or_refuse
 from segboard.protocols import Protocol
 from segboard.protocols.default import DEFAULT
 from segboard.protocols.metric_spec import MetricSpec
@@ -21,9 +20,6 @@ from segboard.stats.headings import UNNAMED, metric_named
 from segboard.stats.long_tables import widened
 from segboard.stats.rules import Rules
 from segboard.stats.scores import Floats, Scores, case_means, with_misses_filled
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 Entry = Path | Table | EntryTable
 
@@ -58,7 +54,7 @@ def line_up(
         rules, specs = _plain_rules(entries[0], metric)
     spelled = {region.casefold(): region for region in protocol.regions} if protocol else {}
     is_named = bool(protocol or metric)
-    entries = _each(lambda entry: _ranked(entry, specs, protocol, spelled, is_named), entries)
+    entries = map_or_refuse(lambda own: _ranked(own, specs, protocol, spelled, is_named), entries)
     stack = Stack.of(entries)
     _check_scales(stack, specs)
     kept, gap_notes = settle_gaps(stack, specs, missing, has_protocol=protocol is not None)
@@ -85,20 +81,7 @@ def read_entries(files: Mapping[str, Entry], protocol: Protocol | None) -> dict[
         return read_entry(table, regions) if isinstance(table, Table) else table
 
     tables = _tables(files)
-    return dict(zip(tables, _each(read, tables.values()), strict=True))
-
-
-def _each(read: Callable[[T], U], sources: Iterable[T]) -> list[U]:
-    """Refuses with the problems of all sources at once."""
-    results, problems = [], []
-    for source in sources:
-        try:
-            results.append(read(source))
-        except Refused as refusal:
-            problems += refusal.problems
-    if problems:
-        raise Refused(problems)
-    return results
+    return dict(zip(tables, map_or_refuse(read, tables.values()), strict=True))
 
 
 def _own_tables(entry: Entry) -> Mapping[str, Table | EntryTable]:
@@ -114,7 +97,7 @@ def _own_tables(entry: Entry) -> Mapping[str, Table | EntryTable]:
 
 def _tables(files: Mapping[str, Entry]) -> dict[str, Table | EntryTable]:
     """By entry. A file is one entry, unless it names several."""
-    read = _each(_own_tables, files.values())
+    read = map_or_refuse(_own_tables, files.values())
     tables: dict[str, Table | EntryTable] = {}
     for file_name, own in zip(files, read, strict=True):
         for name, table in own.items():

@@ -9,10 +9,9 @@ import zlib
 
 import numpy as np
 
+from segboard.io.formats.coordinates import from_lps, millimetres, unit_notes
 from segboard.io.formats.encodings import from_text, skip
-from segboard.io.formats.lps import from_lps
 from segboard.io.formats.open_file import OpenFile, parsing
-from segboard.io.formats.units import millimetres, unit_notes
 from segboard.io.limits import Limits
 from segboard.io.streams import Stream, inflate, stream_of
 from segboard.io.volume import Volume, stream_reader

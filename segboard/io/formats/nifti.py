@@ -14,8 +14,8 @@ from numpy.typing import DTypeLike, NDArray
 
 from segboard.io import names
 from segboard.io.archives.member import half_of_a_pair
+from segboard.io.formats.coordinates import millimetres, unit_notes
 from segboard.io.formats.open_file import OpenFile
-from segboard.io.formats.units import millimetres, unit_notes
 from segboard.io.streams import inflated, read_exactly
 from segboard.io.volume import Volume, stream_reader
 from segboard.masks.grid import Grid, Spacing, triple

@@ -13,10 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segboard.io.formats import slicer
+from segboard.io.formats.coordinates import from_lps, millimetres, unit_notes
 from segboard.io.formats.encodings import from_hex, from_text, skip
-from segboard.io.formats.lps import from_lps
 from segboard.io.formats.open_file import OpenFile, parsing
-from segboard.io.formats.units import millimetres, unit_notes
 from segboard.io.limits import Limits
 from segboard.io.streams import Bzip2Stream, Stream, inflated
 from segboard.io.volume import Volume, stream_reader

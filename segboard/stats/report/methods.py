@@ -9,7 +9,7 @@ from segboard.stats.rows import Layout
 from segboard.stats.rules import ALPHA
 from segboard.stats.significance import PERMUTATION_DRAWS
 from segboard.stats.summaries import SAMPLES
-from segboard.wording import in_words
+from segboard.wording import counted, in_words
 
 TEST_METHODS = {
     "wilcoxon": (
@@ -26,9 +26,9 @@ TEST_METHODS = {
 
 def methods_paragraph(layout: Layout, analysis: Analysis, notes: Sequence[str] = ()) -> str:
     """`notes` are sentences on what only the caller knows, such as how gaps were handled."""
-    sample = _counted(analysis.cases, "case")
+    sample = counted(analysis.cases, "case")
     if analysis.patients != analysis.cases:
-        sample += f" of {_counted(analysis.patients, 'patient')}"
+        sample += f" of {counted(analysis.patients, 'patient')}"
     return " ".join(
         [
             f"Entries are evaluated on {sample}.",
@@ -38,10 +38,6 @@ def methods_paragraph(layout: Layout, analysis: Analysis, notes: Sequence[str] =
             f"All results are computed with segboard {version('segboard')}.",
         ]
     )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _scoring(layout: Layout) -> Iterator[str]:

@@ -119,7 +119,7 @@ def test_fail_below(site, db, submit, folder):
 
 def test_refusals_say_why(site, submit, folder, live, monkeypatch):
     site.phase(daily_quota=1)
-    monkeypatch.setattr(connection, "FIRST_PATIENCE", 0)
+    monkeypatch.setattr(connection, "FIRST_RETRY_TIMEOUT", 0)
     keyed = [submit(folder, "--idempotency-key", "run-1", "--json", "--no-wait") for _ in range(2)]
     assert [json.loads(result.stdout)["id"] for result in keyed] == [1, 1]
     for result, exit_code, words in (
