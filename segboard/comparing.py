@@ -10,7 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from segboard.io import names
-from segboard.io.archives.contents import Source
+from segboard.io.contents import Source
 from segboard.io.tables import read_table
 from segboard.problems import Refused, map_or_refuse
 from segboard.protocols import Protocol, ProtocolSource, load_protocol

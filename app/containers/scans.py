@@ -21,8 +21,8 @@ from app.core.files import ReceivedFile, delete_after_commit, new_key, plain_nam
 from app.core.storage import storage
 from app.jobs.tasks import enqueue, task
 from segboard.containers.interface import Interface
-from segboard.io.archives.contents import Source
 from segboard.io.archives.member import Member, VolumeFile
+from segboard.io.contents import Source
 from segboard.io.names import listing
 from segboard.io.scans import Scans, ScanSet
 from segboard.io.streams import attributed_to, pieces_of

@@ -10,7 +10,7 @@ from jinja2 import PackageLoader
 from markdown_it import MarkdownIt
 from markupsafe import Markup
 
-from segboard.io import formats
+from segboard.io import format_table
 from segboard.protocols.description import rules_in_words
 from segboard.stats.report.environment import template_environment
 from segboard.wording import in_words
@@ -66,7 +66,7 @@ def for_forms(message: str) -> str:
 
 
 environment = template_environment(PackageLoader("templates", ""))
-environment.globals.update(format_titles=formats.TITLES, rules_in_words=rules_in_words)
+environment.globals.update(format_titles=format_table.TITLES, rules_in_words=rules_in_words)
 environment.filters.update(
     for_forms=for_forms, in_words=in_words, markdown=markdown, round_up=round_up, when=when
 )

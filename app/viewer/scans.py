@@ -24,8 +24,9 @@ from app.jobs.tasks import enqueue, task
 from app.teams.access import Access
 from app.viewer.models import Scan, ScanUpload, UploadStatus
 from segboard.io import names
-from segboard.io.archives.contents import JPEG, VolumeFile, open_contents
+from segboard.io.archives.member import VolumeFile
 from segboard.io.archives.tars import Budget
+from segboard.io.contents import JPEG, open_contents
 from segboard.io.formats import photographs
 from segboard.io.formats.readers import open_volume
 from segboard.io.formats.writers import gzipped_nifti

@@ -18,8 +18,8 @@ from app.core.storage.base import chunks_of
 from app.jobs.tasks import task
 from app.leaderboards.case_tables import case_table_of
 from app.submissions.rescoring import start_rescoring
-from segboard.io.archives.contents import Source
 from segboard.io.case_lists import named_cases
+from segboard.io.contents import Source
 from segboard.io.matching import folded
 from segboard.problems import Problem, Refused
 from segboard.scoring.corrected_references import write_corrected

@@ -10,9 +10,9 @@ from segboard.containers.images import open_image
 from segboard.containers.interface import parse_interface
 from segboard.declarations import Declarations
 from segboard.io import dataset_json
-from segboard.io.archives.contents import dataset_beside, is_part_of_a_pair, open_contents
 from segboard.io.archives.tars import Budget
 from segboard.io.archives.writing import add_to_zip
+from segboard.io.contents import dataset_beside, is_part_of_a_pair, open_contents
 from segboard.io.limits import Limits
 from segboard.problems import Refused
 from segboard.scoring import checking

@@ -7,8 +7,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from segboard.containers.interface import Interface
-from segboard.io.archives.contents import VolumeFile
-from segboard.io.archives.member import Member
+from segboard.io.archives.member import Member, VolumeFile
 from segboard.io.formats.writers import gzipped_nifti, metaimage
 from segboard.io.scans import Scans
 from segboard.io.streams import attributed_to, pieces_of

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from segboard.io.formats import BY_ENDING, DATA_ENDINGS, Format
+from segboard.io.format_table import BY_ENDING, DATA_ENDINGS, Format
 
 # An .img counts by itself, so that one without its .hdr is refused and not overlooked.
 VOLUME = re.compile(f"({'|'.join(map(re.escape, [*BY_ENDING, '.img', '.img.gz']))})$", re.I)

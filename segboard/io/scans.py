@@ -8,9 +8,10 @@ from itertools import chain
 from typing import NamedTuple
 
 from segboard.io import names
-from segboard.io.archives.contents import Source, VolumeFile, open_contents
+from segboard.io.archives.member import VolumeFile
 from segboard.io.archives.tars import Budget
 from segboard.io.case_lists import named_cases
+from segboard.io.contents import Source, open_contents
 from segboard.io.dataset_json import channel_names
 from segboard.io.formats.readers import open_volume
 from segboard.io.layouts import mask_ids, scans_among

@@ -8,7 +8,7 @@ from functools import partial
 
 from segboard.declarations import Declarations
 from segboard.io import names, structures
-from segboard.io.archives.contents import VolumeFile
+from segboard.io.archives.member import VolumeFile
 from segboard.io.decoding import Decoded, Decoder, Opener
 from segboard.io.formats.readers import open_volume
 from segboard.io.labels import distinct_values

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from segboard.declarations import NO_DECLARATIONS, Declarations, Kind
-from segboard.io.archives.contents import Source
+from segboard.io.contents import Source
 from segboard.io.decoding import Decoded
 from segboard.io.names import listing
 from segboard.masks.runs import Runs

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from segboard.io import names, patterns
-from segboard.io.archives.contents import Source
+from segboard.io.contents import Source
 from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.masks.grid import Grid
 from segboard.problems import Problem, Refused

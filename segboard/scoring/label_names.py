@@ -7,8 +7,8 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from segboard.io import dataset_json
-from segboard.io.archives.contents import Source, open_contents
 from segboard.io.archives.tars import Budget
+from segboard.io.contents import Source, open_contents
 from segboard.io.dataset_json import Dataset
 from segboard.io.limits import DEFAULT_LIMITS
 from segboard.io.names import DATASET_JSON, listing

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Literal
 
 from segboard.declarations import Declarations
-from segboard.io.archives.contents import Source
 from segboard.io.case_lists import Cases, case_ids
+from segboard.io.contents import Source
 from segboard.metrics.values import Measures
 from segboard.problems import Problem, Refused
 from segboard.protocols import ProtocolSource

@@ -7,9 +7,10 @@ from statistics import median_high
 
 from segboard.declarations import NO_DECLARATIONS, Declarations
 from segboard.io import dataset_json, names
-from segboard.io.archives.contents import Contents, Source, VolumeFile, open_contents
+from segboard.io.archives.member import VolumeFile
 from segboard.io.archives.tars import Budget
 from segboard.io.channels import label_classes
+from segboard.io.contents import Contents, Source, open_contents
 from segboard.io.decoding import Decoded, Decoder
 from segboard.io.formats.readers import open_volume
 from segboard.io.labels import distinct_values

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict, TypeAdapter
 
-from segboard.io.archives.contents import Source
+from segboard.io.contents import Source
 from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.io.names import listing
 from segboard.masks.grid import Box, Grid, triple

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from segboard.io.archives.contents import Contents, VolumeFile
+from segboard.io.archives.member import VolumeFile
 from segboard.io.case_lists import named_cases
+from segboard.io.contents import Contents
 from segboard.io.layouts import MASK, Layout, Role, duplicates, reference_patterns
 from segboard.io.matching import folded
 from segboard.io.names import listing

@@ -6,9 +6,10 @@ from functools import partial
 from pathlib import Path
 
 from segboard.io import structures
-from segboard.io.archives.contents import Source, VolumeFile, open_contents
+from segboard.io.archives.member import VolumeFile
 from segboard.io.archives.tars import Budget
 from segboard.io.boxes import read_box
+from segboard.io.contents import Source, open_contents
 from segboard.io.formats.readers import open_volume
 from segboard.io.labels import distinct_values, read_values
 from segboard.io.layouts import Role, reference_layout, reference_patterns

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel
 
-from segboard.io.archives.contents import Source
+from segboard.io.contents import Source
 from segboard.io.decoding import Decoded
 from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.masks.grid import Box, triple

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from segboard.io import names, patterns
-from segboard.io.archives.contents import Source
+from segboard.io.contents import Source
 from segboard.io.limits import DEFAULT_LIMITS, Limits
 from segboard.problems import Problem, Refused
 from segboard.protocols import Protocol, load_protocol, parse_toml, preset_names, preset_text

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from segboard.io.archives.contents import Source
 from segboard.io.case_lists import Cases, case_ids
+from segboard.io.contents import Source
 from segboard.io.placement import padded_window, place, slices_orientation
 from segboard.io.scans import ScanSet
 from segboard.io.volume import Volume

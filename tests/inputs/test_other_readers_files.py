@@ -8,8 +8,8 @@ import numpy as np
 import SimpleITK
 
 import segboard
-from segboard.io.archives.contents import open_contents
 from segboard.io.archives.tars import Budget
+from segboard.io.contents import open_contents
 from segboard.io.formats.readers import open_volume
 from segboard.io.limits import Limits
 from segboard.protocols import parse_protocol

@@ -9,7 +9,7 @@ from types import ModuleType
 
 from segboard.io import names
 from segboard.io.archives.member import VolumeFile, half_of_a_pair
-from segboard.io.formats import Format
+from segboard.io.format_table import Format
 from segboard.io.formats.open_file import OpenFile
 from segboard.io.limits import Limits
 from segboard.io.streams import attributed_to

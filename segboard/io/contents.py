@@ -12,9 +12,8 @@ from functools import partial
 from pathlib import Path
 from typing import cast
 
-from segboard.io import formats, names
-from segboard.io.archives.member import Member, link, too_many_members, unreadable
-from segboard.io.archives.member import VolumeFile as VolumeFile
+from segboard.io import format_table, names
+from segboard.io.archives.member import Member, VolumeFile, link, too_many_members, unreadable
 from segboard.io.archives.tars import Budget, compressed_tar_members, is_tar, tar_members
 from segboard.io.archives.zips import ZIP_MAGIC, zip_members
 from segboard.io.formats.readers import reader_of
@@ -202,7 +201,7 @@ def _sort_out(
         problems.append(Problem(source_name, "nested_archive", message))
     if not volumes:
         found = names.listing(member.name for member in members) or "nothing"
-        message = f"holds no volume ({formats.ENDINGS}), but {found}."
+        message = f"holds no volume ({format_table.ENDINGS}), but {found}."
         raise Refused(problems or [Problem(source_name, "no_volumes", message)])
     others = [member for member in members if not names.suffix(member.name)]
     return Contents(volumes, problems, spare=spare, others=others)
