@@ -1,12 +1,12 @@
 """`segboard score --report`: one result as an HTML file, with pictures of its worst cases."""
 
 from base64 import b64encode
+from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
 from markupsafe import Markup
 
-import segboard
 from segboard.metrics.values import MEAN, shown_regions
 from segboard.problems import Refused
 from segboard.protocols.description import rules_in_words
@@ -63,6 +63,6 @@ def _page(result: Result, worst: list[WorstCase]) -> bytes:
         stated=stated,
         MEAN=MEAN,
         zip=zip,
-        release=segboard.__version__,
+        release=version("segboard"),
         stylesheet=Markup("".join(map(stylesheet, STYLESHEETS))),
     ).encode()
