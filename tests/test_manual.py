@@ -24,8 +24,8 @@ from tests.processes import Installation, compile_kernels
 from tests.server.site import CASES, masks, write_folder
 from tests.services import INSTALLED_BY_CI, S3, find_program, wait_until
 
-# A line of each example that no test runs: they install the project, need Docker or take an hour.
-NOT_RUN = ["make demo", "docker compose up", "python -m benchmarks"]
+# A line of each example that no test runs: they install the project or need Docker.
+NOT_RUN = ["make demo", "docker compose up"]
 NOT_PROGRAMS = {"csv", "html", "json", "mermaid", "nginx", "sql", "text"}
 
 # A server goes to the background, on loopback, and the example goes on once it is ready. A package
