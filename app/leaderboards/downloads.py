@@ -4,19 +4,8 @@ from collections.abc import Sequence
 
 from segboard.io.csv_text import write_csv
 from segboard.stats.charts import figure
+from segboard.stats.latex import escaped
 from segboard.stats.rows import Layout, Row
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-    }
-)
 
 
 def as_csv(layout: Layout, rows: Sequence[Row]) -> bytes:
@@ -51,9 +40,8 @@ def as_latex(layout: Layout, rows: Sequence[Row]) -> bytes:
             score += f" ({', '.join(_number(end, layout.score_decimals) for end in row.score_ci)})"
         cells = [
             figure(row.rank, 0) + (r"$^\dagger$" if row.is_marked else ""),
-            row.team.translate(_LATEX)
-            + (f" ({row.unranked})".translate(_LATEX) if row.unranked else ""),
-            row.method.translate(_LATEX),
+            escaped(f"{row.team} ({row.unranked})" if row.unranked else row.team),
+            escaped(row.method),
             score,
             "–".join(map(str, dict.fromkeys(row.rank_ci or ()))) or "–",
             *(_number(row.value(*column), layout.decimals) for column in columns),
@@ -67,7 +55,7 @@ def as_latex(layout: Layout, rows: Sequence[Row]) -> bytes:
         else "% A dagger: not significantly behind the leader.",
         rf"\begin{{tabular}}{{rll{'r' * (len(header) - 3)}}}",
         r"\toprule",
-        " & ".join(title.translate(_LATEX) for title in header) + r" \\",
+        " & ".join(map(escaped, header)) + r" \\",
         r"\midrule",
         *map(line, rows),
         r"\bottomrule",
