@@ -47,7 +47,7 @@ def export_results(db: Session, access: Access, form: Format, cases: bool) -> It
     return (
         _json(records)
         if form == "json"
-        else _csv(records, *_columns(db, challenge), _hearts(challenge))
+        else _csv(records, *_columns(db, challenge), _clinical_protocols(challenge))
     )
 
 
@@ -163,7 +163,7 @@ def _columns(db: Session, challenge: Challenge) -> tuple[list[str], list[tuple[s
     return list(dict.fromkeys(questions)), list(dict.fromkeys(values))
 
 
-def _hearts(challenge: Challenge) -> dict[tuple[str, int], Protocol]:
+def _clinical_protocols(challenge: Challenge) -> dict[tuple[str, int], Protocol]:
     """The protocols that have clinical indices, by phase and version."""
     return {
         (phase.slug, version.number): version.protocol
@@ -187,7 +187,7 @@ def _csv(
     records: Iterator[Record],
     questions: list[str],
     values: list[tuple[str, str]],
-    hearts: dict[tuple[str, int], Protocol],
+    protocols: dict[tuple[str, int], Protocol],
 ) -> Iterator[bytes]:
     """One row for each case, after a row without a case that holds the part's summary."""
 
@@ -196,7 +196,9 @@ def _csv(
 
     names = [f"{metric}/{region}" for metric, region in values]
     asked = [f"answer/{question}" for question in questions]
-    clinical = [f"clinical/{index}/{name}" for index in UNITS for name in INDEX_COLUMNS if hearts]
+    clinical = [
+        f"clinical/{index}/{name}" for index in UNITS for name in INDEX_COLUMNS if protocols
+    ]
     # Excel needs the mark to read accents, and only the file's start can have it.
     yield codecs.BOM_UTF8
     yield line(
@@ -219,15 +221,15 @@ def _csv(
             # Every row repeats these cells, and making text safe costs more than all the numbers.
             start = line([*about, *(score[column] for column in SCORE_COLUMNS), None])
             start = start.removesuffix(b"\r\n")
-            heart = hearts.get((record["phase"], score["version"]))
+            protocol = protocols.get((record["phase"], score["version"]))
             for part, result in (score["parts"] or {None: {"summary": {}}}).items():
                 place = [result.get(column) for column in PLACE_COLUMNS]
                 for case, found in ({None: result["summary"]} | result.get("cases", {})).items():
                     numbers = [found.get(metric, {}).get(region) for metric, region in values]
                     indices: list[float | None] = [None] * len(clinical)
-                    if heart and part:
+                    if protocol and part:
                         indices = [
-                            *_index_cells(result["clinical"], case and heart.patient_of(case))
+                            *_index_cells(result["clinical"], case and protocol.patient_of(case))
                         ]
                     written.append(start + line([part, case, *numbers, *place, *indices]))
         yield b"".join(written)

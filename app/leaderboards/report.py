@@ -5,6 +5,7 @@ from sqlalchemy.orm import Session
 
 from app.challenges.models import Phase, Version
 from app.core.orm import now
+from app.core.templates import utc_text
 from app.leaderboards.agreement import agreement_of
 from app.leaderboards.board import Board
 from app.leaderboards.findings import require_findings
@@ -21,7 +22,7 @@ def phase_report(db: Session, phase: Phase, board: Board) -> bytes:
     protocol = version.protocol
     leader = int(findings.analysis.ranking[0].name)
     facts = {
-        "Written": f"{now():%Y-%m-%d %H:%M} UTC",
+        "Written": utc_text(now()),
         "Protocol": protocol.title or protocol.name,
         "Ranking": f"version {version.number}, {board.part} cases",
         **_participation(db, phase, board),
