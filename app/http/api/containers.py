@@ -16,7 +16,6 @@ from app.http.access import (
     VisiblePhase,
     VisibleSubmission,
 )
-from app.http.callers import HasLimitedToken, allows_limited_token
 from app.http.receiving import receive_hidden_scans
 from app.http.request_body import form_schema
 from app.http.responses import attachment, site_address
@@ -86,12 +85,9 @@ def get_image(db: Db, access: SubmissionAccess, submission: VisibleSubmission) -
 
 
 @router.get(f"{SUBMISSION}/logs", response_class=Response)
-@allows_limited_token
-def get_logs(
-    access: SubmissionAccess, submission: VisibleSubmission, is_limited: HasLimitedToken
-) -> Response:
+def get_logs(access: SubmissionAccess, submission: VisibleSubmission) -> Response:
     """What a container printed on the try-out cases or, for organizers, on all cases."""
-    logs = logs_of(access.through(is_limited), submission)
+    logs = logs_of(access, submission)
     return attachment(logs, f"submission-{submission.id}.log", "text/plain")
 
 

@@ -58,7 +58,6 @@ def test_a_limited_token_opens_no_other_route_even_for_an_organizer(site):
         *((method, f"{phase}/uploads") for method in ("OPTIONS", "POST")),
         *((method, f"{phase}/uploads/{{upload_id}}") for method in ("HEAD", "PATCH", "DELETE")),
         ("GET", entry),
-        ("GET", f"{entry}/logs"),
         ("PUT", f"{entry}/paper"),
     }
 
