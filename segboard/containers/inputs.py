@@ -1,6 +1,7 @@
 """Lay scans out in a folder, as an interface asks."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -11,6 +12,7 @@ from segboard.io.archives.member import Member, VolumeFile
 from segboard.io.formats.writers import gzipped_nifti, metaimage
 from segboard.io.scans import Scans
 from segboard.io.streams import attributed_to, pieces_of
+from segboard.io.volume import array_reader
 from segboard.problems import Refused
 from segboard.scoring.reference import grid_of
 
@@ -66,6 +68,9 @@ def _in_format(scans: Scans, file: VolumeFile, path: str) -> Iterator[bytes]:
     with scans.open(file) as volume:
         grid, _ = grid_of(volume)
         dtype = np.dtype("<f4") if volume.scaling else volume.dtype.newbyteorder("<")
+        if not volume.fortran_order:  # as in a .npy file, but in neither of the two formats
+            values = volume.read(math.prod(volume.shape)).reshape(volume.shape)
+            volume.read = array_reader(lambda: values.ravel(order="F"))
         chunks = map(volume.scaled, volume.chunks(VALUES_PER_CHUNK))
         yield from (metaimage if ending == ".mha" else gzipped_nifti)(grid, dtype, chunks)
 

@@ -157,8 +157,8 @@ class ArrayReference(NamedTuple):
         classes = protocol.class_labels
         is_regions = len(classes) != len(masks) == len(declared)
         if len(classes) == len(masks) == len(declared):
-            order = interpret(len(masks), protocol, Declarations(channels=tuple(declared))).classes
-            if order != tuple(range(len(classes))):
+            channels = interpret(len(masks), protocol, Declarations(channels=tuple(declared)))
+            if channels.is_softmax and channels.classes != tuple(range(len(classes))):
                 message = (
                     "has as many channels as are declared, so the order of its channels could be "
                     "that one or the labels'. Pass it as labels."

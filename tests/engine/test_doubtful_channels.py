@@ -80,3 +80,14 @@ def test_results_are_not_compared_as_if_they_had_another_crop():
     with pytest.raises(segboard.Refused, match="another crop"):
         segboard.compare(results, crop=8)
     assert len(segboard.compare(results, crop="none").rows) == 2
+
+
+def test_a_one_hot_reference_goes_with_as_many_sigmoids():
+    protocol = PROTOCOL | {"regions": {"both": [1, 2], "kidney": [1], "tumor": [2]}}
+    sigmoids = np.stack([LABELS > 0, LABELS == 1, LABELS == 2]).astype(np.float32)
+
+    values = segboard.score_arrays(
+        channels_of(LABELS), sigmoids, protocol, channels="both,kidney,tumor"
+    )
+
+    assert values["dice"]["mean"] == 1
