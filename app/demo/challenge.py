@@ -58,7 +58,7 @@ ENTRIES = [
 ANNOUNCEMENT = AnnouncementContent(
     title="The main phase is open",
     body=f"The final ranking rests on **{PRIVATE_PATIENTS} private patients**, whose scores stay "
-    "hidden until the phase has closed.",
+    "hidden until we reveal them after the deadline.",
 )
 QUESTION = NewQuestion(text="Does a rejected upload use up one of our daily submissions?")
 ANSWER = Answer(answer="No. Fix the problems that it lists, and upload again.", is_public=True)

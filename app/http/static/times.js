@@ -4,8 +4,8 @@
 
   function remaining(seconds) {
     const [days, hours, minutes] = [seconds / 86400, (seconds / 3600) % 24, (seconds / 60) % 60].map(Math.floor);
-    if (days) return `${days}\u00a0d ${hours}\u00a0h`;
-    return hours ? `${hours}\u00a0h ${minutes}\u00a0min` : `${minutes}\u00a0min ${Math.floor(seconds % 60)}\u00a0s`;
+    if (days) return `${days}\u00a0d\u00a0${hours}\u00a0h`;
+    return hours ? `${hours}\u00a0h\u00a0${minutes}\u00a0min` : `${minutes}\u00a0min\u00a0${Math.floor(seconds % 60)}\u00a0s`;
   }
 
   for (const time of document.querySelectorAll("time[datetime]")) {
@@ -17,7 +17,7 @@
     const ownZone = moment.getTimezoneOffset() ? `${time.title}, ` : "";
     const tick = () => {
       const seconds = (moment - Date.now()) / 1000;
-      note.textContent = seconds > 0 ? ` (${ownZone}in ${remaining(seconds)})` : " (passed)";
+      note.textContent = seconds > 0 ? ` (${ownZone}in\u00a0${remaining(seconds)})` : " (passed)";
     };
     tick();
     setInterval(tick, 1000);
