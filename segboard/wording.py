@@ -3,17 +3,17 @@
 from collections.abc import Iterable
 
 
-def in_words(items: Iterable[str], most: int | None = None, last: str = "and") -> str:
+def in_words(items: Iterable[str], most: int | None = None) -> str:
     """A list as part of a sentence. Semicolons part items that have commas of their own.
 
-    >>> in_words("abc"), in_words("abcd", most=2), in_words("ab", last="or")
-    ('a, b and c', 'a, b and 2 more', 'a or b')
+    >>> in_words("abc"), in_words("abcd", most=2)
+    ('a, b and c', 'a, b and 2 more')
     """
     words = list(items)
     if most is not None and len(words) > most:
         words[most:] = [f"{len(words) - most} more"]
     separator = "; " if any("," in word for word in words[:-1]) else ", "
-    return f" {last} ".join(filter(None, [separator.join(words[:-1]), *words[-1:]]))
+    return " and ".join(filter(None, [separator.join(words[:-1]), *words[-1:]]))
 
 
 def counted(count: int, noun: str) -> str:

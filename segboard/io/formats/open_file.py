@@ -34,13 +34,12 @@ class OpenFile:
             raise too_large(self.source.name, self.max_bytes)
         return self.cleanup.enter_context(member.open())
 
-    def open_seekable(self, member: Member | None = None) -> Stream:
-        member = member or self.source.member
-        stream = self.open(member)
+    def open_seekable(self) -> Stream:
+        stream = self.open()
         if stream.seekable():
             return stream
         copy = self.cleanup.enter_context(tempfile.SpooledTemporaryFile(2**24))  # noqa: SIM115
-        spool(stream, member.size, copy, self.limits)
+        spool(stream, self.size, copy, self.limits)
         stream.read(1)  # at its end, a zip member's CRC is checked
         copy.seek(0)
         return copy
