@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterator
 from itertools import islice
 
-from sqlalchemy import insert, select
+from sqlalchemy import insert, inspect, select
 from sqlalchemy.orm import Session, load_only
 
 from app.challenges.models import Download, Version
@@ -40,13 +40,18 @@ def named_files(db: Session) -> Iterator[tuple[str, str]]:
         yield version.example_key, f"the example archive of phase {version.phase_id}"
         for case in version.grids:
             yield version.reference_key(case), f"the reference {case} of phase {version.phase_id}"
-    for scans in db.scalars(select(HiddenScans).filter_by(status="loaded")).all():
-        yield from ((key, f"a hidden scan of phase {scans.phase_id}") for key in scans.keys)
-    for upload in db.scalars(select(ScanUpload).filter_by(status="waiting")).all():
-        yield upload.key, f"the uploaded scans for the viewer of phase {upload.phase_id}"
+    # A backup before an upgrade reads a database that lacks the later releases' tables.
+    tables = set(inspect(db.connection()).get_table_names())
+    if HiddenScans.__tablename__ in tables:
+        for scans in db.scalars(select(HiddenScans).filter_by(status="loaded")).all():
+            yield from ((key, f"a hidden scan of phase {scans.phase_id}") for key in scans.keys)
+    if ScanUpload.__tablename__ in tables:
+        for upload in db.scalars(select(ScanUpload).filter_by(status="waiting")).all():
+            yield upload.key, f"the uploaded scans for the viewer of phase {upload.phase_id}"
     for column, kind, owner in FILE_COLUMNS:
-        for key, number in db.execute(select(column, owner).where(column.is_not(None))).all():
-            yield str(key), f"{kind} {number}"
+        if column.table.name in tables:
+            for key, number in db.execute(select(column, owner).where(column.is_not(None))).all():
+                yield str(key), f"{kind} {number}"
 
 
 def require_own_storage() -> None:
