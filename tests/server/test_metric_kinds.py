@@ -57,7 +57,8 @@ def test_a_whole_set_metric_ranks_each_part_and_keeps_its_sums_secret(site, tmp_
     assert (pair["test"], pair["cases"]) == ("bootstrap", None)
     page, *others = open_every_view(organizer, phase, a, own["id"])
     assert "HD95 (mm)" in page
-    assert all("paired bootstrap" in text for text in (page, *others[:2], others[-2]))
+    assert "too few cases for any test" in page
+    assert all("paired bootstrap" in text for text in (*others[:2], others[-2]))
 
 
 @pytest.mark.parametrize(
