@@ -54,7 +54,7 @@ def site_files(app: ASGIApp, db: Session, challenge: Challenge) -> Iterator[tupl
 
 def _default_choices(db: Session, stranger: Access) -> Defaults:
     """It refuses while a board is not final: a saved page would ask for a reload for ever."""
-    defaults = {}
+    defaults: Defaults = {}
     for phase in stranger.challenge.phases:
         for part in phase.version.parts if phase.version else ():
             if board_for(db, stranger, phase, part).analysis == "pending":

@@ -63,12 +63,14 @@ def findings_of(db: Session, board: Board) -> Findings | None:
         [stored] = _read(db, board, BoardResult.findings)
         return _shown(stored, board.feedback) if stored else None
 
-    return board.view("findings", load)
+    found: Findings | None = board.view("findings", load)
+    return found
 
 
 def drawn_findings(db: Session, board: Board, columns: Collection[str]) -> Findings | None:
     """Only what figures and tables show, and only of these `metric/region` columns."""
-    return board.view(("drawn", *columns), partial(_drawn, db, board, columns))
+    found: Findings | None = board.view(("drawn", *columns), partial(_drawn, db, board, columns))
+    return found
 
 
 def _drawn(db: Session, board: Board, columns: Collection[str]) -> Findings | None:
