@@ -22,7 +22,7 @@ def case_ids(cases: Cases) -> list[str] | None:
     """For `named_cases`, from a list of ids or the path of one."""
     if isinstance(cases, str | os.PathLike):
         return read_case_ids(Path(cases).read_bytes(), str(cases))
-    return None if cases is None else list(cases)
+    return None if cases is None else [str(case) for case in cases]
 
 
 def read_case_ids(data: bytes, file: str = "") -> list[str]:

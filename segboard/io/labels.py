@@ -167,8 +167,8 @@ def _unknown_labels(
     # No example: a model that has other numbers often has another order too, as nnU-Net's BraTS.
     fix = (
         "Check what each of your labels stands for, also those that the protocol has, and give "
-        "--label-map YOURS:THE_PROTOCOL'S for each that differs, between commas. For nnU-Net's "
-        "output, it is enough to keep its dataset.json beside the files."
+        "--label-map OLD:NEW for each that differs, between commas. For nnU-Net's output, it is "
+        "enough to keep its dataset.json beside the files."
     )
     if is_reference:
         fix = "Choose the protocol with this reference's labels, or write one."

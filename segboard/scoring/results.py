@@ -25,6 +25,7 @@ from segboard.metrics.values import (
     miss_notes,
     with_mean,
 )
+from segboard.problems import Refused
 from segboard.protocols import Protocol
 from segboard.protocols.default import DEFAULT
 
@@ -102,6 +103,9 @@ class Result:
         """Return the ids of the worst cases, by their mean of `metric` or else of `main_metric`."""
         if (name := metric or self.main_metric) is None:
             return []
+        if name not in self.summary:
+            message = f"There is no metric {name!r} here, only {listing(self.summary, 20)}."
+            raise Refused.because("unknown_metric", message)
         means = {case: own.ranked_values[name][MEAN] for case, own in self.measures.items()}
         return self._worst_first(name, means)[:count]
 

@@ -202,3 +202,18 @@ def test_results_of_different_rules_are_not_compared():
 
     with pytest.raises(segboard.Refused, match="entry 2: was scored with other metrics"):
         segboard.compare([scored(1), scored(2)])
+
+
+def test_a_patients_frames_are_no_independent_cases():
+    patient_of = segboard.load_protocol("default").patient_of
+    assert patient_of("p1_frame01") == patient_of("p1_frame12") != patient_of("p2_frame01")
+    assert patient_of("case_1") != patient_of("case_2")
+
+
+def test_numbers_name_cases_and_an_unknown_metric_is_named(tmp_path):
+    for case in (1, 2):
+        plain.save(tmp_path / f"numbered/{case}.nii.gz", truth(case), np.eye(4))
+    result = segboard.score("numbered", "numbered", cases=[1])
+    assert list(result.cases) == ["1"]
+    with pytest.raises(segboard.Refused, match="only dice, hd95"):
+        result.worst_cases(metric="iou")

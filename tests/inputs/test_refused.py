@@ -136,7 +136,7 @@ FORMS = {
     "nrrd CRC": (edited_itk("nrrd", lambda n, _: damaged(n, -6)), "corrupt", "CRC"),
     "not NIfTI": (lambda b: b.write(FILE, b"version https://git-lfs"), "bad_header", "not a NIfTI"),
     "half a pair": (lambda b: b.write(f"{NAME}.img", b.mask.tobytes()), "incomplete_pair", ".hdr"),
-    "label 3": (lambda b: b.save(np.minimum(b.mask, 3)), "unknown_label", "--label-map YOURS:"),
+    "label 3": (lambda b: b.save(np.minimum(b.mask, 3)), "unknown_label", "--label-map OLD:"),
     "negative label": (
         lambda b: b.save(with_voxel(np.int8(b.mask), -1)),
         "unknown_label",
