@@ -89,7 +89,8 @@ def test_a_read_only_postgresql_is_an_outage(tmp_path, postgres_server, postgres
         engine().dispose()
         assert site.upload(team, contest.archive(1)).status_code == 503
         assert site.http.get("/readyz").status_code == 503
-        # Open connections stay read-only, as those to a former primary do.
+        # Open connections stay read-only, as those to a former primary do. The first write that
+        # meets one drops them all.
         set_read_only("off")
-        assert site.upload(team, contest.archive(1)).status_code == 202
+        assert 202 in (site.upload(team, contest.archive(1)).status_code for _ in range(2))
         assert site.http.get("/readyz").status_code == 200

@@ -41,7 +41,7 @@ def test_a_challenge_from_opening_day_to_the_export(site, live, open_page):
     organizer.get_by_label("Title").fill("Hearts")
     organizer.get_by_label("Short name").fill("hearts")
     click(organizer, "Create draft")
-    click(organizer, "Load masks")
+    click(organizer, "give it together with the masks")
     choose(organizer, "Reference masks", archive(masks(0)))
     organizer.get_by_label("Private cases").fill("\n".join(CASES[4:]))
     click(organizer, "Upload and check")
