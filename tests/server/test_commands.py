@@ -65,7 +65,7 @@ def test_five_real_entries_give_the_leaderboard_that_the_command_computes(
         page.get_by_label("Predictions").set_input_files(file)
         page.get_by_role("button", name="Upload and score").click()
         page.get_by_role("region", name="Each region").wait_for()
-        page.get_by_role("link", name="Leaderboard").click()
+        page.get_by_role("link", name="Leaderboard", exact=True).click()
         for value in expected["isen"]["soft_dice"].values():
             expect(page.get_by_role("row", name="browser").first).to_contain_text(f"{value:.4f}")
 

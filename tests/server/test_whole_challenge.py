@@ -54,7 +54,7 @@ def test_a_challenge_from_opening_day_to_the_export(site, live, open_page):
     organizer.get_by_label("Terms").fill("For **research** only.")
     click(organizer, "Save")
     assert participant.goto("/challenges/hearts").status == 404
-    click(organizer, "Publish")
+    click(organizer, "Publish anyway")
     expect(organizer.get_by_text("Before you publish")).to_be_hidden()
 
     # Register, and approve.
