@@ -243,14 +243,14 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "database: runs on the database that --database names")
+    config.addinivalue_line("markers", "slow: starts other programs, so CI runs it only once")
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "database_url" in item.fixturenames:
-            item.add_marker("database")
+        if {"open_page", "podman", "redis_server", "s3_server"} & set(item.fixturenames):
+            item.add_marker("slow")
 
 
 @pytest.fixture(scope="session")

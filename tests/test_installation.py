@@ -11,6 +11,8 @@ import pytest
 
 from tests.services import wait_until
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 
 

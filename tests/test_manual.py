@@ -24,6 +24,8 @@ from tests.processes import Installation, compile_kernels
 from tests.server.site import CASES, masks, write_folder
 from tests.services import INSTALLED_BY_CI, S3, find_program, wait_until
 
+pytestmark = pytest.mark.slow
+
 # A line of each example that no test runs: they install the project or need Docker.
 NOT_RUN = ["make demo", "docker compose up"]
 NOT_PROGRAMS = {"csv", "html", "json", "mermaid", "nginx", "sql", "text"}

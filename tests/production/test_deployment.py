@@ -20,6 +20,7 @@ from click.testing import CliRunner
 from fastapi.responses import PlainTextResponse
 from fastapi.testclient import TestClient
 from pydantic import BaseModel, SecretStr, TypeAdapter
+from sqlalchemy import JSON
 from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from app.core.database import engine
@@ -65,9 +66,17 @@ def test_the_manual_lists_every_setting_with_its_default():
             assert stated == field.default, name
 
 
+def defaults_differ(_context, _found, column, found_default, _default, wanted):
+    """Alembic would have PostgreSQL compare two JSON values, which it cannot."""
+    if wanted and isinstance(column.type, JSON):
+        return wanted not in (found_default or "")
+    return None
+
+
 def test_the_migrations_equal_the_models(tmp_path, database_url):
     with Installation(tmp_path, database_url=database_url), engine().connect() as connection:
-        context = MigrationContext.configure(connection, opts={"compare_server_default": True})
+        options = {"compare_server_default": defaults_differ}
+        context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, metadata) == []
 
 

@@ -3,12 +3,15 @@
 import signal
 
 import numpy as np
+import pytest
 
 from tests import hostile
 from tests.processes import Installation
 from tests.production.contest import Contest, stored_summary
 from tests.production.faults import filled, small_disk
 from tests.services import wait_until
+
+pytestmark = pytest.mark.slow
 
 
 def frozen_at_work(site, server, contest, team):

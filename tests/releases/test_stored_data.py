@@ -19,6 +19,8 @@ from app.http.application import create_app
 from tests.processes import Installation
 from tests.services import wait_until
 
+pytestmark = pytest.mark.slow
+
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json.gz"))
 NOT_STORED = {"progress"}
 # An upgrade may leave the analyses to a worker. They are compared once it has run.

@@ -168,7 +168,8 @@ def test_a_button_never_reaches_the_row_that_replaced_its_own(site, owner):
     b.api.post(f"{CHALLENGE}/team/leave")
     b.api.post(f"{CHALLENGE}/team", json={"name": "Another"})
     make_rows(b)
-    assert [send().status_code for send in (join, remove, revoke, decline)] == [404, 404, 404, 409]
+    assert [send().status_code for send in (join, remove, revoke)] == [404] * 3
+    assert decline().status_code in (404, 409)  # only SQLite gives the new team the same number
 
 
 def test_a_stale_restore_button_keeps_a_later_disqualification(site, owner):

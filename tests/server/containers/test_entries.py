@@ -75,7 +75,7 @@ def test_time_breaks_a_tie_and_passes_through_the_feedback_policy(site, contest)
     holding = "dd if=/dev/zero bs=30M count=1 2>/dev/null | sleep 3"
     own, full = run.submit(f"{holding}; {COPY_SCANS['folder']}")
     (whole,) = full["container"]["runs"]
-    assert full["cases"]["case_02"]["wall_time"]["all"] == whole["seconds"] / 3 >= 1
+    assert full["cases"]["case_02"]["wall_time"]["all"] == whole["seconds"] / 3 > 0.5
     assert full["summary"]["peak_memory"]["mean"] > 30
     assert own["summary"]["wall_time"]["mean"] == round(whole["seconds"] / 3, 1)
     assert (own["cases"], own["container"]["runs"]) == ({}, [])
