@@ -243,7 +243,7 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "slow: starts other programs, so CI runs it only once")
+    config.addinivalue_line("markers", "slow: takes long, so CI runs it only once")
 
 
 @pytest.hookimpl(tryfirst=True)

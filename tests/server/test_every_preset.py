@@ -20,6 +20,8 @@ from tests import plain
 from tests.server.boards import analyse, ask, board
 from tests.test_challenge_presets import run
 
+pytestmark = pytest.mark.slow
+
 
 def presets():
     table = Path(os.environ.get("SEGBOARD_REFERENCE_DATA", ""), "challenges", "expected.csv")

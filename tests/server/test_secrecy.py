@@ -18,6 +18,8 @@ from tests.server.routes import ALLOWED
 from tests.server.site import Site, archive, masks
 from tests.server.world import CASES, PRIVATE, World
 
+pytestmark = pytest.mark.slow
+
 VARIANTS = {
     "leaderboard": [{"part": "private"}, {"version": 1}, {"version": 1, "part": "private"}],
     "analysis": [{"part": "private"}, {"version": 1}],
