@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import count, pairwise, repeat
 from typing import Any, Literal
 
-from sqlalchemy import Exists, Select, delete, distinct, exists, func, select, tuple_
+from sqlalchemy import ColumnElement, Exists, Select, delete, distinct, exists, func, select, tuple_
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
+from app.containers.models import ContainerEntry
 from app.jobs.models import Job, live_processes
 from app.jobs.tasks import insert_jobs, job_key
 from app.submissions.models import Batch, DecodedMask, Score, Submission
@@ -182,5 +183,20 @@ def progress_of(db: Session, score_id: int) -> Progress | None:
 
 def is_being_scored() -> Exists:
     """True for a submission that has work waiting or running, whatever its status says."""
+    return _has_job(Job.status != "failed")
+
+
+def awaits_retry() -> ColumnElement[bool]:
+    """True for a submission that the server failed on, and that another try could make count."""
+    hidden_part_failed = Score.failure.is_not(None) & Score.version.has(status="live")
+    can_score_again = Submission.archive_key.is_not(None) & _has_job(Job.status == "failed")
+    can_run_again = Submission.container.has(ContainerEntry.image_key.is_not(None))
+    return Submission.withdrawn_at.is_(None) & (
+        Submission.scores.any(hidden_part_failed)
+        | ((Submission.status == "failed") & (can_score_again | can_run_again))
+    )
+
+
+def _has_job(condition: ColumnElement[bool]) -> Exists:
     of_submission = Job.score_id == Score.id, Score.submission_id == Submission.id
-    return exists().where(*of_submission, Job.status != "failed").correlate(Submission)
+    return exists().where(*of_submission, condition).correlate(Submission)

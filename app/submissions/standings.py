@@ -19,6 +19,7 @@ from app.submissions.models import (
     Submission,
     unranked_reason,
 )
+from segboard.protocols.ranking_spec import EACH_REGION
 from segboard.stats.ranking import mean_scores
 from segboard.stats.rules import Rules
 
@@ -102,9 +103,19 @@ def possible_entries(db: Session, phase: Phase) -> set[int]:
             chosen = _choose(rivals, merits, rules)
             found.add(chosen.id)
             if rules.scheme == "mean" and not (chosen.is_final or phase.revealed_at):
-                best = merits.get(chosen.id)
-                found.update(key for key in merits if merits[key] == best or not feedback.summary)
+                lowest = merits.get(chosen.id, math.inf) - _rounding_margin(rules)
+                found.update(key for key in merits if merits[key] >= lowest or not feedback.summary)
     return found
+
+
+def _rounding_margin(rules: Rules) -> float:
+    """How far behind an entry can be as it is shown, and still be ahead at full precision.
+
+    Each term is rounded before their mean is, so several terms can put it one last digit behind.
+    """
+    is_one_term = len(rules.terms) == 1 and rules.terms[0].region != EACH_REGION
+    # The extra half keeps floating-point error from deciding.
+    return 0 if rules.decimals is None or is_one_term else 1.5 * 10.0**-rules.decimals
 
 
 def _rows(phase: Phase, attempts: Sequence[Attempt]) -> list[list[Attempt]]:

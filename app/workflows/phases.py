@@ -16,9 +16,9 @@ from app.setup.builder import Choices
 from app.setup.models import Setup
 from app.setup.plans import WRITTEN_RULES
 from app.setup.progress import choose, saved_choices
-from app.submissions.models import PENDING, Score, Submission
+from app.submissions.models import PENDING, Submission
 from app.submissions.notifications import notify_of_reveal
-from app.submissions.queueing import is_being_scored
+from app.submissions.queueing import awaits_retry, is_being_scored
 from app.submissions.standings import DECIDING_SETTINGS, update_standings
 from app.workflows.corrections import queue_version
 from segboard.io.names import listing
@@ -70,11 +70,10 @@ def _require_all_scores(db: Session, phase: Phase) -> None:
     if waiting := db.scalars(entries.where(is_waiting)).all():
         message = f"The results would still lack {_named(waiting)}. Try again once all are scored."
         raise Conflict(message, "still_scoring")
-    has_failed = Score.failure.is_not(None) & Score.version.has(status="live")
-    if failed := db.scalars(entries.where(Submission.scores.any(has_failed))).all():
+    if failed := db.scalars(entries.where(awaits_retry())).all():
         raise Conflict(
-            f"Hidden cases of {_named(failed)} could not be scored, which teams are not told. "
-            "Have an operator retry each such entry, or withdraw it.",
+            f"The server failed to score all or part of {_named(failed)}. Have an operator retry "
+            "each such entry, run it again if it is a container, or withdraw it on its page.",
             "scoring_failed",
         )
 

@@ -5,11 +5,12 @@ from datetime import timedelta
 
 import pytest
 from alembic import command
-from sqlalchemy import select, update
+from sqlalchemy import delete, select, update
 
 from app.core.database import changing_tables
 from app.core.orm import now
-from app.submissions.models import Submission
+from app.jobs.models import Job
+from app.submissions.models import Score, Submission
 from app.workflows.retention import delete_old_archives
 from migrations import configuration
 from tests.server.routes import ALLOWED
@@ -64,17 +65,35 @@ def test_the_reveal_waits_for_an_entry_that_is_in_the_queue(site, owner):
     assert owner.api.post(f"{phase.url}/reveal").json()["revealed_at"]
 
 
-def test_the_reveal_names_an_entry_whose_private_cases_failed(site, owner, db):
-    phase = site.phase(owner=owner, private_cases=CASES[4:])
-    url = site.upload(site.person("team-a"), phase).json()["url"]
-    while (claim := claim_next("scoring", "test")).arguments["stage"] != "private":
+def fail_at(db, stage):
+    while (claim := claim_next("scoring", "test")).arguments["stage"] != stage:
         execute(claim)
     settle(db, claim, JobFailure("limit", "It needs more time."))
     db.commit()
+
+
+@pytest.mark.parametrize("stage", ["public", "private"])
+def test_the_reveal_names_an_entry_that_the_server_failed_on(site, owner, db, stage):
+    phase = site.phase(owner=owner, private_cases=CASES[4:])
+    url = site.upload(site.person("team-a"), phase).json()["url"]
+    fail_at(db, stage)
     owner.api.post(f"{phase.url}/close")
     refused = owner.api.post(f"{phase.url}/reveal")
-    assert (code(refused), "submission 1" in refused.text) == ("scoring_failed", True)
-    owner.api.post(f"{url}/withdraw")
+    assert "submission 1" in refused.text
+    assert code(refused) == "scoring_failed"
+    assert f"{url}/withdraw" in owner.browser.get(url).text
+    owner.browser.post(f"{url}/withdraw")
+    assert owner.api.post(f"{phase.url}/reveal").json()["revealed_at"]
+
+
+@pytest.mark.parametrize("loss", [delete(Job), update(Submission).values(archive_key=None)])
+def test_the_reveal_does_not_wait_for_an_entry_that_cannot_be_retried(site, owner, db, loss):
+    phase = site.phase(owner=owner)
+    site.upload(site.person("team-a"), phase)
+    fail_at(db, "public")
+    db.execute(loss)
+    db.commit()
+    owner.api.post(f"{phase.url}/close")
     assert owner.api.post(f"{phase.url}/reveal").json()["revealed_at"]
 
 
@@ -145,20 +164,48 @@ def test_retention_keeps_each_entry_that_may_yet_count(site, owner, db, private,
     team, nearly = site.person("team-a"), masks(0)
     nearly["case_01"][-1, -1, -1] ^= 1
     urls = [site.submit(team, phase, sent)["url"] for sent in (nearly, masks(0), masks(1))]
+    assert archives_after_retention(db, owner, urls) == kept
+    for action in ("close", "reveal"):
+        owner.api.post(f"{phase.url}/{action}").raise_for_status()
+    assert archives_after_retention(db, owner, urls) == [False, True, False]
+
+
+def archives_after_retention(db, owner, urls):
     db.execute(update(Submission).values(created_at=now() - timedelta(days=9)))
     db.commit()
     owner.api.put("/challenges/hearts/retention", json={"days": 1, "confirm": True})
+    db.expire_all()
+    delete_old_archives(db)
+    db.commit()
+    return [owner.api.get(f"{url}/archive").is_success for url in urls]
 
-    def archives():
-        delete_old_archives(db)
-        db.commit()
-        return [team.api.get(f"{url}/archive").is_success for url in urls]
 
-    assert archives() == kept
+@pytest.mark.parametrize("terms", [["dice/*"], ["dice/a", "dice/b", "dice/c"]])
+def test_retention_keeps_an_entry_that_is_behind_only_by_rounding(site, owner, db, terms):
+    protocol = (
+        'name = "three"\nlabels = { a = 1, b = 2, c = 3 }\nmetrics = { dice = {} }\n'
+        f'ranking = {{ scheme = "mean", metrics = {terms} }}'
+    )
+    phase, team = site.phase(owner=owner, protocol=protocol, decimals=2), site.person("team-a")
+    # They show 0.80, 0.81 and 0.79, and the first has the best mean.
+    values = [(0.804, 0.804, 0.804), (0.806, 0.806, 0.796), (0.794, 0.794, 0.794)]
+    urls = [site.submit(team, phase)["url"] for _ in values]
+    for score, own in zip(db.scalars(select(Score).order_by(Score.id)), values, strict=True):
+        score.public_summary = {"dice": dict(zip("abc", own, strict=True), mean=sum(own) / 3)}
+    assert archives_after_retention(db, owner, urls) == [True, True, False]
     for action in ("close", "reveal"):
         owner.api.post(f"{phase.url}/{action}").raise_for_status()
-    db.expire_all()
-    assert archives() == [False, True, False]
+    assert archives_after_retention(db, owner, urls) == [True, False, False]
+
+
+def test_retention_keeps_an_entry_whose_private_cases_await_a_retry(site, owner, db):
+    phase, team = site.phase(owner=owner, private_cases=CASES[4:]), site.person("team-a")
+    site.submit(team, phase, masks(0))
+    url = site.upload(team, phase).json()["url"]
+    fail_at(db, "private")
+    assert archives_after_retention(db, owner, [url]) == [True]
+    owner.api.post(f"{url}/withdraw")
+    assert archives_after_retention(db, owner, [url]) == [False]
 
 
 def test_the_migration_finds_the_teams_that_were_disqualified_before_it(site, owner, db):

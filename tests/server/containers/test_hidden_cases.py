@@ -115,3 +115,16 @@ def test_a_second_run_that_is_rejected_keeps_the_ranked_entrys_image(scored, db)
     db.commit()
     assert api.get("/submissions/2").json()["status"] == "rejected"
     assert api.get("/submissions/2/image").content == b"an image"
+
+
+def test_the_reveal_waits_for_a_container_that_the_server_failed_on(site, db):
+    contest = Contest(site)
+    url, api, phase = contest.upload(b"an image"), contest.organizer.api, contest.phase.url
+    db.get_one(ContainerEntry, 1).server_fault = "The runner died."
+    end_runs(site, 1)
+    site.work()
+    api.post(f"{phase}/close")
+    assert "scoring_failed" in api.post(f"{phase}/reveal").text
+    api.post(f"{url}/withdraw")
+    assert "keeps its quota" not in contest.team.browser.get(url).text
+    assert api.post(f"{phase}/reveal").json()["revealed_at"]
