@@ -123,8 +123,8 @@ def _print_with_intervals(result: Result) -> None:
         interval = f" ({' to '.join(figure(end, decimals) for end in ends)})" if ends else ""
         return number(result.summary[metric][region]) + interval
 
-    if len(result.cases) > 1:
-        click.echo("In parentheses are the 95% intervals, from a bootstrap over the cases.")
+    if any(any(row.values()) for row in result.intervals.values()):
+        click.echo("In parentheses are the 95% intervals, from a bootstrap over the patients.")
     click.echo()
     print_table(
         ["region", "cases", *map(protocol.heading, result.summary)],

@@ -81,6 +81,14 @@ def test_values_intervals_and_worst_cases():
     assert re.search(r"^case_0 +5 ", printed, re.MULTILINE)
 
 
+def test_intervals_are_explained_only_where_there_are_some(tmp_path):
+    assert "bootstrap over the patients" in run("score", "data/references", "near").stdout
+    for frame in (1, 2):
+        plain.save(tmp_path / f"frames/one_frame{frame}.nii.gz", truth(frame), np.eye(4))
+    printed = run("score", "frames", "frames").stdout
+    assert ("2 cases" in printed, "intervals" in printed) == (True, False)
+
+
 def test_an_added_metric_skips_absent_regions_too():
     counts = segboard.score("data/references", "near", metrics=["iou"]).counts
     assert counts["iou"] == counts["dice"]
