@@ -16,6 +16,7 @@ from app.results.tables import CASES_PER_PAGE, NAME, Sorting, region_names, sort
 from app.submissions.models import Submission
 from app.teams.access import Access
 from segboard.metrics.values import MEAN, Number
+from segboard.stats.rows import Order
 from segboard.stats.rules import ALPHA
 from segboard.stats.scores import Floats, Scores, defined
 from segboard.stats.significance import wilcoxon
@@ -37,6 +38,7 @@ class CaseComparison(BaseModel):
     p: float = Field(description="Of a two-sided Wilcoxon test over patients, without correction.")
     significantly: Literal["higher", "lower"] | None
     cases: Page[Pair]
+    order: Order
 
 
 class Comparison(BaseModel):
@@ -72,8 +74,13 @@ def comparable(
     return a, b
 
 
-def compare(a: ShownScore, b: ShownScore, metric: str, sorting: Sorting) -> Comparison:
+def compare(
+    a: ShownScore, b: ShownScore, metric: str, sort: CaseOrder, order: Order | None, page: int
+) -> Comparison:
+    """Without an `order`, the worst values come first, and names run from A to Z."""
     metric = a.metric(metric)
+    is_higher_worse = sort != NAME and a.sign(metric) < 0
+    sorting = Sorting(sort, order or ("desc" if is_higher_worse else "asc"), page)
     ours, theirs = a.ranked_summary[metric], b.ranked_summary[metric]
     names = [MEAN, *(name for name in region_names(a) if name in ours)]
     return Comparison(
@@ -106,6 +113,7 @@ def _by_case(a: ShownScore, b: ShownScore, metric: str, sorting: Sorting) -> Cas
         p=p,
         significantly=("higher" if lead > 0 else "lower") if p < ALPHA else None,
         cases=page.map(lambda n: _pair(a, a.cases[n], defined(ours[n]), defined(theirs[n]))),
+        order=sorting.order,
     )
 
 

@@ -107,6 +107,11 @@ def test_two_own_entries_are_compared_and_a_rivals_is_not(contest):
     for metric, verdict in (("dice", "better mean Dice"), ("hd", "better mean HD (mm)")):
         address = f"{good['url']}/compare?other={poor['id']}&metric={metric}"
         assert verdict in text_of(team.browser.get(address))
+    by_hd = team.api.get(address).json()["by_case"]["cases"]["items"]
+    assert by_hd == sorted(by_hd, key=lambda pair: -pair["difference"])
+    assert re.findall(r"case_\d+", text_of(team.browser.get(address))) == [p["name"] for p in by_hd]
+    by_name = team.api.get(f"{address}&sort=name").json()["by_case"]["cases"]["items"]
+    assert [pair["name"] for pair in by_name] == CASES
     address = f"{good['url']}/compare?other={rivals['id']}"
     assert team.browser.get(address).status_code == team.api.get(address).status_code == 404
     assert "significantly worse" in text_of(organizer.browser.get(address))

@@ -13,7 +13,6 @@ from app.http.routing import Db, Router
 from app.results.comparison import CaseOrder, Comparison, comparable, compare
 from app.results.shown_score import chosen_part, shown_scores
 from app.results.standing import TeamStanding, board_of, standing_of
-from app.results.tables import Sorting
 from segboard.stats.rows import Order
 
 router = Router(prefix="/submissions/{submission_id}", tags=["submissions"])
@@ -42,9 +41,9 @@ def get_comparison(
     part: ChosenPart = None,
     metric: Line = "",
     sort: CaseOrder = "difference",
-    order: Order = "asc",
+    order: Annotated[Order | None, Query(description="Default: worst first.")] = None,
     page: PageNumber = 1,
 ) -> Comparison:
     """This submission, a, against another of its team's, b. Organizers may name any team's."""
     a, b = comparable(db, access, submission, other, part)
-    return compare(a, b, metric, Sorting(sort, order, page))
+    return compare(a, b, metric, sort, order, page)

@@ -23,7 +23,6 @@ from app.http.routing import Db, Paging, Router
 from app.results.comparison import CaseOrder, comparable, compare
 from app.results.page import ResultQuery, result_of
 from app.results.shown_score import chosen_part, shown_scores
-from app.results.tables import Sorting
 from app.submissions import entries
 from app.submissions.archives import delete_rejected_archives, rejected_bytes
 from app.submissions.duplicate_detection import identical_groups
@@ -142,8 +141,6 @@ def comparison_page(
     page: PageNumber = 1,
 ) -> Response:
     a, b = comparable(db, access, submission, other, part)
-    worst_first: Order = "desc" if a.sign(a.metric(metric)) < 0 else "asc"
-    sorting = Sorting(sort, order or worst_first, page)
     return render(
         request,
         "submissions/comparison.html",
@@ -151,7 +148,7 @@ def comparison_page(
         phase=submission.phase,
         a=a,
         b=b,
-        comparison=compare(a, b, metric, sorting),
-        sorting=sorting,
+        comparison=compare(a, b, metric, sort, order, page),
+        sort=sort,
         here=Link(request.url.path, request.query_params),
     )
