@@ -100,6 +100,7 @@ def _result(
     key = {"version_id": version.id, "part": part, "kind": result_kind(kind, feedback)}
     stored = db.get(BoardResult, key)
     is_current = stored is not None and stored.inputs == inputs
+    # An analysis carried over from 0.1.0 has its rows, but nothing to draw yet.
     if stored and is_current and (not ranked or (stored.rows if kind == "ranks" else stored.drawn)):
         return stored
     result = BoardResult(**key, inputs=inputs, rows=None, findings=None, drawn=None)

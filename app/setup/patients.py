@@ -5,21 +5,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from segboard.protocols import Protocol, load_protocol
+from segboard.protocols.default import DEFAULT
 
 DEFAULT_PRIVATE_SHARE = 30  # per cent
-# Its rule for the frames of a patient is the one in common use.
-FRAMES_PRESET = "acdc"
 
 
 def frame_endings(cases: Sequence[str]) -> tuple[str, ...]:
     """What a protocol must say to know the patients, if ids such as `p1_frame01` share them."""
-    protocol = load_protocol(FRAMES_PRESET)
+    protocol = load_protocol(DEFAULT)
     return protocol.frame_endings if len(set(map(protocol.patient_of, cases))) < len(cases) else ()
 
 
 def patients(cases: Iterable[str], protocol: Protocol | None = None) -> list[list[str]]:
     """The cases of each. Frames stay together even under a protocol that does not know them."""
-    rules = protocol if protocol and protocol.frame_endings else load_protocol(FRAMES_PRESET)
+    rules = protocol if protocol and protocol.frame_endings else load_protocol(DEFAULT)
     grouped = defaultdict(list)
     for case in cases:
         grouped[rules.patient_of(case)].append(case)
