@@ -157,3 +157,5 @@ def test_a_wide_ranking_fits_paper_and_a_phone(site, live, open_page):
     for address in ("leaderboard", "analysis", f"analysis/head-to-head?a={a}&b={b}", "submissions"):
         page.goto(f"{phase.url}/{address}")
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, address
+    listed = page.get_by_role("region", name="Submissions")
+    assert listed.evaluate("table => table.scrollWidth <= table.clientWidth")
