@@ -143,3 +143,7 @@ def test_a_photograph_too_large_for_a_graphics_card_is_shown_as_it_was_saved(sit
     marks = np.argwhere(is_yellow(pixels))
     (row, column), (height, width) = marks.mean(axis=0) / pixels.shape[:2], np.ptp(marks, axis=0)
     assert (row, column, width / height) == pytest.approx((0.2, 0.87, 1.5), abs=0.1)
+
+    page.route("**/api/**", lambda route: route.fulfill(status=429, body="<h1>A proxy</h1>"))
+    page.reload()
+    expect(page.locator("main")).to_contain_text("The server answered 429")

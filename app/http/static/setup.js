@@ -11,10 +11,10 @@
   // One request at a time, so that the server keeps the last choices and not the slowest.
   let sending = Promise.resolve();
 
-  const fetchPage = async (options) => {
-    const answer = await fetch(form.action, options).catch(() => null);
-    return answer && new DOMParser().parseFromString(await answer.text(), "text/html");
-  };
+  const fetchPage = (options) =>
+    fetch(form.action, options)
+      .then(async (answer) => new DOMParser().parseFromString(await answer.text(), "text/html"))
+      .catch(() => null);
 
   async function update(edit) {
     if (edit !== edits) return;

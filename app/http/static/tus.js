@@ -48,6 +48,8 @@ const fingerprints = new WeakMap();
 // tell accidents apart, and the browser's own SHA-256 is missing on a site without TLS.
 export async function fingerprintOf(file, signal) {
   if (!fingerprints.has(file)) {
+    // A file that is gone can look empty, but reading it tells.
+    if (!file.size) await file.arrayBuffer();
     const hashes = Int32Array.of(1, 2);
     for (let offset = 0; offset < file.size; offset += PART_BYTES) {
       signal?.throwIfAborted();

@@ -6,7 +6,9 @@ export async function fetchWhenReady(address) {
     answer = await fetch(address);
   }
   if (!answer.ok) {
-    throw new Error((await answer.json()).problems[0].message);
+    // A proxy's refusal is not the server's JSON.
+    const body = await answer.json().catch(() => null);
+    throw new Error(body?.problems?.[0].message ?? `The server answered ${answer.status}. Reload the page to try again.`);
   }
   return answer;
 }

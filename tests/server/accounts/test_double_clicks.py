@@ -50,6 +50,11 @@ def test_each_form_is_sent_once(site, db, live, open_page, slow_answers):
     page.goto("/challenges/hearts/team")
     assert double_click(page, "Register") == 1
 
+    # This form has a field named `method`, which hides the form's own.
+    page.goto("/challenges/hearts/phases/main/submit")
+    second_click = "new MouseEvent('click', {detail: 2, bubbles: true, cancelable: true})"
+    assert not page.locator("#send").evaluate(f"button => button.dispatchEvent({second_click})")
+
     page.goto("/account")
     page.get_by_label("Token name").fill("cluster")
     assert double_click(page, "Create token") == 1

@@ -1,11 +1,13 @@
-"""A second upload from the same page is never taken for the first."""
+"""Sending a form again: it still works, and the second upload is never taken for the first."""
 
 import hashlib
 import os
 
 import numpy as np
 import pytest
+from playwright.sync_api import expect
 
+from app.challenges.models import Phase
 from tests.server.accounts.helpers import bearer, padded_archive, refusal
 from tests.server.conftest import QUIET_BROWSER
 from tests.server.site import archive, masks
@@ -50,6 +52,65 @@ def test_after_back_a_corrected_upload_is_a_new_submission(site, page, tmp_path)
     site.work()
     found = page.request.get("/api/v1/challenges/hearts/phases/main/submissions").json()["items"]
     assert [entry["status"] for entry in found] == ["scored", "rejected"]
+
+
+def test_a_form_with_a_file_survives_what_goes_wrong(site, db, live, page, tmp_path):
+    site.phase("kidneys", asks_paper=True)
+    person = site.person("user-b")
+    url = site.upload(person, db.get_one(Phase, 2)).json()["url"]
+    page.context.set_extra_http_headers({})
+    cookies = [{"name": n, "value": v, "url": live} for n, v in person.browser.cookies.items()]
+    page.context.add_cookies(cookies)
+    page.set_default_timeout(10_000)
+    page.goto(url)
+    paper, alert = tmp_path / "paper.pdf", page.get_by_role("alert")
+    button = page.get_by_role("button", name="Upload the PDF")
+
+    def choose():
+        paper.write_bytes(b"%PDF-1.7")
+        page.locator("[type=file]").set_input_files([])
+        page.locator("[type=file]").set_input_files(paper)
+
+    def warns_of_leaving():
+        return page.evaluate("!dispatchEvent(new Event('beforeunload', {cancelable: true}))")
+
+    choose()
+    site.work()
+    page.get_by_role("button", name="Reload").wait_for()
+    assert "updates by itself" not in page.content()
+
+    paper.unlink()
+    button.click()
+    expect(alert).to_contain_text("cannot be read")
+
+    choose()
+    held = []
+    page.route("**/paper", lambda route: held.append(route), times=1)
+    with page.expect_request("**/paper"):
+        button.click()
+    assert warns_of_leaving()
+    held[0].fulfill(status=502, body="Bad gateway")
+    expect(alert).to_contain_text("answered 502")
+    assert not warns_of_leaving()
+
+    page.context.clear_cookies()
+    button.click()
+    expect(alert).to_contain_text("no longer signed in")
+    page.context.add_cookies(cookies)
+
+    # Back needs another page to come from, which this form gets by starting at another address.
+    page.evaluate("""() => {
+        history.replaceState(null, "", "?first");
+        addEventListener("pageshow", () => setTimeout(() => {
+            const isOff = document.querySelector("[data-upload] button").disabled;
+            location.assign(`/?off=${isOff}`);
+        }));
+    }""")
+    button.click()
+    page.get_by_text("Replace the PDF").wait_for()
+    page.evaluate("() => void setTimeout(() => history.back())")
+    page.wait_for_url("**/?off=*")
+    assert page.url.endswith("off=false")
 
 
 def test_two_files_of_one_name_size_and_time_are_not_spliced(page, tmp_path):

@@ -28,7 +28,18 @@ def test_an_organizer_opens_a_phase_and_a_team_reads_its_tryout_log(
     with page.expect_request(lambda request: request.method == "PATCH"):
         page.get_by_role("button", name="Load the scans").click()
     page.get_by_text("Checking scans.zip").wait_for()
+    page.evaluate("""() => {
+        const { text } = Response.prototype;
+        Response.prototype.text = () => {
+            Response.prototype.text = text;
+            return Promise.reject(new TypeError("The answer was cut off."));
+        };
+    }""")
+    page.get_by_label("Memory").fill("3 GiB")
     site.work()
+    page.get_by_role("button", name="Reload").wait_for(timeout=15_000)
+    expect(page.get_by_label("Memory")).to_have_value("3 GiB")
+    page.get_by_role("button", name="Reload").click()
     page.get_by_text("Containers run on scans.zip: 2 cases").wait_for()
 
     page = open_page(live, team)
