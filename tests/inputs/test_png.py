@@ -20,7 +20,7 @@ def file_of(width, height, stream):
 
 
 def decoded(content):
-    return np.asarray(png.plain_grey(content, png.plain_grey_size(content)))
+    return png.plain_grey(content, png.plain_grey_size(content))
 
 
 def test_every_filter_gives_pillows_greys():

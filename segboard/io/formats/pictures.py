@@ -26,6 +26,7 @@ WIDE_MODES = {"I;16": "u2", "I;16L": "u2", "I;16B": "u2", "I": "i4", "F": "f4"}
 MAX_PAGES = 20_000
 DARK = 32  # nobody would choose greys below this to show labels
 IMAGEJ_AXIS = re.compile(r"^(channels|slices|frames)=(?!1$)", re.MULTILINE)
+UNEVEN = "the slices differ in size or type, or one has several pages"
 LOOKS_LIKE_LABELS = "its only greys are 0 and 1, like a mask of labels, but [pixels] was applied"
 
 
@@ -35,32 +36,30 @@ class Picture(NamedTuple):
     size: tuple[int, int]
     dtype: np.dtype[Any]
     page_count: int
-    page: Callable[[int], Image.Image]
+    greys: Callable[[int], NDArray[Any]]  # of a page
 
 
 def read(file: OpenFile) -> Volume:
     slices, protocol = file.source.slices, file.protocol
     ranges = {protocol.labels[name]: to for name, to in protocol.pixels.items()} if protocol else {}
-    first = _open(file.open().read())
+    first = _open(file.open().read(), keeps_indices=not ranges)
 
     def values(picture: Picture, page: int = 0) -> NDArray[Any]:
         with parsing("a picture", "corrupt"):
-            image = picture.page(page)
-            if (image.size, _dtype(image)) != first[:2] or (slices and picture.page_count > 1):
-                raise ValueError("the slices differ in size or type, or one has several pages")
-            greys = _greys(image, keeps_indices=not ranges)
-        return np.asarray(greys.transpose(Image.Transpose.TRANSPOSE), first.dtype)
+            if picture[:2] != first[:2] or (slices and picture.page_count > 1):
+                raise ValueError(UNEVEN)
+            return picture.greys(page).ravel("F")
 
     def pages() -> Iterator[NDArray[Any]]:
         for page in range(first.page_count):
             yield values(first, page)
         for member in slices:
             with attributed_to(member.name), file.open(member) as stream:
-                yield values(_open(stream.read()))
+                yield values(_open(stream.read(), keeps_indices=not ranges))
 
     (width, height), depth = first.size, first.page_count + len(slices)
     if depth == 1:
-        volume = Volume((height, width), first.dtype, array_reader(lambda: values(first).ravel()))
+        volume = Volume((height, width), first.dtype, array_reader(lambda: values(first)))
     else:
         volume = Volume((height, width, depth), first.dtype, pieces_reader(pages(), first.dtype))
     volume.convention = "picture"
@@ -69,22 +68,25 @@ def read(file: OpenFile) -> Volume:
     return volume
 
 
-def _open(content: bytes) -> Picture:
+def _open(content: bytes, *, keeps_indices: bool) -> Picture:
     if size := png.plain_grey_size(content):
         return Picture(size, np.dtype("u1"), 1, lambda _page: png.plain_grey(content, size))
     if content[:2] not in READERS:
         message = "is not a PNG, BMP or TIFF file, whatever its name says. Save it as PNG."
         raise Refused.because("bad_header", message)
 
-    def page(number: int) -> Image.Image:
+    def greys(page: int) -> NDArray[Any]:
         if image.format == "PNG":
             png.checked_pixels(content)
-        image.seek(number)
-        return image
+        image.seek(page)
+        if (image.size, _dtype(image)) != picture[:2]:
+            raise ValueError(UNEVEN)
+        return np.asarray(_greys(image, keeps_indices=keeps_indices), picture.dtype)
 
     with parsing("a picture"):
         image = READERS[content[:2]](io.BytesIO(content))
-        return Picture(image.size, _dtype(image), _page_count(image), page)
+        picture = Picture(image.size, _dtype(image), _page_count(image), greys)
+    return picture
 
 
 def _dtype(image: Image.Image) -> np.dtype[Any]:

@@ -4,11 +4,9 @@ Pillow inflates and filters a row at a time, which for a mask is six times as sl
 """
 
 import struct
-import zlib
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from zlib_ng import zlib_ng
 
 from segboard.compiled import kernel
@@ -28,7 +26,7 @@ def plain_grey_size(content: bytes) -> tuple[int, int] | None:
     return (width, height) if (signature, kind) == (SIGNATURE, PLAIN_GREY) else None
 
 
-def plain_grey(content: bytes, size: tuple[int, int]) -> Image.Image:
+def plain_grey(content: bytes, size: tuple[int, int]) -> NDArray[np.uint8]:
     width, height = size
     length = height * (1 + width)
     rows = zlib_ng.decompressobj().decompress(checked_pixels(content), length + 1)
@@ -37,7 +35,7 @@ def plain_grey(content: bytes, size: tuple[int, int]) -> Image.Image:
     greys = np.zeros((1 + height, width), np.uint8)
     if not unfilter(np.frombuffer(rows, np.uint8, length).reshape(height, -1), greys):
         raise ValueError("a row has an unknown filter")
-    return Image.frombuffer("L", size, greys[1:], "raw", "L", 0, 1)
+    return greys[1:]
 
 
 @kernel
@@ -77,7 +75,7 @@ def checked_pixels(content: bytes) -> bytes:
         chunk, end = content[start + 4 : start + 8 + length], start + length + 12
         if end > len(content):
             raise EOFError("it ends before its last chunk")
-        if zlib.crc32(chunk).to_bytes(4) != content[end - 4 : end]:
+        if zlib_ng.crc32(chunk).to_bytes(4) != content[end - 4 : end]:
             raise ValueError("a CRC does not match")
         if name == b"acTL":
             raise ValueError("it is animated, and its frames could be slices or times")
