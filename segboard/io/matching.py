@@ -4,7 +4,8 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import TypeVar
 
 from segboard.io import names
 
@@ -36,6 +37,8 @@ GENERIC_WORDS = MASK_WORDS | OUTPUT_WORDS | SCAN_WORDS | _word_set("case id pati
 
 Words = tuple[str, ...]
 Rule = Callable[[str], set[str]]
+Key = TypeVar("Key")
+Item = TypeVar("Item")
 
 
 def composed(text: str) -> str:
@@ -79,29 +82,47 @@ class Matcher:
     def __init__(self, cases: Iterable[str], left_out: Iterable[str] = ()) -> None:
         self._left_out = set(left_out)
         self._exact = {folded(case): case for case in (*self._left_out, *cases)}
-        self._by_words: dict[Words, set[str]] = defaultdict(set)
-        self._by_core: dict[Words, set[str]] = defaultdict(set)
-        self._by_number: dict[Words, list[tuple[str, Words]]] = defaultdict(list)
-        self._by_subject: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
-        frames = defaultdict(list)
+
+    # Most files are named exactly as their cases, so the other indexes are built when needed.
+    @cached_property
+    def _by_words(self) -> dict[Words, set[str]]:
+        return _grouped((words(case), case) for case in self._exact.values())
+
+    @cached_property
+    def _by_core(self) -> dict[Words, set[str]]:
+        cores = ((_core(_without_channel(case)), case) for case in self._exact.values())
+        return _grouped((core, case) for core, case in cores if not all(map(str.isdecimal, core)))
+
+    @cached_property
+    def _by_number(self) -> dict[Words, set[tuple[str, Words]]]:
+        return _grouped(
+            (number, (case, telling))
+            for case in set(self._exact.values()) - self._left_out
+            for number, telling in map(_number_and_words, {case, _without_channel(case)})
+        )
+
+    @cached_property
+    def _by_subject(self) -> dict[str, dict[str, dict[str, str]]]:
+        by_subject: dict[str, dict[str, dict[str, str]]] = defaultdict(dict)
         for lower, case in self._exact.items():
-            self._by_words[words(case)].add(case)
-            if not all(map(str.isdecimal, core := _core(_without_channel(case)))):
-                self._by_core[core].add(case)
-            if case not in self._left_out:
-                for number, telling in set(map(_number_and_words, [case, _without_channel(case)])):
-                    self._by_number[number].append((case, telling))
             if "sub" in (entities := dict(BIDS_ENTITY.findall(lower))):
-                self._by_subject[entities["sub"]][case] = entities
-            if frame := FRAME.fullmatch(lower):
-                frames[frame[1]].append((int(frame[2]), case))
-        self._by_heart_phase = {
+                by_subject[entities["sub"]][case] = entities
+        return by_subject
+
+    @cached_property
+    def _by_heart_phase(self) -> dict[Words, set[str]]:
+        named = ((FRAME.fullmatch(lower), case) for lower, case in self._exact.items())
+        frames = _grouped((frame[1], (int(frame[2]), case)) for frame, case in named if frame)
+        return {
             (*words(patient), phase): {case}
             for patient, pair in frames.items()
             if len(pair) == 2
             for phase, (_, case) in zip(("ed", "es"), sorted(pair), strict=True)
         }
-        self._longest = max(map(len, [*self._by_words, *self._by_heart_phase]), default=0)
+
+    @cached_property
+    def _longest(self) -> int:
+        return max(map(len, [*self._by_words, *self._by_heart_phase]), default=0)
 
     def case_of(self, file: str, *, by_number: bool = True) -> str | None:
         """Without `by_number`, only a path that spells out the id will do."""
@@ -169,12 +190,19 @@ class Matcher:
         is_channel = re.search(r"\d{3}_0000(?!\d)", text)
         readings = [_without_channel(text)] if is_channel else [text, _without_channel(text)]
         for number, telling in map(_number_and_words, readings):
-            candidates = self._by_number.get(number, []) if number else []
+            candidates = self._by_number.get(number, set()) if number else set()
             if cases := {
                 case for case, own in candidates if own == telling or not (own and telling)
             }:
                 return cases
         return set()
+
+
+def _grouped(pairs: Iterable[tuple[Key, Item]]) -> dict[Key, set[Item]]:
+    groups = defaultdict(set)
+    for key, item in pairs:
+        groups[key].add(item)
+    return groups
 
 
 def _without_channel(text: str) -> str:

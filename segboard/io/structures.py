@@ -80,10 +80,9 @@ class StructureNames:
 
     def beside_id(self, file: str, matcher: Matcher | None) -> Structure | None:
         """Once the ids are known, the name may stand anywhere beside one, as in `NAME_ID`."""
-        own = words(names.stem(file))
-        if not matcher or self._words.isdisjoint(own) or not (case := matcher.case_of(file)):
+        if not matcher or not (case := matcher.case_of(file)):
             return None
-        rest = Counter(own) - Counter(words(case))
+        rest = Counter(words(names.stem(file))) - Counter(words(case))
         name = self.named(" ".join(w for w in rest.elements() if not USUAL_MODALITY.fullmatch(w)))
         return Structure(name, case) if name and not name.isdecimal() else None
 
@@ -91,8 +90,9 @@ class StructureNames:
         self, files: Sequence[str], values_in: ValuesIn, matcher: Matcher | None = None
     ) -> Structures:
         """None of them, if files with such names hold whole label maps, as `ID/tumor` may."""
-        found = {file: its for file in files if (its := self.of(file))}
-        found = found or {file: its for file in files if (its := self.beside_id(file, matcher))}
+        likely = [file for file in files if not self._words.isdisjoint(words(file))]
+        found = {file: its for file in likely if (its := self.of(file))}
+        found = found or {file: its for file in likely if (its := self.beside_id(file, matcher))}
         folders = {_folder(file): its.owner for file, its in found.items() if _is_bare(its.owner)}
         unnamed = {
             file: folders[_folder(file)]

@@ -293,7 +293,7 @@ class Protocol(_Table):
         used = self.ranking.metrics_used
         return tuple(step for step in self.steps if step.name in used and not step.metric.total)
 
-    @property
+    @cached_property
     def is_binary(self) -> bool:
         """Whether it scores only foreground against background."""
         return [set(labels) for labels in self.regions.values()] == [set(self.labels.values())]

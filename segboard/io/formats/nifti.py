@@ -3,7 +3,7 @@
 import logging
 import math
 from contextlib import suppress
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -89,25 +89,30 @@ def parse_header(block: bytes, *, is_pair: bool) -> Header:
         header.check_fix(logger=_REPAIRS, error_level=logging.ERROR)
     slope, intercept = header.get_slope_inter()
     scaling = (slope, intercept) if slope is not None and (slope, intercept) != (1, 0) else None
-    unit_name = UNITS.get(int(header["xyzt_units"]) & 7, "mm")
-    unit, notes = millimetres(unit_name), unit_notes(unit_name)
+    unit, to_mm, notes = _unit(int(header["xyzt_units"]) & 7)
     if scaling:
-        notes.append("the header's scl_slope and scl_inter were applied")
-    is_oriented = header["sform_code"] or header["qform_code"]
-    to_mm, qform = np.diag([unit] * 3 + [1]), None
-    if header["sform_code"] and header["qform_code"]:
+        notes += ("the header's scl_slope and scl_inter were applied",)
+    forms, qform = (header["sform_code"].item(), header["qform_code"].item()), None
+    if all(forms):
         with suppress(ValueError):  # a broken quaternion is harmless beside an sform
             qform = to_mm @ header.get_qform()
     return Header(
         header.get_data_shape(),
         header.get_data_dtype(),
         header.get_data_offset(),
-        to_mm @ header.get_best_affine() if is_oriented else None,
-        triple(header["pixdim"][1:4].astype(np.float64) * unit),
+        to_mm @ header.get_best_affine() if any(forms) else None,
+        triple(length * unit for length in header["pixdim"][1:4].tolist()),
         scaling,
         qform,
-        tuple(notes),
+        notes,
     )
+
+
+@cache
+def _unit(code: int) -> tuple[float, NDArray[np.float64], tuple[str, ...]]:
+    """Its length in mm, the matrix that takes an affine to mm, and notes."""
+    name = UNITS.get(code, "mm")
+    return millimetres(name), np.diag([millimetres(name)] * 3 + [1]), tuple(unit_notes(name))
 
 
 def _is_regular(header: Nifti1Header) -> bool:
