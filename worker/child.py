@@ -12,6 +12,7 @@ from app.core.parent_watch import die_with_parent
 from worker.cpu_budget import CpuBudget, report_to
 
 IDLE_SECONDS = 30
+LARGEST_HEAP_BLOCK = 31 * 2**20
 
 
 def serve(pipe: Connection, budget: CpuBudget, queue: str, scratch: str) -> None:
@@ -56,4 +57,7 @@ def _warm_up() -> None:
     engine()
     configure_mappers()
     warm_up()
+    # glibc gives freed memory back to the system, so that each job's masks would fault in new
+    # pages: a tenth of its time. Once a block is freed, it keeps up to twice as much (mallopt(3)).
+    bytes(LARGEST_HEAP_BLOCK)
     gc.freeze()  # or every full collection walks all these modules' objects again
