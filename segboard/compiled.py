@@ -80,11 +80,9 @@ def kernel(function: Function, **options: Any) -> Function:
 def inlined(function: Function) -> Function:
     """For a function that only kernels call: it becomes part of each of them.
 
-    It cannot make arrays, and so does not count references to those that it is given. numba has
-    no public option for that, and counting makes the searches over words three times as slow.
+    If it branches, numba may count references to its arrays at every call, which is slow.
     """
-    options: Any = {"forceinline": True, "_nrt": False}
-    return cast(Function, numba.njit(**options)(function))
+    return cast(Function, numba.njit(forceinline=True)(function))
 
 
 def _instruction(name: str) -> Callable[[np.uint64], int]:

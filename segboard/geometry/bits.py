@@ -26,15 +26,15 @@ class BitGrid(NamedTuple):
 
 
 @inlined
-def word_at(words: Words, k: int, j: int, i: int, dx: int) -> np.uint64:
-    """The 64 points that lie dx (-63 to 63) along from those of a word; none outside the grid."""
-    depth, height, width = words.shape
-    if not (0 <= k < depth and 0 <= j < height):
-        return NO_BITS
-    first, shift = i + (dx >> 6), np.uint64(dx & 63)
-    low = words[k, j, first] if 0 <= first < width else NO_BITS
-    high = words[k, j, first + 1] if -1 <= first < width - 1 else NO_BITS
-    return (low >> shift) | (high << LOWEST_BIT << (np.uint64(63) - shift))
+def voxels_before(mask: Words, k: int, j: int, i: int) -> np.uint64:
+    """The voxel before each of a word's. A row wraps around, so its ends must be background."""
+    return np.uint64(mask[k, j, i] << LOWEST_BIT | mask[k, j, i - 1] >> np.uint64(63))
+
+
+@inlined
+def voxels_after(mask: Words, k: int, j: int, i: int) -> np.uint64:
+    following = mask[k, j, i + 1 - mask.shape[2]]
+    return np.uint64(mask[k, j, i] >> LOWEST_BIT | following << np.uint64(63))
 
 
 @inlined

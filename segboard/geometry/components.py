@@ -14,8 +14,8 @@ from segboard.geometry.bits import (
     Words,
     paint,
     quotient,
+    voxels_before,
     widened,
-    word_at,
 )
 from segboard.geometry.spans import Spans
 from segboard.masks.grid import Shape
@@ -190,7 +190,7 @@ def _list_spans(grid: BitGrid, shape: Shape, spans: Spans) -> int:
         for j in range(max(-j0, 0), min(ny - j0, words.shape[1])):
             row_start = ((k + k0) * ny + j + j0) * nx
             for i in range(words.shape[2]):
-                edges = words[k, j, i] ^ word_at(words, k, j, i, -1)
+                edges = words[k, j, i] ^ voxels_before(words, k, j, i)
                 while edges:
                     x = 64 * (i + i0) + trailing_zeros(edges)
                     spans[count >> 1, count & 1] = row_start + min(max(x, 0), nx)

@@ -9,13 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from segboard.compiled import count_bits, inlined, kernel, leading_zeros, trailing_zeros
-from segboard.geometry.bits import (
-    LOWEST_BIT,
-    NO_BITS,
-    BitGrid,
-    Words,
-    word_at,
-)
+from segboard.geometry.bits import LOWEST_BIT, NO_BITS, BitGrid, Words
 from segboard.geometry.surface import Surface
 from segboard.masks.grid import Spacing
 
@@ -109,16 +103,27 @@ def _rows_by_reach(ball: Indices, height: int, width: int) -> tuple[Indices, Wor
 def search_offsets(
     source: Surface, areas: Floats, chosen: Words, target: BitGrid, offsets: Indices, found: Floats
 ) -> None:
-    """Add the weight of each chosen point to `found`, at its first offset that meets the target."""
+    """Add the weight of each chosen point to `found`, at its first offset that meets the target.
+
+    All of them lie within `REACH` of the target, so its grid can be taken as one line.
+    """
     places, words, codes, points_before = source
     partners, i0, j0, k0 = target
+    _, height, width = partners.shape
+    line, one = partners.ravel(), LOWEST_BIT
+    steps = np.empty(len(offsets), np.int64)  # in bits
+    for o in range(len(offsets)):
+        steps[o] = 64 * width * (offsets[o, 2] * height + offsets[o, 1]) + offsets[o, 0]
     for n in range(len(chosen)):
         left = chosen[n]
-        i, j, k = places[n, 0] - i0, places[n, 1] - j0, places[n, 2] - k0
-        for o in range(len(offsets)):
+        start = ((places[n, 2] - k0) * height + places[n, 1] - j0) * width + places[n, 0] - i0
+        for o in range(len(steps)):
             if not left:
                 break
-            met = left & word_at(partners, k + offsets[o, 2], j + offsets[o, 1], i, offsets[o, 0])
+            at, shift = np.uint64(start + (steps[o] >> 6)), np.uint64(steps[o] & 63)
+            if at >= np.uint64(len(line) - 1):
+                continue
+            met = left & (line[at] >> shift | line[at + one] << one << np.uint64(63) - shift)
             if met:
                 left ^= met
                 found[o] += _weigh(met, words[n], codes, points_before[n], areas)

@@ -16,7 +16,8 @@ from segboard.geometry.bits import (
     BitGrid,
     Words,
     paint,
-    word_at,
+    voxels_after,
+    voxels_before,
 )
 from segboard.geometry.spans import Spans
 from segboard.masks.grid import Arrays, Shape, Spacing
@@ -156,14 +157,14 @@ def _count_points(words: Words, points_before: NDArray[np.int64]) -> None:
 @inlined
 def _inner(mask: Words, k: int, j: int, i: int, dz: int, neighbours: int) -> np.uint64:
     """Which of 64 voxels have all their 6, 18 or 26 neighbours in the mask."""
-    inner = word_at(mask, k, j, i, -1) & word_at(mask, k, j, i, 1)
+    inner = voxels_before(mask, k, j, i) & voxels_after(mask, k, j, i)
     inner &= mask[k, j - 1, i] & mask[k, j + 1, i] & mask[k - dz, j, i] & mask[k + dz, j, i]
     if neighbours > 6 and inner:
         for z in range(k - dz, k + dz + 1):
             for y in range(j - 1, j + 2):
                 inner &= mask[z, y, i]
                 if neighbours == 26 or z == k or y == j:
-                    inner &= word_at(mask, z, y, i, -1) & word_at(mask, z, y, i, 1)
+                    inner &= voxels_before(mask, z, y, i) & voxels_after(mask, z, y, i)
     return np.uint64(inner)
 
 
@@ -176,8 +177,8 @@ def _inner_in_plane(grid: BitGrid, k: int, j: int, i: int, shape: Shape) -> np.u
     last_x = LOWEST_BIT << np.uint64(last & 63) if i + i0 == last >> 6 else NO_BITS
     inner: np.uint64 = mask[k, j, i]
     for y in range(max(j - 1, -j0), min(j + 2, shape[1] - j0)):
-        inner &= mask[k, y, i] & (word_at(mask, k, y, i, -1) | first_x)
-        inner &= word_at(mask, k, y, i, 1) | last_x
+        inner &= mask[k, y, i] & (voxels_before(mask, k, y, i) | first_x)
+        inner &= voxels_after(mask, k, y, i) | last_x
     return inner
 
 
@@ -225,12 +226,8 @@ def _around_corners(mask: Words, k: int, j: int, i: int, dz: int) -> tuple[np.ui
     """The 8 voxels around each of 64 corners, in the order of a code's bits."""
     a, b = mask[k, j, i], mask[k - dz, j, i]
     c, d = mask[k, j - 1, i], mask[k - dz, j - 1, i]
-    # Word -1 is the row's last, and its highest bit lies in the empty margin.
-    top = np.uint64(63)
-    e = a << LOWEST_BIT | mask[k, j, i - 1] >> top
-    f = b << LOWEST_BIT | mask[k - dz, j, i - 1] >> top
-    g = c << LOWEST_BIT | mask[k, j - 1, i - 1] >> top
-    h = d << LOWEST_BIT | mask[k - dz, j - 1, i - 1] >> top
+    e, f = voxels_before(mask, k, j, i), voxels_before(mask, k - dz, j, i)
+    g, h = voxels_before(mask, k, j - 1, i), voxels_before(mask, k - dz, j - 1, i)
     return a, b, c, d, e, f, g, h
 
 
