@@ -16,7 +16,7 @@ from app.core.fields import InputModel
 from app.core.orm import now
 from app.submissions.archives import delete_archives, has_files, holds_anothers_image
 from app.submissions.models import Score, Submission
-from app.submissions.queueing import awaits_retry, is_being_scored
+from app.submissions.queueing import is_being_scored
 from app.submissions.standings import possible_entries
 
 
@@ -39,13 +39,15 @@ class Loss:
 
 
 def _old(phase: Phase, days: int) -> Select[Submission]:
-    """One that failed, if only on hidden cases, keeps its archive for an operator's retry."""
+    """A failed submission keeps its archive, since an operator may yet retry it.
+
+    One that failed only on hidden cases does not, or its team could tell.
+    """
     return select(Submission).where(
         Submission.phase_id == phase.id,
         has_files(),
         Submission.status.in_(["scored", "rejected"]),
         ~is_being_scored(),
-        ~awaits_retry(),
         Submission.created_at < now() - timedelta(days=days),
     )
 

@@ -198,13 +198,11 @@ def test_retention_keeps_an_entry_that_is_behind_only_by_rounding(site, owner, d
     assert archives_after_retention(db, owner, urls) == [True, False, False]
 
 
-def test_retention_keeps_an_entry_whose_private_cases_await_a_retry(site, owner, db):
+def test_retention_does_not_tell_a_team_that_its_private_cases_failed(site, owner, db):
     phase, team = site.phase(owner=owner, private_cases=CASES[4:]), site.person("team-a")
     site.submit(team, phase, masks(0))
     url = site.upload(team, phase).json()["url"]
     fail_at(db, "private")
-    assert archives_after_retention(db, owner, [url]) == [True]
-    owner.api.post(f"{url}/withdraw")
     assert archives_after_retention(db, owner, [url]) == [False]
 
 
