@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from app.core.errors import TooMany
+from app.http.upload_order import wait_for_turn
 
 DEFAULT_BODY_BYTES = 2**20
 SILENCE_SECONDS = 120.0
@@ -83,10 +84,13 @@ class GuardMiddleware:
         async def receive_capped() -> Message:
             nonlocal received
             limit = state.get("body_limit", DEFAULT_BODY_BYTES)
-            if int(Headers(scope=scope).get("content-length", 0)) <= limit:
+            announced = int(Headers(scope=scope).get("content-length", 0))
+            if announced <= limit:
                 message = await receive_in_time()
-                received += len(message.get("body", b""))
+                size = len(message.get("body", b""))
+                received += size
                 if received <= limit:
+                    await wait_for_turn(size, (announced or limit) - received)
                     return message
             # FastAPI's body parser lets only an HTTPException through unchanged.
             raise HTTPException(413, f"The request's body may have at most {limit:,} bytes.")
