@@ -6,7 +6,6 @@ process, PostgreSQL, Redis and the clients share one core, and the worker has th
 
 import os
 import statistics
-import tempfile
 import threading
 import time
 from collections import Counter
@@ -15,6 +14,7 @@ from pathlib import Path
 
 import click
 
+from benchmarks import in_checkout
 from benchmarks.datasets import SOURCES, large_set
 from benchmarks.harness import ms, print_table, side_by_side
 from benchmarks.servers import create_challenge, wait_until_idle, zip_of
@@ -105,12 +105,19 @@ def measure(name: str, teams: int, readers: int, cores: list[int], folder: Path)
 @click.option("--teams", default=200)
 @click.option("--readers", default=50)
 @click.option("--set", "names", multiple=True, default=["BraTS"], type=click.Choice(SOURCES))
-def main(teams: int, readers: int, names: list[str]) -> None:
-    cores, rows = sorted(os.sched_getaffinity(0)), []
-    for name in names:
-        with tempfile.TemporaryDirectory() as folder:
-            rows.append(measure(name, teams, readers, cores, Path(folder)))
-    header = [f"{teams} teams and {readers} readers", "errors", "submissions a minute"]
+@click.option("--released", type=click.Path(exists=True, resolve_path=True, path_type=Path))
+@click.option("--rounds", default=1)
+def main(teams: int, readers: int, names: list[str], released: Path | None, rounds: int) -> None:
+    """RELEASED is a checkout of 0.1.0, with its own .venv. The two take turns."""
+    checkouts = {"now": in_checkout.HERE} | ({"0.1.0": released} if released else {})
+    jobs = [(name, large_set(name), teams, readers) for name in names]
+    rows = (
+        [row[0], release, *row[1:]]
+        for _ in range(rounds)
+        for release, checkout in checkouts.items()
+        for row in in_checkout.measure(checkout, "deadline_nights", jobs)
+    )
+    header = [f"{teams} teams and {readers} readers", "release", "errors", "submissions a minute"]
     header += ["bare engine", "share", "median page, ms", "99th percentile, ms"]
     print_table(header, rows)
 

@@ -9,7 +9,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
+from unittest import mock
 
 HERE = Path(__file__).parent.parent
 
@@ -28,8 +31,8 @@ def score_command(checkout: Path, job: Job) -> list[object]:
     return [program(checkout, "segboard"), "score", *folders, "--protocol", protocol, "--crop=none"]
 
 
-def measure(checkout: Path, what: str, jobs: list[Job]) -> list[float]:
-    """The seconds of each job, by `uploads` or `calls`."""
+def measure(checkout: Path, what: str, jobs: Sequence[Sequence[object]]) -> list[Any]:
+    """A result for each job, by `uploads`, `calls` or `deadline_nights`."""
     command = [program(checkout, "python"), "-P", __file__, what, json.dumps(jobs, default=str)]
     environment = os.environ | {"PYTHONPATH": str(checkout)}
     return json.loads(subprocess.check_output(command, cwd=checkout, env=environment))
@@ -63,5 +66,18 @@ def calls(jobs: list[list[str]]) -> list[float]:
     return seconds
 
 
+def deadline_nights(jobs: list[list[Any]]) -> list[list[object]]:
+    """The rows of that checkout's own benchmark, on the given folders in place of its own set."""
+    from benchmarks import deadline
+
+    cores, rows = sorted(os.sched_getaffinity(0)), []
+    for name, folders, teams, readers in jobs:
+        given = mock.patch.object(deadline, "large_set", return_value=[*map(Path, folders)])
+        with given, tempfile.TemporaryDirectory() as folder:
+            rows.append(deadline.measure(name, teams, readers, cores, Path(folder)))
+    return rows
+
+
 if __name__ == "__main__":
-    print(json.dumps({"uploads": uploads, "calls": calls}[sys.argv[1]](json.loads(sys.argv[2]))))
+    known = {each.__name__: each for each in (uploads, calls, deadline_nights)}
+    print(json.dumps(known[sys.argv[1]](json.loads(sys.argv[2]))))
