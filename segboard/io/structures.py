@@ -90,7 +90,7 @@ class StructureNames:
         self, files: Sequence[str], values_in: ValuesIn, matcher: Matcher | None = None
     ) -> Structures:
         """None of them, if files with such names hold whole label maps, as `ID/tumor` may."""
-        likely = [file for file in files if not self._words.isdisjoint(words(file))]
+        likely = [f for f in files if not self._words.isdisjoint(words("/".join(path_parts(f))))]
         found = {file: its for file in likely if (its := self.of(file))}
         found = found or {file: its for file in likely if (its := self.beside_id(file, matcher))}
         folders = {_folder(file): its.owner for file, its in found.items() if _is_bare(its.owner)}

@@ -11,6 +11,7 @@ from click.testing import CliRunner
 import segboard
 from segboard.cli import main
 from segboard.io.scans import ScanSet
+from segboard.io.structures import StructureNames
 from segboard.protocols import Protocol
 from segboard.scoring.reference_set import reference_files
 from tests import plain
@@ -301,3 +302,11 @@ def test_channels_are_in_the_protocols_order_unless_dataset_json_names_them(tmp_
         with ScanSet(folder, modalities, None) as scans:
             assert scans.files["c1"][0].name == first
         (folder / "dataset.json").write_text('{"channel_names": {"0": "FLAIR", "1": "T1w"}}')
+
+
+def test_a_structure_is_found_whose_last_letter_has_a_form_of_its_own():
+    name = "\N{GREEK CAPITAL LETTER OMEGA}\N{GREEK CAPITAL LETTER SIGMA}"
+    labels = {"liver": 1, name: 2}
+    protocol = Protocol.checked({"name": "own", "labels": labels, "metrics": {"dice": {}}})
+    found = StructureNames(protocol).among([f"1_{name}.nii.gz"], lambda _file: {1})
+    assert [its.name for its in found.files.values()] == [name]

@@ -1,5 +1,7 @@
 """PNG, BMP and TIFF, with and without [pixels]."""
 
+import gc
+
 import numpy as np
 import pytest
 import SimpleITK
@@ -184,3 +186,21 @@ def test_a_prepared_reference_is_still_a_picture(tmp_path):
     prepare_references(tmp_path / "a.png", PLAIN, tmp_path / "out")
     (stored,) = (tmp_path / "out").iterdir()
     assert load_reference(stored.read_bytes()).grid.is_picture
+
+
+@pytest.mark.parametrize("ending", ["png", "bmp", "tif"])
+def test_a_picture_is_freed_without_the_garbage_collector(tmp_path, ending):
+    """The command collects so rarely that thousands of pictures would pile up."""
+
+    def pictures():
+        return sum(issubclass(type(each), Image.Image) for each in gc.get_objects())
+
+    image = Image.fromarray(MASK).convert("RGB")
+    score(tmp_path, image, PLAIN, ending)
+    gc.disable()
+    try:
+        before = pictures()
+        score(tmp_path, image, PLAIN, ending)
+        assert pictures() == before
+    finally:
+        gc.enable()

@@ -69,8 +69,8 @@ def read(file: OpenFile) -> Volume:
 
 
 def _open(content: bytes, *, keeps_indices: bool) -> Picture:
-    if size := png.plain_grey_size(content):
-        return Picture(size, np.dtype("u1"), 1, lambda _page: png.plain_grey(content, size))
+    if plain := png.plain_grey_size(content):
+        return Picture(plain, np.dtype("u1"), 1, lambda _page: png.plain_grey(content, plain))
     if content[:2] not in READERS:
         message = "is not a PNG, BMP or TIFF file, whatever its name says. Save it as PNG."
         raise Refused.because("bad_header", message)
@@ -79,14 +79,14 @@ def _open(content: bytes, *, keeps_indices: bool) -> Picture:
         if image.format == "PNG":
             png.checked_pixels(content)
         image.seek(page)
-        if (image.size, _dtype(image)) != picture[:2]:
+        if (image.size, _dtype(image)) != (size, dtype):
             raise ValueError(UNEVEN)
-        return np.asarray(_greys(image, keeps_indices=keeps_indices), picture.dtype)
+        return np.asarray(_greys(image, keeps_indices=keeps_indices), dtype)
 
     with parsing("a picture"):
         image = READERS[content[:2]](io.BytesIO(content))
-        picture = Picture(image.size, _dtype(image), _page_count(image), greys)
-    return picture
+        size, dtype = image.size, _dtype(image)
+        return Picture(size, dtype, _page_count(image), greys)
 
 
 def _dtype(image: Image.Image) -> np.dtype[Any]:
