@@ -90,7 +90,7 @@ class GuardMiddleware:
                 size = len(message.get("body", b""))
                 received += size
                 if received <= limit:
-                    await wait_for_turn(size, (announced or limit) - received)
+                    await wait_for_turn(size, state.get("to_come", announced or limit) - received)
                     return message
             # FastAPI's body parser lets only an HTTPException through unchanged.
             raise HTTPException(413, f"The request's body may have at most {limit:,} bytes.")

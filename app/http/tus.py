@@ -37,7 +37,8 @@ async def receive_part(
     if upload.part_count >= MAX_PARTS:
         raise TooLarge(f"An upload has at most {MAX_PARTS:,} parts. Send larger ones.")
     key = new_key(upload.folder)
-    with allowing_upload(request, upload.length - offset):
+    request.state.to_come = upload.length - offset  # its turn goes by this, and not by the part
+    with allowing_upload(request, request.state.to_come):
         stored = await storage().receive(key, _whatever_arrives(request))
     if offset + stored.size < upload.length:
         await run_in_threadpool(_keep_part, db, upload, key, stored.size)

@@ -9,7 +9,7 @@ from app.http.middleware import GuardMiddleware
 PIECE = bytes(upload_order.PILED_UP_BYTES)
 
 
-async def upload(pieces, log, name, piece=PIECE, stall=None):
+async def upload(pieces, log, name, piece=PIECE, stall=None, **state):
     """Through the middleware, to an application that logs the name as it takes each piece."""
     numbers = itertools.count(1)
 
@@ -25,7 +25,7 @@ async def upload(pieces, log, name, piece=PIECE, stall=None):
                 await stall.wait()
 
     headers = [(b"content-length", b"%d" % (pieces * len(piece)))]
-    scope = {"type": "http", "headers": headers, "state": {"body_limit": 2**40}}
+    scope = {"type": "http", "headers": headers, "state": {"body_limit": 2**40, **state}}
     await GuardMiddleware(application)(scope, receive, None)
 
 
@@ -55,6 +55,18 @@ def test_a_short_upload_passes_long_ones_and_a_slow_one_never_waits(monkeypatch)
     monkeypatch.setattr(upload_order, "MAX_WAIT_SECONDS", 300)
     log = pieces_in_order(*[(50, PIECE)] * 40, (5, PIECE), (60, PIECE[1:]))
     assert list(dict.fromkeys(reversed(log)))[-2:] == [41, 40]
+
+
+def test_a_short_part_of_a_long_upload_waits_for_shorter_uploads(monkeypatch):
+    monkeypatch.setattr(upload_order, "MAX_WAIT_SECONDS", 300)
+
+    async def run():
+        log = []
+        parts = (upload(20, log, "part", to_come=2**30) for _ in range(40))
+        await asyncio.gather(*parts, upload(30, log, "whole"))
+        return log
+
+    assert ends(asyncio.run(run()))["whole"] < 200
 
 
 def test_an_upload_that_has_waited_too_long_goes_on(monkeypatch):
