@@ -13,7 +13,7 @@ from markupsafe import Markup
 from segboard.io import format_table
 from segboard.protocols.description import rules_in_words
 from segboard.stats.report.environment import template_environment
-from segboard.wording import counted, in_words
+from segboard.wording import in_words
 
 _MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 # The label of the form's field for each option that the library's messages name.
@@ -66,9 +66,7 @@ def for_forms(message: str) -> str:
 
 
 environment = template_environment(PackageLoader("templates", ""))
-environment.globals.update(
-    counted=counted, format_titles=format_table.TITLES, rules_in_words=rules_in_words
-)
+environment.globals.update(format_titles=format_table.TITLES, rules_in_words=rules_in_words)
 environment.filters.update(
     for_forms=for_forms, in_words=in_words, markdown=markdown, round_up=round_up, when=when
 )

@@ -191,10 +191,8 @@ def awaits_retry() -> ColumnElement[bool]:
     hidden_part_failed = Score.failure.is_not(None) & Score.version.has(status="live")
     can_score_again = Submission.archive_key.is_not(None) & _has_job(Job.status == "failed")
     can_run_again = Submission.container.has(ContainerEntry.image_key.is_not(None))
-    return Submission.withdrawn_at.is_(None) & (
-        Submission.scores.any(hidden_part_failed)
-        | ((Submission.status == "failed") & (can_score_again | can_run_again))
-    )
+    can_try_again = (Submission.status == "failed") & (can_score_again | can_run_again)
+    return Submission.scores.any(hidden_part_failed) | can_try_again
 
 
 def _has_job(condition: ColumnElement[bool]) -> Exists:

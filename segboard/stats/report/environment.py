@@ -15,6 +15,7 @@ from segboard.stats.pairs import TESTS
 from segboard.stats.rows import Row
 from segboard.stats.rules import SCHEMES
 from segboard.stats.summaries import SAMPLES
+from segboard.wording import counted
 
 PACKAGE = "segboard.stats.report"
 STYLESHEETS = ("site.css", "charts.css", "rankings.css")
@@ -58,6 +59,7 @@ def template_environment(*loaders: BaseLoader) -> Environment:
         extract=lambda key, of: of[key],
     )
     environment.globals.update(
+        counted=counted,
         Axis=Axis,
         dots=dots,
         number_cells=number_cells,
