@@ -53,6 +53,7 @@ class References:
     def __init__(self, memory_limit: int, disk: DiskCache | None) -> None:
         self.source = disk or storage()
         self.loaded = LRUCache[str, tuple[Reference, int]](memory_limit, itemgetter(1))
+        self.filled_by: str | None = None  # the set that the full cache is known to hold alone
 
     def get(self, key: str) -> Reference:
         if found := self.loaded.get(key):
@@ -62,10 +63,14 @@ class References:
         # Every submission goes through a set in one order. If a set that is too large pushed out
         # its own cases, each would go just before its next turn.
         is_full = self.loaded.currsize + size > self.loaded.maxsize
-        has_other_sets = is_full and any(dirname(other) != dirname(key) for other in self.loaded)
-        if size <= self.loaded.maxsize and (has_other_sets or not is_full):
-            self.loaded[key] = reference, size
+        if size <= self.loaded.maxsize and not (is_full and self._holds_only(dirname(key))):
+            self.loaded[key], self.filled_by = (reference, size), None
         return reference
+
+    def _holds_only(self, folder: str) -> bool:
+        if self.filled_by != folder and all(dirname(key) == folder for key in self.loaded):
+            self.filled_by = folder
+        return self.filled_by == folder
 
 
 @cached
