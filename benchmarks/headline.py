@@ -22,7 +22,7 @@ from benchmarks.harness import (
     times,
     use_one_core,
 )
-from benchmarks.in_checkout import HERE, measure, score_command
+from benchmarks.in_checkout import HERE, best_in_turns, measure, score_command
 from benchmarks.small_cases import PICTURE_SIDE, discs, tiny_volumes
 from benchmarks.whole_sets import WholeSet, command_seconds, whole_sets
 
@@ -101,7 +101,7 @@ def small_jobs(checkouts: list[Path], brains: Pair, share: int) -> list[Target]:
 
     cases = TINY_CASES // share
     jobs = [(*tiny_volumes(cases, seed), "iac-brats") for seed in range(5)]
-    fixed = [min(measure(each, "calls", jobs)) / cases for each in checkouts]
+    fixed = [min(own) / cases for own in best_in_turns(checkouts, "calls", jobs)]
 
     folders = discs(PICTURES // share)
     files = [path for folder in folders for path in folder.iterdir()]

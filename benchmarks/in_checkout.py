@@ -38,6 +38,14 @@ def measure(checkout: Path, what: str, jobs: Sequence[Sequence[object]]) -> list
     return json.loads(subprocess.check_output(command, cwd=checkout, env=environment))
 
 
+def best_in_turns(
+    checkouts: list[Path], what: str, jobs: list[Job], rounds: int = 2
+) -> list[list[float]]:
+    """For each checkout, each job's best time. They take turns, as the machine's speed drifts."""
+    turns = [[measure(each, what, jobs) for each in checkouts] for _ in range(rounds)]
+    return [list(map(min, zip(*own, strict=True))) for own in zip(*turns, strict=True)]
+
+
 def uploads(jobs: list[list[str]]) -> list[float]:
     """From the first byte to the leaderboard, on an idle server: the best of three."""
     from benchmarks.servers import create_challenge, upload_to_leaderboard, wait_until_idle, zip_of

@@ -9,7 +9,7 @@ import segboard
 from benchmarks import dice_peers, surface_peers
 from benchmarks.datasets import SOURCES, Pair, first_cases, real_pairs
 from benchmarks.harness import inflating_seconds, run, seconds_of, side_by_side, without_warnings
-from benchmarks.in_checkout import Job, measure, score_command
+from benchmarks.in_checkout import Job, best_in_turns, score_command
 
 # With surfaces, the peers take a minute or more on these sets. They get so many cases, among
 # which is each of the real pairs, and their time after starting is scaled up.
@@ -84,7 +84,7 @@ def whole_sets(checkouts: list[Path], sets: dict[str, Pair]) -> list[WholeSet]:
         name: tuple(inflating_seconds(side.iterdir(), 2) for side in sides)
         for name, sides in sets.items()
     }
-    uploads = zip(*(measure(each, "uploads", jobs) for each in checkouts), strict=True)
+    uploads = zip(*best_in_turns(checkouts, "uploads", jobs), strict=True)
     return [
         WholeSet(
             name,
