@@ -30,7 +30,7 @@ from app.submissions.models import CaseValues, Score, Submission
 from app.submissions.standings import update_standings
 from app.teams.models import Team
 from app.teams.registration import create_team
-from app.workflows.local_masks import load_masks
+from app.workflows.local_files import load_masks
 from benchmarks.harness import ms, print_table
 from tests.server.routes import ALLOWED
 from tests.server.site import Site, masks, write_folder

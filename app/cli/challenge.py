@@ -78,7 +78,7 @@ def create(
     from app.accounts.users import user_named
     from app.challenges.schemas import NewChallenge, NewPhase
     from app.core.fields import parse
-    from app.workflows.local_masks import create_from_masks
+    from app.workflows.local_files import create_from_masks
 
     new, changes = parse(NewChallenge, {"slug": slug, "title": title}), _changes(**scoring)
     if bool(scans) != bool(containers) or (tryout_cases and not containers):
@@ -138,7 +138,7 @@ def apply(file: Path, owner: str | None) -> None:
 def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
     """Load or correct a phase's masks. Options that are left out keep their values."""
     from app.challenges.access import command_line_access, find_phase
-    from app.workflows.local_masks import load_masks
+    from app.workflows.local_files import load_masks
 
     changes = _changes(**scoring)
     with _database() as db:
@@ -156,7 +156,7 @@ def load(slug: str, phase: str, reference: Path, **scoring: Any) -> None:
 def load_scans(slug: str, phase: str, scans: Path) -> None:
     """Load or replace the scans that a phase's containers run on."""
     from app.challenges.access import command_line_access, find_phase
-    from app.workflows.local_scans import load_local_scans
+    from app.workflows.local_files import load_local_scans
 
     with _database() as db:
         access = command_line_access(db, slug)
@@ -244,7 +244,7 @@ def _load_first_scans(db: "Session", version: "Version", scans: Path) -> None:
     from app.challenges.access import command_line_access
     from app.challenges.containers import check_tryout_cases
     from app.workflows.deletion import delete_challenge
-    from app.workflows.local_scans import load_local_scans
+    from app.workflows.local_files import load_local_scans
 
     access = command_line_access(db, version.phase.challenge.slug)
     try:

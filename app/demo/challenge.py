@@ -20,7 +20,7 @@ from app.messages.questions import Answer, NewQuestion, answer_question, ask
 from app.submissions.accept import SubmissionDetails, accept_submission
 from app.teams.access import Access, access_to
 from app.viewer.scans import add_scans
-from app.workflows.local_masks import create_from_masks
+from app.workflows.local_files import create_from_masks
 from segboard.io.csv_text import write_csv
 
 CHALLENGE = NewChallenge(

@@ -15,7 +15,7 @@ from app.accounts.tokens import create_token
 from app.accounts.users import create_user
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion, PhaseSettings, Scoring
 from app.http.cookies import SESSION_COOKIE
-from app.workflows.local_masks import create_from_masks
+from app.workflows.local_files import create_from_masks
 from tests.inline import run_queued_jobs
 
 CASES = [f"case_{number:02}" for number in range(1, 7)]

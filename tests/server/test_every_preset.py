@@ -10,7 +10,7 @@ import pytest
 
 import segboard
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
-from app.workflows.local_masks import create_from_masks
+from app.workflows.local_files import create_from_masks
 from segboard.client.packing import packed
 from segboard.metrics.values import jsonable
 from segboard.protocols import preset_names

@@ -11,7 +11,7 @@ from app.challenges.schemas import NewPhase, NewVersion
 from app.core.database import engine
 from app.leaderboards.analyses import rank_version
 from app.teams.access import access_to
-from app.workflows.local_masks import load_masks
+from app.workflows.local_files import load_masks
 from tests.server.boards import ask, board, enter, eroded, update
 from tests.server.site import masks, write_folder
 

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
-from app.workflows.local_masks import create_from_masks
+from app.workflows.local_files import create_from_masks
 from segboard.client.packing import packed
 from segboard.io.limits import DEFAULT_LIMITS
 from tests import plain

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from scipy.spatial.transform import Rotation
 
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
-from app.workflows.local_masks import create_from_masks
+from app.workflows.local_files import create_from_masks
 from tests.server.test_boards_in_browser import assert_accessible
 
 SHAPE, SPACING = (30, 24, 10), (1.5, 1.5, 8.0)

@@ -2,7 +2,7 @@ import pytest
 
 from app.challenges.access import command_line_access
 from app.core.settings import settings
-from app.workflows.local_scans import load_local_scans
+from app.workflows.local_files import load_local_scans
 from tests.containers.engine import saved_image
 from tests.server.site import CASES, masks, write_folder
 from worker.images import unload_image

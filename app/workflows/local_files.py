@@ -1,4 +1,4 @@
-"""Reference masks on the operator's own disk, checked while the command waits.
+"""Reference masks and hidden scans on the operator's own disk, checked while the command waits.
 
 No route may call this module: it opens paths.
 """
@@ -11,10 +11,12 @@ from sqlalchemy.orm import Session
 from app.accounts.models import User
 from app.challenges import editing
 from app.challenges.access import Actor
+from app.challenges.containers import interface_of
 from app.challenges.models import Phase, Version
 from app.challenges.schemas import NewChallenge, NewPhase, NewVersion
 from app.challenges.versions import add_version, base_version, draft_version
-from app.core.files import store_file
+from app.containers import scans
+from app.core.files import new_key, store_file
 from app.core.storage import scratch_folder
 from app.workflows.corrections import require_confirmations
 from app.workflows.preparation import Prepared, prepare_masks, record_prepared
@@ -80,3 +82,10 @@ def _pack(masks: Path, version: Version, destination: Path) -> Path:
         for name in reference_files(masks, version.protocol, version.case_list):
             archive.write(masks / name, name)
     return destination
+
+
+def load_local_scans(db: Session, access: Actor, phase: Phase, source: Path) -> None:
+    rules = interface_of(phase), scans.newest_version(db, phase), scans.cases_to_run(db, phase)
+    folder = new_key(scans.FOLDER)
+    stored = scans.store_scans(source, folder, *rules)
+    scans.add_stored_scans(db, access, phase, source.resolve().name, folder=folder, **stored)
