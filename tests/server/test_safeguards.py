@@ -89,10 +89,12 @@ def test_the_reveal_names_an_entry_that_the_server_failed_on(site, owner, db, st
 @pytest.mark.parametrize("loss", [delete(Job), update(Submission).values(archive_key=None)])
 def test_the_reveal_does_not_wait_for_an_entry_that_cannot_be_retried(site, owner, db, loss):
     phase = site.phase(owner=owner)
-    site.upload(site.person("team-a"), phase)
+    url = site.upload(site.person("team-a"), phase).json()["url"]
     fail_at(db, "public")
+    assert "revealed. Have an operator retry" in owner.browser.get(url).text
     db.execute(loss)
     db.commit()
+    assert ("cannot be tried again" in owner.browser.get(url).text) == loss.is_update
     owner.api.post(f"{phase.url}/close")
     assert owner.api.post(f"{phase.url}/reveal").json()["revealed_at"]
 
