@@ -32,9 +32,12 @@ def upload_folder(phase: Phase) -> str:
     return "images" if phase.containers else "archives"
 
 
+def has_image() -> ColumnElement[bool]:
+    return Submission.container.has(ContainerEntry.image_key.is_not(None))
+
+
 def has_files() -> ColumnElement[bool]:
-    has_image = Submission.container.has(ContainerEntry.image_key.is_not(None))
-    return Submission.archive_key.is_not(None) | has_image
+    return Submission.archive_key.is_not(None) | has_image()
 
 
 def holds_anothers_image() -> ColumnElement[bool]:

@@ -10,9 +10,9 @@ from sqlalchemy import ColumnElement, Exists, Select, delete, distinct, exists, 
 from sqlalchemy.orm import Session
 
 from app.challenges.models import Part, Version
-from app.containers.models import ContainerEntry
 from app.jobs.models import Job, live_processes
 from app.jobs.tasks import insert_jobs, job_key
+from app.submissions.archives import has_image
 from app.submissions.models import Batch, DecodedMask, Score, Submission
 
 SCORE_SUBMISSION = "segboard.score_submission"
@@ -190,8 +190,7 @@ def awaits_retry() -> ColumnElement[bool]:
     """True for a submission that the server failed on, and that another try could make count."""
     hidden_part_failed = Score.failure.is_not(None) & Score.version.has(status="live")
     can_score_again = Submission.archive_key.is_not(None) & _has_job(Job.status == "failed")
-    can_run_again = Submission.container.has(ContainerEntry.image_key.is_not(None))
-    can_try_again = (Submission.status == "failed") & (can_score_again | can_run_again)
+    can_try_again = (Submission.status == "failed") & (can_score_again | has_image())
     return Submission.scores.any(hidden_part_failed) | can_try_again
 
 
