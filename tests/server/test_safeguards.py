@@ -166,20 +166,20 @@ def test_retention_keeps_each_entry_that_may_yet_count(site, owner, db, private,
     team, nearly = site.person("team-a"), masks(0)
     nearly["case_01"][-1, -1, -1] ^= 1
     urls = [site.submit(team, phase, sent)["url"] for sent in (nearly, masks(0), masks(1))]
-    assert archives_after_retention(db, owner, urls) == kept
+    assert archives_after_retention(db, owner, team, urls) == kept
     for action in ("close", "reveal"):
         owner.api.post(f"{phase.url}/{action}").raise_for_status()
-    assert archives_after_retention(db, owner, urls) == [False, True, False]
+    assert archives_after_retention(db, owner, team, urls) == [False, True, False]
 
 
-def archives_after_retention(db, owner, urls):
+def archives_after_retention(db, owner, team, urls):
     db.execute(update(Submission).values(created_at=now() - timedelta(days=9)))
     db.commit()
     owner.api.put("/challenges/hearts/retention", json={"days": 1, "confirm": True})
     db.expire_all()
     delete_old_archives(db)
     db.commit()
-    return [owner.api.get(f"{url}/archive").is_success for url in urls]
+    return [team.api.get(f"{url}/archive").is_success for url in urls]
 
 
 @pytest.mark.parametrize("terms", [["dice/*"], ["dice/a", "dice/b", "dice/c"]])
@@ -194,10 +194,10 @@ def test_retention_keeps_an_entry_that_is_behind_only_by_rounding(site, owner, d
     urls = [site.submit(team, phase)["url"] for _ in values]
     for score, own in zip(db.scalars(select(Score).order_by(Score.id)), values, strict=True):
         score.public_summary = {"dice": dict(zip("abc", own, strict=True), mean=sum(own) / 3)}
-    assert archives_after_retention(db, owner, urls) == [True, True, False]
+    assert archives_after_retention(db, owner, team, urls) == [True, True, False]
     for action in ("close", "reveal"):
         owner.api.post(f"{phase.url}/{action}").raise_for_status()
-    assert archives_after_retention(db, owner, urls) == [True, False, False]
+    assert archives_after_retention(db, owner, team, urls) == [True, False, False]
 
 
 def test_retention_does_not_tell_a_team_that_its_private_cases_failed(site, owner, db):
@@ -205,7 +205,7 @@ def test_retention_does_not_tell_a_team_that_its_private_cases_failed(site, owne
     site.submit(team, phase, masks(0))
     url = site.upload(team, phase).json()["url"]
     fail_at(db, "private")
-    assert archives_after_retention(db, owner, [url]) == [False]
+    assert archives_after_retention(db, owner, team, [url]) == [False]
 
 
 def test_the_migration_finds_the_teams_that_were_disqualified_before_it(site, owner, db):
